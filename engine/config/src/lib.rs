@@ -1,0 +1,1 @@
+//! Every configuration key, declared once, and the properties parser.

@@ -1,0 +1,1 @@
+//! One Kafka partition on disk: segments, indexes, epochs, producer state and recovery.

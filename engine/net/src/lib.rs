@@ -1,0 +1,1 @@
+//! A framed Kafka connection, either end.

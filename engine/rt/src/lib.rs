@@ -1,0 +1,1 @@
+//! Pinned io_uring executors, mailboxes, timers, files and sockets, with a seeded simulation of them all.

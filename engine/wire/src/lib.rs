@@ -1,0 +1,8 @@
+//! The Kafka protocol: frames, guarded decoding, record batches and compression.
+
+mod ids;
+
+pub use ids::{BrokerId, ClusterId, DirectoryId, LeaderEpoch, Offset, ParseIdError, PartitionId, ProducerId, TopicId};
+/// The generated Kafka messages. Decode them only through this crate's guard.
+pub use kafka_protocol::messages;
+pub use kafka_protocol::protocol::StrBytes;
