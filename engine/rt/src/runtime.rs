@@ -1,0 +1,175 @@
+//! A thread's handle on tasks, time, helpers and files.
+
+use std::io;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::rc::Rc;
+use std::task::{Context, Waker};
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use futures_lite::future;
+
+use crate::append::Appender;
+use crate::backend::Executor;
+use crate::{BytePosition, Disk, File, HostOptions, Instant, SendPath, Sleep, Stream};
+
+/// A task queue. When several have work, they share the thread in a fixed proportion.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Queue {
+    /// Work that a client waits for.
+    Requests,
+    /// Work that other nodes wait for. Its share equals that of requests.
+    Replication,
+    /// Work that nobody waits for. Its share is a tenth of that.
+    Background,
+}
+
+/// A set of blocking helper threads. A job never queues behind those of another lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    /// Reads that missed the page cache.
+    Reads,
+    /// Opening, creating and renaming, which writers wait for.
+    Files,
+    /// Slow work that nobody waits for: checkpoints, unlinking, closing.
+    Background,
+}
+
+struct Shared {
+    executor: Rc<dyn Executor>,
+    appender: Appender,
+    send_path: SendPath,
+}
+
+/// The current thread's runtime. Clones are cheap, and stay on the thread.
+#[derive(Clone)]
+pub struct Rt(Rc<Shared>);
+
+impl Rt {
+    pub(crate) fn new(executor: Rc<dyn Executor>, options: HostOptions) -> Self {
+        Self(Rc::new(Shared { executor, appender: Appender::new(options.append_path), send_path: options.send_path }))
+    }
+
+    pub(crate) fn executor(&self) -> &dyn Executor {
+        &*self.0.executor
+    }
+
+    /// The monotonic clock, which all threads of a host share.
+    pub fn now(&self) -> Instant {
+        self.executor().now()
+    }
+
+    /// The wall clock, which may jump.
+    pub fn unix_ms(&self) -> i64 {
+        self.executor().unix_ms()
+    }
+
+    /// Random bits. Not for secrets.
+    pub fn random_u64(&self) -> u64 {
+        self.executor().random_u64()
+    }
+
+    /// Runs `task` on this thread, starting after the current one has yielded.
+    pub fn spawn(&self, queue: Queue, task: impl Future<Output = ()> + 'static) {
+        self.executor().spawn(queue, Box::pin(task));
+    }
+
+    /// Runs `task` here and now, up to its first wait. Only if it has one does it become a task.
+    pub fn run_or_spawn(&self, queue: Queue, task: impl Future<Output = ()> + 'static) {
+        let mut task = Box::pin(task);
+        if task.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
+            self.executor().spawn(queue, task);
+        }
+    }
+
+    /// Lets other tasks run, if this one has had the thread for its time slice. Every long loop calls it.
+    pub async fn yield_if_needed(&self) {
+        if let Some(turn) = self.executor().preempt() {
+            turn.await;
+        }
+    }
+
+    /// Ends after `duration`.
+    pub fn sleep(&self, duration: Duration) -> Sleep {
+        self.sleep_until(self.now() + duration)
+    }
+
+    /// Ends at `deadline`.
+    pub fn sleep_until(&self, deadline: Instant) -> Sleep {
+        Sleep::new(self.clone(), deadline)
+    }
+
+    /// The output of `work`, or `None` if `duration` passes first.
+    pub async fn timeout<T>(&self, duration: Duration, work: impl Future<Output = T>) -> Option<T> {
+        let expired = async {
+            self.sleep(duration).await;
+            None
+        };
+        future::or(async { Some(work.await) }, expired).await
+    }
+
+    /// Awaits a future that another thread wakes. Mailboxes and [`Rt::blocking`] do this by themselves.
+    pub async fn remote<T>(&self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        let mut waker = self.executor().remote_waker();
+        future::poll_fn(|cx| work.as_mut().poll(&mut Context::from_waker(waker.standing_for(cx.waker())))).await
+    }
+
+    /// Runs `job` on a helper thread. It is queued by this call, and runs whether or not the result is awaited.
+    /// Jobs are not ordered against each other, nor against writes in flight.
+    pub fn blocking<T: Send + 'static, J: FnOnce(&Disk) -> T + Send + 'static>(
+        &self,
+        lane: Lane,
+        job: J,
+    ) -> impl Future<Output = T> + use<T, J> {
+        let (sender, result) = oneshot::channel();
+        self.executor().run_blocking(lane, Box::new(move |disk| drop(sender.send(job(disk)))));
+        let rt = self.clone();
+        async move { rt.remote(result).await.expect("a blocking job panicked") }
+    }
+
+    /// Writes `buffers` end to end at `position`, and returns once they are all in the page cache.
+    /// After an error any part of them may be there.
+    pub async fn append(&self, file: &File, position: BytePosition, buffers: &mut [Bytes]) -> io::Result<()> {
+        self.0.appender.append(self.executor(), file, position.0, buffers).await
+    }
+
+    /// Makes the writes that completed before this call durable, by `fdatasync` through the ring.
+    /// Never retry it: after a failure, Linux reports success for pages that it did not write.
+    pub fn sync(&self, file: &File) -> impl Future<Output = io::Result<()>> + use<> {
+        self.executor().ring_sync(file)
+    }
+
+    /// Asks the kernel to start writing a range out. It promises nothing, and keeps dirty pages from piling up until
+    /// the kernel throttles a writer.
+    pub fn start_writeback(&self, file: &File, position: BytePosition, length: u32) {
+        self.executor().start_writeback(file, position.0, length);
+    }
+
+    /// Appends exactly `length` bytes of the file to `into`. If they are cold, a helper reads them.
+    pub async fn read(
+        &self,
+        file: &File,
+        position: BytePosition,
+        length: usize,
+        into: &mut BytesMut,
+    ) -> io::Result<()> {
+        if length > 0 && !file.backend().read_cached(position.0, length, into) {
+            let file = file.clone();
+            let bytes = self.blocking(Lane::Reads, move |disk| disk.read_exact(&file, position, length)).await?;
+            into.extend_from_slice(&bytes);
+        }
+        Ok(())
+    }
+
+    /// The host's choice of send path.
+    pub fn send_path(&self) -> SendPath {
+        self.0.send_path
+    }
+
+    /// Opens a TCP connection.
+    pub async fn connect(&self, address: SocketAddr) -> io::Result<Stream> {
+        Ok(crate::Socket::new(self.executor().connect(address).await?).open(self))
+    }
+}

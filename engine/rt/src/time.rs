@@ -1,0 +1,117 @@
+//! The monotonic clock, and one deadline map per thread.
+//!
+//! glommio's own timers are not used: every reactor turn scans all of them, and each poll registers another.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::ops::{Add, Sub};
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use crate::Rt;
+
+/// A moment on a host's monotonic clock. Arithmetic saturates.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Instant {
+    nanos: u64,
+}
+
+impl Instant {
+    /// Where the clock starts.
+    pub const ZERO: Self = Self { nanos: 0 };
+
+    /// The time since [`Instant::ZERO`].
+    pub fn since_start(self) -> Duration {
+        Duration::from_nanos(self.nanos)
+    }
+}
+
+impl Add<Duration> for Instant {
+    type Output = Instant;
+
+    fn add(self, duration: Duration) -> Instant {
+        Instant { nanos: self.nanos.saturating_add(duration.as_nanos().try_into().unwrap_or(u64::MAX)) }
+    }
+}
+
+impl Sub for Instant {
+    type Output = Duration;
+
+    fn sub(self, earlier: Instant) -> Duration {
+        Duration::from_nanos(self.nanos.saturating_sub(earlier.nanos))
+    }
+}
+
+type TimerKey = (Instant, u64);
+
+#[derive(Default)]
+pub(crate) struct Timers {
+    waiting: RefCell<BTreeMap<TimerKey, Waker>>,
+    added: Cell<u64>,
+}
+
+impl Timers {
+    pub(crate) fn next_deadline(&self) -> Option<Instant> {
+        self.waiting.borrow().first_key_value().map(|((deadline, _), _)| *deadline)
+    }
+
+    /// Wakes every timer that is due, and says whether there was one.
+    pub(crate) fn fire(&self, now: Instant) -> bool {
+        let mut fired = false;
+        while self.next_deadline().is_some_and(|deadline| deadline <= now) {
+            let due = self.waiting.borrow_mut().pop_first();
+            due.into_iter().for_each(|(_, waker)| waker.wake());
+            fired = true;
+        }
+        fired
+    }
+}
+
+/// The future of [`Rt::sleep`]. Polling it again is cheap, and dropping it leaves nothing behind.
+pub struct Sleep {
+    rt: Rt,
+    deadline: Instant,
+    key: Option<TimerKey>,
+}
+
+impl Sleep {
+    pub(crate) fn new(rt: Rt, deadline: Instant) -> Self {
+        Self { rt, deadline, key: None }
+    }
+}
+
+impl Future for Sleep {
+    type Output = ();
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let this = self.get_mut();
+        let executor = this.rt.executor();
+        let timers = executor.timers();
+        if let Some(key) = &this.key {
+            return match timers.waiting.borrow_mut().get_mut(key) {
+                Some(waker) => {
+                    waker.clone_from(cx.waker());
+                    Poll::Pending
+                }
+                None => Poll::Ready(()),
+            };
+        }
+        if executor.now() >= this.deadline {
+            return Poll::Ready(());
+        }
+        let key = (this.deadline, timers.added.replace(timers.added.get() + 1));
+        timers.waiting.borrow_mut().insert(key, cx.waker().clone());
+        this.key = Some(key);
+        executor.timer_added(this.deadline);
+        Poll::Pending
+    }
+}
+
+impl Drop for Sleep {
+    fn drop(&mut self) {
+        if let Some(key) = &self.key {
+            self.rt.executor().timers().waiting.borrow_mut().remove(key);
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! The threads that make blocking calls for the executors.
+
+use std::io;
+
+use crate::backend::BlockingJob;
+use crate::{Disk, Lane};
+
+/// Enough to keep a disk's queue busy; they sleep when there is no work.
+const THREADS_PER_LANE: usize = 4;
+
+/// The threads end once this is dropped and their queues are empty.
+pub(super) struct BlockingHelpers {
+    reads: flume::Sender<BlockingJob>,
+    files: flume::Sender<BlockingJob>,
+    background: flume::Sender<BlockingJob>,
+}
+
+impl BlockingHelpers {
+    pub(super) fn start(disk: &Disk) -> io::Result<Self> {
+        Ok(Self {
+            reads: start_lane("io-read", disk)?,
+            files: start_lane("io-file", disk)?,
+            background: start_lane("io-slow", disk)?,
+        })
+    }
+
+    pub(super) fn run(&self, lane: Lane, job: BlockingJob) {
+        let queue = match lane {
+            Lane::Reads => &self.reads,
+            Lane::Files => &self.files,
+            Lane::Background => &self.background,
+        };
+        assert!(queue.send(job).is_ok(), "every helper of a lane has panicked");
+    }
+}
+
+fn start_lane(name: &str, disk: &Disk) -> io::Result<flume::Sender<BlockingJob>> {
+    let (queue, jobs) = flume::unbounded::<BlockingJob>();
+    for number in 0..THREADS_PER_LANE {
+        let (jobs, disk) = (jobs.clone(), disk.clone());
+        let work = move || jobs.iter().for_each(|job| job(&disk));
+        std::thread::Builder::new().name(format!("{name}-{number}")).spawn(work)?;
+    }
+    Ok(queue)
+}

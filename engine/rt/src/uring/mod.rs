@@ -1,0 +1,88 @@
+//! The real back end: glommio executors on Linux.
+#![allow(clippy::disallowed_methods, clippy::disallowed_types, reason = "this module is the way to the world")]
+#![allow(unsafe_code, reason = "io_uring and a few system calls have no safe wrapper")]
+
+mod blocking;
+mod doorbell;
+mod executor;
+mod file;
+mod ring;
+mod socket;
+
+use std::io;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
+
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+use self::blocking::BlockingHelpers;
+use crate::backend::{BoundBackend, Machine, ThreadJoin, ThreadMain};
+use crate::{Disk, ListenOptions, StartError, ThreadOptions};
+
+/// glommio refuses to start with less.
+const MIN_LOCKED_BYTES: u64 = 512 * 1024;
+
+pub(crate) struct UringMachine {
+    helpers: Arc<BlockingHelpers>,
+    cpus: Vec<usize>,
+    open_file_limit: u64,
+}
+
+impl UringMachine {
+    pub(crate) fn start() -> Result<Self, StartError> {
+        let limit_bytes = raise_limit(Resource::RLIMIT_MEMLOCK)?;
+        if limit_bytes < MIN_LOCKED_BYTES {
+            return Err(StartError::LockedMemory { needed_bytes: MIN_LOCKED_BYTES, limit_bytes });
+        }
+        let open_file_limit = raise_limit(Resource::RLIMIT_NOFILE)?;
+        // Registering for `membarrier` is instant while the process has one thread, and takes tens of ms afterwards.
+        glommio::early_init();
+        ring::probe()?;
+        let cpus = core_affinity::get_core_ids().unwrap_or_default().into_iter().map(|core| core.id).collect();
+        let helpers = Arc::new(BlockingHelpers::start(&file::disk()).map_err(StartError::Resources)?);
+        Ok(Self { helpers, cpus, open_file_limit })
+    }
+}
+
+/// Raises a soft limit to the hard one where that is allowed, and returns the limit in force.
+fn raise_limit(resource: Resource) -> Result<u64, StartError> {
+    let (soft, hard) = getrlimit(resource).map_err(|errno| StartError::Resources(errno.into()))?;
+    Ok(setrlimit(resource, hard, hard).map_or(soft, |()| hard))
+}
+
+impl Machine for UringMachine {
+    fn spawn(&self, options: ThreadOptions, main: ThreadMain) -> Result<ThreadJoin, StartError> {
+        if let Some(cpu) = options.cpu.filter(|cpu| !self.cpus.contains(cpu)) {
+            return Err(StartError::Cpu { cpu, allowed: self.cpus.clone() });
+        }
+        executor::spawn(options, self.cpus.clone(), self.helpers.clone(), main)
+    }
+
+    fn disk(&self) -> Disk {
+        file::disk()
+    }
+
+    fn bind(&self, address: SocketAddr, options: ListenOptions) -> io::Result<Box<dyn BoundBackend>> {
+        Ok(Box::new(socket::Bound::new(address, options)?))
+    }
+
+    fn resolve(&self, name: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
+        Ok((name, port).to_socket_addrs()?.collect())
+    }
+
+    fn cpus(&self) -> Vec<usize> {
+        self.cpus.clone()
+    }
+
+    fn host_name(&self) -> String {
+        nix::unistd::gethostname().map_or_else(|_| "localhost".into(), |name| name.to_string_lossy().into_owned())
+    }
+
+    fn open_file_limit(&self) -> usize {
+        self.open_file_limit.try_into().unwrap_or(usize::MAX)
+    }
+
+    fn random_u64(&self) -> u64 {
+        rand::TryRngCore::try_next_u64(&mut rand::rngs::OsRng).expect("the kernel supplies random bytes")
+    }
+}
