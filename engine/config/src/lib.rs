@@ -1,1 +1,35 @@
 //! Every configuration key, declared once, and the properties parser.
+//!
+//! [`BrokerConfig::load`] turns the bytes of a `server.properties` into typed fields, or into one error with its
+//! cure. [`TopicConfig::resolve`] lays a topic's overrides over that. Both, like the listings for clients and
+//! `docs/configuration.md`, are driven by the [`Key`] declarations.
+//!
+//! This crate does no I/O: it opens no file, resolves no host name and reads no environment variable.
+//!
+//! ```
+//! use ringmill_config::{BrokerConfig, TopicConfig};
+//!
+//! let broker = BrokerConfig::load(Some(b"log.roll.hours=1"), &["num.partitions=3".to_owned()])?.config;
+//! assert_eq!(broker.num_partitions, 3);
+//! assert_eq!(TopicConfig::resolve(&broker, &Default::default()).segment_ms, 3_600_000);
+//! # Ok::<(), ringmill_config::ConfigError>(())
+//! ```
+
+mod broker;
+mod key;
+mod keys;
+mod message;
+mod properties;
+mod topic;
+mod value;
+
+pub use broker::{
+    AppendPath, BUILT_IN_SETTINGS, BrokerConfig, Cpus, HttpListener, Listener, Loaded, SendPath, Setting, Settings,
+};
+pub use key::{Bounds, BrokerSynonym, Condition, ConfigType, Family, Key, Refusal, Status, UpdateMode};
+pub use keys::{BROKER_FAMILIES, IGNORED_PREFIXES, TOPIC_FAMILIES, broker_key, broker_keys, topic_key, topic_keys};
+pub use message::{ConfigError, Notice, NoticeKind, Origin};
+pub use topic::{
+    ConfigEntry, ConfigSource, ConfigSynonym, InvalidTopicConfig, TopicConfig, describe_created_topic, describe_topic,
+    validate_topic_config,
+};

@@ -1,0 +1,173 @@
+//! The broker's configuration, as typed fields.
+
+mod consistency;
+mod listeners;
+mod quorum;
+mod read;
+mod settings;
+mod spelling;
+mod tuning;
+mod typing;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use ringmill_wire::BrokerId;
+
+pub use self::listeners::Listener;
+pub use self::read::BUILT_IN_SETTINGS;
+pub use self::settings::{Setting, Settings};
+pub use self::tuning::{AppendPath, Cpus, HttpListener, SendPath};
+use crate::message::{ConfigError, Notice};
+use crate::value::Value;
+
+/// A configuration that can start, and what the operator should be told about it.
+#[derive(Clone, Debug)]
+pub struct Loaded {
+    /// The configuration.
+    pub config: BrokerConfig,
+    /// What was ignored, unknown, set twice or doubtful.
+    pub notices: Vec<Notice>,
+}
+
+/// What one broker runs with. Defaults for topics are reached through [`crate::TopicConfig::resolve`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct BrokerConfig {
+    /// `node.id`, or `broker.id`.
+    pub node_id: BrokerId,
+    /// `broker.rack`.
+    pub rack: Option<String>,
+    /// The listeners that serve clients. There is at least one.
+    pub listeners: Vec<Listener>,
+    /// The listeners in `controller.listener.names`.
+    pub controller_listeners: Vec<Listener>,
+    /// `log.dirs`, or `log.dir`. There is at least one.
+    pub log_dirs: Vec<PathBuf>,
+    /// `num.partitions`.
+    pub num_partitions: i32,
+    /// `default.replication.factor`.
+    pub default_replication_factor: i16,
+    /// `auto.create.topics.enable`.
+    pub auto_create_topics: bool,
+    /// `delete.topic.enable`.
+    pub delete_topic_enable: bool,
+    /// `socket.request.max.bytes`.
+    pub socket_request_max_bytes: usize,
+    /// `socket.send.buffer.bytes`. `None` leaves the buffer to the kernel's tuning.
+    pub socket_send_buffer_bytes: Option<usize>,
+    /// `socket.receive.buffer.bytes`. `None` leaves the buffer to the kernel's tuning.
+    pub socket_receive_buffer_bytes: Option<usize>,
+    /// `socket.listen.backlog.size`.
+    pub socket_listen_backlog: u32,
+    /// `connections.max.idle.ms`. `None` means that idle connections stay open.
+    pub connections_max_idle: Option<Duration>,
+    /// `max.connections`.
+    pub max_connections: usize,
+    /// `fetch.max.bytes`.
+    pub fetch_max_bytes: usize,
+    /// `max.incremental.fetch.session.cache.slots`.
+    pub max_incremental_fetch_session_cache_slots: usize,
+    /// `max.request.partition.size.limit`.
+    pub max_request_partition_size_limit: usize,
+    /// `producer.id.expiration.ms`.
+    pub producer_id_expiration: Duration,
+    /// `log.flush.offset.checkpoint.interval.ms`. It may be zero.
+    pub log_flush_offset_checkpoint_interval: Duration,
+    /// `ringmill.shards`. `None` means one for each CPU in use.
+    pub shards: Option<usize>,
+    /// `ringmill.cpus`.
+    pub cpus: Cpus,
+    /// `ringmill.http.listener`. `None` means no HTTP.
+    pub http_listener: Option<HttpListener>,
+    /// `ringmill.append.path`.
+    pub append_path: AppendPath,
+    /// `ringmill.send.path`.
+    pub send_path: SendPath,
+    /// `ringmill.spin.us`.
+    pub spin: Duration,
+    /// `ringmill.memory.bytes`: the request memory of the whole process.
+    pub memory_bytes: usize,
+    /// The keys that were set, from which all of the above came.
+    pub settings: Settings,
+}
+
+impl BrokerConfig {
+    /// Reads a properties file's bytes, or [`BUILT_IN_SETTINGS`] if there is no file, and then each `key=value` of
+    /// `overrides`. The last value of a key wins.
+    pub fn load(file: Option<&[u8]>, overrides: &[String]) -> Result<Loaded, ConfigError> {
+        let mut notices = Vec::new();
+        let settings = read::read(file, overrides, &mut notices)?;
+        let config = Self::from_settings(settings, &mut notices)?;
+        Ok(Loaded { config, notices })
+    }
+
+    fn from_settings(settings: Settings, notices: &mut Vec<Notice>) -> Result<Self, ConfigError> {
+        let node_id = quorum::node_id(&settings)?;
+        quorum::check_roles(&settings)?;
+        let (listeners, controller_listeners) = listeners::resolve(&settings, notices)?;
+        quorum::check_alone(&settings, node_id, &controller_listeners, notices)?;
+        consistency::check(&settings)?;
+
+        let value = |name| settings.value(name);
+        let millis = |name| u64::try_from(value(name).number::<i64>()).ok().map(Duration::from_millis);
+        let buffer = |name| usize::try_from(settings.explicit(name)?.number::<i64>()).ok().filter(|&bytes| bytes > 0);
+        let default_replication_factor = value("default.replication.factor").number();
+        if default_replication_factor > 1 {
+            let message = "there is one node, so only a topic that asks for one replica can be created";
+            notices.extend(settings.caution("default.replication.factor", message));
+        }
+        Ok(Self {
+            node_id,
+            rack: settings.explicit("broker.rack").map(Value::to_string).filter(|rack| !rack.is_empty()),
+            listeners,
+            controller_listeners,
+            log_dirs: log_dirs(&settings)?,
+            num_partitions: value("num.partitions").number(),
+            default_replication_factor,
+            auto_create_topics: value("auto.create.topics.enable").boolean(),
+            delete_topic_enable: value("delete.topic.enable").boolean(),
+            socket_request_max_bytes: value("socket.request.max.bytes").number(),
+            socket_send_buffer_bytes: buffer("socket.send.buffer.bytes"),
+            socket_receive_buffer_bytes: buffer("socket.receive.buffer.bytes"),
+            socket_listen_backlog: value("socket.listen.backlog.size").number(),
+            connections_max_idle: millis("connections.max.idle.ms"),
+            max_connections: value("max.connections").number(),
+            fetch_max_bytes: value("fetch.max.bytes").number(),
+            max_incremental_fetch_session_cache_slots: value("max.incremental.fetch.session.cache.slots").number(),
+            max_request_partition_size_limit: value("max.request.partition.size.limit").number(),
+            producer_id_expiration: Duration::from_millis(value("producer.id.expiration.ms").number()),
+            log_flush_offset_checkpoint_interval: Duration::from_millis(
+                value("log.flush.offset.checkpoint.interval.ms").number(),
+            ),
+            shards: settings.explicit("ringmill.shards").map(Value::number),
+            cpus: tuning::cpus(&settings)?,
+            http_listener: tuning::http_listener(&settings)?,
+            append_path: tuning::append_path(&settings),
+            send_path: tuning::send_path(&settings),
+            spin: Duration::from_micros(value("ringmill.spin.us").number()),
+            memory_bytes: value("ringmill.memory.bytes").number(),
+            settings,
+        })
+    }
+}
+
+fn log_dirs(settings: &Settings) -> Result<Vec<PathBuf>, ConfigError> {
+    let key = if settings.get("log.dirs").is_some() { "log.dirs" } else { "log.dir" };
+    let mut dirs: Vec<PathBuf> = Vec::new();
+    for dir in settings.value(key).list() {
+        if dir.starts_with(['~', '$']) {
+            return Err(settings.error(key, "`~` and `$` are not expanded in a path", "write the full path"));
+        }
+        if dir.contains(" /") {
+            return Err(settings.error(key, "two paths would be read as one", "separate the paths with a comma"));
+        }
+        dirs.push(dir.into());
+    }
+    // Paths compare by component, so this also catches `/data` beside `/data/`.
+    let mut seen = std::collections::BTreeSet::new();
+    dirs.retain(|dir| seen.insert(dir.clone()));
+    if dirs.is_empty() {
+        return Err(settings.error(key, "no directory is named", "name one, like /var/lib/ringmill"));
+    }
+    Ok(dirs)
+}

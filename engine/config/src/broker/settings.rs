@@ -1,0 +1,92 @@
+//! The broker keys that were set, each with its text and its origin.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use crate::key::Key;
+use crate::keys::declared;
+use crate::message::{ConfigError, Notice, NoticeKind, Origin, excerpt};
+use crate::value::Value;
+
+/// A declared broker key that the file or the command line sets.
+#[derive(Clone, PartialEq)]
+pub struct Setting {
+    /// Its declaration.
+    pub key: &'static Key,
+    /// Where it was set.
+    pub origin: Origin,
+    pub(crate) text: String,
+    /// `None` for a `${...}` placeholder in a key that has no effect.
+    pub(crate) value: Option<Value>,
+}
+
+impl Setting {
+    /// The value as it was written, less stray blanks and odd letter case. `None` if it is a secret.
+    pub fn text(&self) -> Option<&str> {
+        (!self.key.is_sensitive()).then_some(&self.text)
+    }
+
+    pub(crate) fn error(&self, cause: impl fmt::Display, help: impl Into<String>) -> ConfigError {
+        ConfigError::at(self.origin, format_args!("{self}: {cause}"), help)
+    }
+}
+
+impl fmt::Display for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}={}", self.key.name, self.text().map_or_else(|| "[hidden]".to_owned(), excerpt))
+    }
+}
+
+impl fmt::Debug for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self} ({})", self.origin)
+    }
+}
+
+/// What a broker was started with, after validation: Kafka's "static broker config".
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Settings(BTreeMap<&'static str, Setting>);
+
+impl Settings {
+    /// The setting of this key, unless it has its default.
+    pub fn get(&self, name: &str) -> Option<&Setting> {
+        self.0.get(name)
+    }
+
+    /// Every setting, by name.
+    pub fn iter(&self) -> impl Iterator<Item = &Setting> {
+        self.0.values()
+    }
+
+    pub(crate) fn insert(&mut self, setting: Setting) {
+        self.0.insert(setting.key.name, setting);
+    }
+
+    /// The value that was set, with no regard to the default.
+    pub(crate) fn explicit(&self, name: &str) -> Option<&Value> {
+        self.get(declared(name).name)?.value.as_ref()
+    }
+
+    /// The value of a key that has a default.
+    pub(crate) fn value(&self, name: &str) -> Value {
+        let value = self.explicit(name).cloned().or_else(|| Value::default_of(declared(name)));
+        value.unwrap_or_else(|| panic!("{name} has no default"))
+    }
+
+    /// An error about a key, whether it was set or has its default.
+    pub(crate) fn error(&self, name: &str, cause: impl fmt::Display, help: impl Into<String>) -> ConfigError {
+        match self.get(name) {
+            Some(setting) => setting.error(cause, help),
+            None => {
+                let default = declared(name).default.unwrap_or_default();
+                ConfigError::new(format!("{name}={default} (the default): {cause}"), help)
+            }
+        }
+    }
+
+    /// A caution about a key, if it was set.
+    pub(crate) fn caution(&self, name: &str, message: impl fmt::Display) -> Option<Notice> {
+        let setting = self.get(name)?;
+        Some(Notice { kind: NoticeKind::Caution, origin: setting.origin, message: format!("{setting}: {message}") })
+    }
+}

@@ -1,0 +1,117 @@
+//! Checks one value as a person typed it. What Java would take literally, against the author's plain intent, is an
+//! error here: a comment after the value, quotes around it, a placeholder, a Windows path.
+
+use super::settings::Setting;
+use crate::key::{Bounds, ConfigType, Key, Status};
+use crate::keys::broker_keys;
+use crate::message::{ConfigError, excerpt};
+use crate::properties::{Property, is_blank, trim};
+use crate::value::{Invalid, Value};
+
+const QUOTES: [char; 7] = ['"', '\'', '`', '“', '”', '‘', '’'];
+
+pub(super) fn check(key: &'static Key, property: &Property) -> Result<Setting, ConfigError> {
+    let mut setting = Setting { key, origin: property.origin, text: tidy(key, &property.value), value: None };
+    let matters = key.status == Status::Applied || key.refusal.is_some();
+    if !key.is_sensitive()
+        && let Some(swallowed) = swallowed_key(&property.value).filter(|_| !has_comment(&property.value))
+    {
+        return Err(setting.error(
+            format_args!("the value runs on into {}", swallowed.name),
+            "give each setting a line of its own, and end a line with `\\` only to continue its value",
+        ));
+    }
+    if property.value.contains("${") {
+        if !matters {
+            return Ok(setting);
+        }
+        return Err(setting.error(
+            "Ringmill does not expand `${...}`",
+            format!("write the value itself, or let the shell expand it in `--override {}=...`", key.name),
+        ));
+    }
+
+    let parsed = Value::parse(key, &setting.text);
+    if (matters || parsed.is_err())
+        && let Some((cause, help)) = slip(property)
+    {
+        return Err(setting.error(cause, help));
+    }
+    let value = parsed.map_err(|invalid| setting.error(uncapitalize(&invalid.reason(key)), cure(key, &invalid)))?;
+    if let Some(refusal) = value.refusal(key) {
+        let help = format!("remove {} if you can do without it, or keep this broker on Kafka", excerpt(&property.key));
+        return Err(setting.error(refusal.reason, help));
+    }
+    setting.value = Some(value);
+    Ok(setting)
+}
+
+/// The key of a second setting that has ended up inside this value.
+pub(super) fn swallowed_key(value: &str) -> Option<&'static Key> {
+    let before = trim(value.split_once('=')?.0);
+    broker_keys().filter(|key| key.name != "port" && before.ends_with(key.name)).max_by_key(|key| key.name.len())
+}
+
+/// Trims a list's items, and gives each word of a fixed set its declared letter case.
+fn tidy(key: &Key, text: &str) -> String {
+    let word = |text| match key.bounds {
+        Bounds::OneOf(words) => words.iter().copied().find(|word| word.eq_ignore_ascii_case(text)).unwrap_or(text),
+        _ => text,
+    };
+    match key.config_type {
+        ConfigType::List => text.split(',').map(trim).map(word).collect::<Vec<_>>().join(","),
+        _ => word(text).to_owned(),
+    }
+}
+
+fn has_comment(text: &str) -> bool {
+    text.split(is_blank).any(|word| word.starts_with(['#', '!']))
+        || text.split(is_blank).skip(1).any(|word| word == "//")
+}
+
+/// The cause and the cure, if the value shows a habit from another file format.
+fn slip(property: &Property) -> Option<(&'static str, &'static str)> {
+    let text = &property.value;
+    if has_comment(text) {
+        Some(("a comment cannot follow a value", "move the comment to a line of its own"))
+    } else if text.starts_with(QUOTES) || text.ends_with(QUOTES) {
+        Some(("quotes would be part of the value", "remove the quotes"))
+    } else if text.starts_with('[') && text.ends_with(']') {
+        Some(("brackets would be part of the value", "remove the brackets"))
+    } else if text.contains(';') {
+        Some(("a semicolon would be part of the value", "remove it; the items of a list are separated by commas"))
+    } else if text.starts_with(['=', '>']) {
+        Some(("the value starts with a stray sign", "put a single `=` between the key and the value"))
+    } else if property.escaped_letter {
+        Some(("a backslash was read as an escape", "write a backslash as `\\\\`, and a path with forward slashes"))
+    } else {
+        None
+    }
+}
+
+fn cure(key: &Key, invalid: &Invalid) -> String {
+    let largest = match (invalid, key.config_type) {
+        (Invalid::EmptyItem, _) => return "remove the stray comma, or put `\\` right after it to continue".into(),
+        (Invalid::Bounds { .. }, _) => return format!("the valid values are: {}", key.bounds),
+        (Invalid::Type, ConfigType::Boolean) => return "write true or false".into(),
+        (Invalid::Type, ConfigType::Double) => return "write a plain number with a decimal point, like 0.5".into(),
+        (Invalid::Type, ConfigType::Short) => i64::from(i16::MAX),
+        (Invalid::Type, ConfigType::Int) => i64::from(i32::MAX),
+        (Invalid::Type, _) => i64::MAX,
+    };
+    let unit = match key.name.rsplit('.').next() {
+        Some("ms") => " of milliseconds",
+        Some("us") => " of microseconds",
+        Some("seconds") => " of seconds",
+        Some("minutes") => " of minutes",
+        Some("hours") => " of hours",
+        Some("bytes") => " of bytes",
+        _ => "",
+    };
+    format!("write a whole number{unit} up to {largest}, in digits alone: no unit, separator or comment")
+}
+
+fn uncapitalize(sentence: &str) -> String {
+    let mut chars = sentence.chars();
+    chars.next().map(|first| first.to_ascii_lowercase()).into_iter().chain(chars).collect()
+}

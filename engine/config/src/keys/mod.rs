@@ -1,0 +1,136 @@
+//! The declarations. Validation, listings and `docs/configuration.md` all come from these tables.
+
+mod applied;
+mod foreign;
+mod removed;
+mod ringmill;
+mod security;
+mod topic;
+mod unbuilt;
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use crate::key::{Family, Key};
+
+/// Kafka's way to say "no limit": the largest long.
+const NEVER: &str = "9223372036854775807";
+
+const CLEANUP_POLICIES: &[&str] = &["compact", "delete"];
+const COMPRESSION_TYPES: &[&str] = &["uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"];
+const TIMESTAMP_TYPES: &[&str] = &["CreateTime", "LogAppendTime"];
+pub(crate) const SECURITY_PROTOCOLS: &[&str] = &["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
+
+const NO_RETENTION: &str = "this version neither deletes nor compacts old records";
+const NO_REPLICATION: &str = "this version runs as one node";
+const NO_TIERED_STORAGE: &str = "Ringmill has no tiered storage";
+
+/// Every broker key.
+pub static BROKER_FAMILIES: &[Family] = &[
+    applied::NODE,
+    applied::NETWORK,
+    applied::TOPICS,
+    applied::LOG,
+    ringmill::RINGMILL,
+    unbuilt::RETENTION,
+    unbuilt::GROUPS,
+    unbuilt::TRANSACTIONS,
+    unbuilt::REPLICATION,
+    unbuilt::QUOTAS,
+    security::ACCESS,
+    security::TLS,
+    security::SASL,
+    foreign::JVM,
+    foreign::METRICS,
+    foreign::METADATA_LOG,
+    foreign::PROVIDERS,
+    foreign::INTERNALS,
+    foreign::SHARE_GROUPS,
+    foreign::STREAMS_GROUPS,
+    foreign::TIERED_STORAGE,
+    removed::REMOVED,
+    removed::ADDRESSES,
+];
+
+/// Every topic key.
+pub static TOPIC_FAMILIES: &[Family] =
+    &[topic::APPLIED, topic::RETENTION, topic::REPLICATION, topic::SHARE_GROUPS, topic::TIERED_STORAGE, topic::REMOVED];
+
+/// Open-ended families of broker keys: each prefix, and the reason why what starts with it has no effect.
+pub static IGNORED_PREFIXES: &[(&str, &str)] = &[
+    ("zookeeper.", "Ringmill needs no ZooKeeper, and this node is a cluster of its own"),
+    ("config.providers.", "Ringmill loads no config providers"),
+    ("remote.log.metadata.", NO_TIERED_STORAGE),
+    ("rlmm.config.", NO_TIERED_STORAGE),
+    ("rsm.config.", NO_TIERED_STORAGE),
+];
+
+type Index = BTreeMap<&'static str, &'static Key>;
+
+static BROKER_KEYS: LazyLock<Index> = LazyLock::new(|| index(BROKER_FAMILIES));
+static TOPIC_KEYS: LazyLock<Index> = LazyLock::new(|| index(TOPIC_FAMILIES));
+
+fn index(families: &'static [Family]) -> Index {
+    let mut index = Index::new();
+    for key in families.iter().flat_map(|family| family.keys) {
+        assert!(index.insert(key.name, key).is_none(), "{} is declared twice", key.name);
+    }
+    index
+}
+
+/// The declaration of the broker key with exactly this name.
+pub fn broker_key(name: &str) -> Option<&'static Key> {
+    BROKER_KEYS.get(name).copied()
+}
+
+/// The declaration of the topic key with exactly this name.
+pub fn topic_key(name: &str) -> Option<&'static Key> {
+    TOPIC_KEYS.get(name).copied()
+}
+
+/// Every broker key, by name.
+pub fn broker_keys() -> impl Iterator<Item = &'static Key> {
+    BROKER_KEYS.values().copied()
+}
+
+/// Every topic key, by name.
+pub fn topic_keys() -> impl Iterator<Item = &'static Key> {
+    TOPIC_KEYS.values().copied()
+}
+
+/// A broker key that our own code names.
+pub(crate) fn declared(name: &str) -> &'static Key {
+    broker_key(name).unwrap_or_else(|| panic!("{name} is not a declared broker key"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::key::Status;
+    use crate::value::Value;
+
+    #[test]
+    fn every_default_is_valid_is_not_refused_and_prints_as_declared() {
+        for key in broker_keys().chain(topic_keys()) {
+            let value = Value::default_of(key);
+            assert_eq!(value.as_ref().map(Value::to_string).as_deref(), key.default, "{}", key.name);
+            assert_eq!(value.and_then(|value| value.refusal(key)), None, "{}", key.name);
+        }
+    }
+
+    #[test]
+    fn every_applied_key_is_described() {
+        for key in broker_keys().chain(topic_keys()).filter(|key| key.status == Status::Applied) {
+            assert!(key.description.ends_with('.'), "{}", key.name);
+        }
+    }
+
+    #[test]
+    fn a_topic_key_and_its_broker_synonyms_share_a_status() {
+        for key in topic_keys() {
+            for synonym in key.synonyms {
+                assert_eq!(declared(synonym.name).status, key.status, "{}", key.name);
+            }
+        }
+    }
+}

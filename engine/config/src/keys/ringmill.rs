@@ -1,0 +1,37 @@
+//! The broker keys that Kafka does not have.
+
+use crate::key::{Family, int, long, string};
+
+pub(super) const RINGMILL: Family = Family {
+    title: "Ringmill's own keys",
+    keys: &[
+        int("ringmill.shards").between(1, 1024).about(
+            "How many shards run; by default, one for each CPU in use. It may exceed the CPUs, and may change at any \
+             restart.",
+        ),
+        string("ringmill.cpus").about(
+            "The CPUs that shards are pinned to, such as `0-3,8`, or `none` for no pinning. By default, or with `all`, \
+             those that the process may run on.",
+        ),
+        string("ringmill.http.listener").default("127.0.0.1:9644").about(
+            "The IP address and port of the HTTP endpoints, or `none`. If the default is taken, the broker warns and \
+             goes on without them.",
+        ),
+        string("ringmill.append.path").default("auto").one_of(&["auto", "ring", "inline"]).about(
+            "How records are written: through io_uring (`ring`), by a plain system call (`inline`), or by whichever \
+             suits each write (`auto`).",
+        ),
+        string("ringmill.send.path")
+            .default("auto")
+            .one_of(&["auto", "sendfile", "splice", "copy"])
+            .about("How records reach a socket. `auto` copies small ranges and uses `sendfile` for the rest."),
+        int("ringmill.spin.us")
+            .default("0")
+            .between(0, 1_000_000)
+            .about("How long an idle shard spins before it sleeps, in microseconds. It trades CPU for latency."),
+        long("ringmill.memory.bytes")
+            .default("268435456")
+            .at_least(1_048_576)
+            .about("The memory that requests may hold, in the whole process. Past it, sockets are not read."),
+    ],
+};

@@ -1,0 +1,91 @@
+//! What the operator is told: errors that stop the start, and notices that do not.
+
+use std::fmt;
+
+/// Where a broker key was set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// On this line of the file, counted from 1.
+    Line(usize),
+    /// By `--override`.
+    Override,
+    /// By the settings that stand in for a file when none is given.
+    BuiltIn,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Line(line) => write!(f, "line {line}"),
+            Self::Override => f.write_str("--override"),
+            Self::BuiltIn => f.write_str("built-in setting"),
+        }
+    }
+}
+
+/// A configuration that the broker will not start with. It shows the place, the setting and the cause, and never a
+/// secret.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct ConfigError {
+    message: String,
+    help: String,
+}
+
+impl ConfigError {
+    pub(crate) fn new(cause: impl Into<String>, help: impl Into<String>) -> Self {
+        Self { message: cause.into(), help: help.into() }
+    }
+
+    pub(crate) fn at(origin: Origin, cause: impl fmt::Display, help: impl Into<String>) -> Self {
+        Self::new(format!("{origin}: {cause}"), help)
+    }
+
+    /// The cure.
+    pub fn help(&self) -> &str {
+        &self.help
+    }
+}
+
+/// Something that the operator should know about a configuration that starts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Notice {
+    /// What sort of thing it is.
+    pub kind: NoticeKind,
+    /// The setting that it is about.
+    pub origin: Origin,
+    /// The text, which never holds a secret.
+    pub message: String,
+}
+
+/// The sorts of [`Notice`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NoticeKind {
+    /// A known key has no effect. This is routine for a file written for Kafka.
+    Ignored,
+    /// A line sets no key that we know.
+    Unknown,
+    /// A key is set twice in the file.
+    Duplicate,
+    /// A setting is applied, but perhaps not as its author expects.
+    Caution,
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.origin, self.message)
+    }
+}
+
+/// A value made fit for a message. It stops at a `=`, since what follows may be another setting's secret.
+pub(crate) fn excerpt(value: &str) -> String {
+    const MAX_CHARS: usize = 200;
+    let mut shown = String::new();
+    for (count, c) in value.chars().enumerate() {
+        if count == MAX_CHARS || (c == '=' && count > 0) {
+            return shown + "...";
+        }
+        if c.is_control() { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    shown
+}
