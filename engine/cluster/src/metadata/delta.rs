@@ -1,0 +1,66 @@
+//! What changed between two images, so that nobody has to compare them.
+
+use std::collections::BTreeSet;
+
+use ringmill_wire::TopicId;
+
+use super::{ApplyError, Image, Record};
+
+/// A newly committed image, and how its topics differ from those of the image before.
+///
+/// Act on `removed` first: a topic in `changed` may have taken the name of one in `removed`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Delta {
+    /// The metadata after the change.
+    pub image: Image,
+    /// The topics of `image` that are new, or whose partitions or configs changed, each once.
+    pub changed: Vec<TopicId>,
+    /// The topics of the image before that are gone.
+    pub removed: Vec<RemovedTopic>,
+}
+
+/// A deleted topic, as the image before its deletion had it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RemovedTopic {
+    /// Its id.
+    pub id: TopicId,
+    /// Its name.
+    pub name: String,
+    /// How many partitions it had.
+    pub partition_count: i32,
+}
+
+/// Applies records to an image, and notes the topics that they touch.
+pub(crate) struct DeltaBuilder<'a> {
+    before: &'a Image,
+    after: Image,
+    touched: BTreeSet<TopicId>,
+}
+
+impl<'a> DeltaBuilder<'a> {
+    pub(crate) fn new(before: &'a Image) -> Self {
+        Self { before, after: before.clone(), touched: BTreeSet::new() }
+    }
+
+    pub(crate) fn apply(&mut self, record: &Record) -> Result<(), ApplyError> {
+        self.after.apply(record)?;
+        self.touched.extend(match record {
+            Record::Topic(id, _) | Record::TopicConfigs(id, _) | Record::TopicRemoval(id) => Some(*id),
+            Record::Partition(id, _) | Record::PartitionChange(id, _) => Some(id.topic),
+            Record::Founding(_) | Record::Broker(_) | Record::ProducerIds(_) => None,
+        });
+        Ok(())
+    }
+
+    pub(crate) fn finish(self) -> Delta {
+        let (changed, gone): (Vec<_>, Vec<_>) =
+            self.touched.into_iter().partition(|id| self.after.topic_by_id(*id).is_some());
+        // A topic that came and went within this delta was never seen by anybody.
+        let removed = gone.into_iter().filter_map(|id| self.before.topic_by_id(id)).map(|topic| RemovedTopic {
+            id: topic.id(),
+            name: topic.name().to_owned(),
+            partition_count: topic.partition_count(),
+        });
+        Delta { image: self.after, changed, removed: removed.collect() }
+    }
+}
