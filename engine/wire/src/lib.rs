@@ -1,8 +1,10 @@
 //! The Kafka protocol: frames, guarded decoding, record batches and compression.
 
+pub mod batch;
 mod error_code;
 mod ids;
 pub mod topic;
+mod varint;
 
 pub use error_code::{ApiError, ErrorCode};
 pub use ids::{BrokerId, ClusterId, DirectoryId, LeaderEpoch, Offset, ParseIdError, PartitionId, ProducerId, TopicId};
