@@ -36,6 +36,14 @@ pub enum BatchError {
     /// The records decompress to more than this many bytes.
     #[error("the batch's records decompress to more than the limit of {0} bytes")]
     DecompressedTooLarge(u64),
+    /// One record of a compressed batch is over the topic's limit.
+    #[error("a record decompresses to {size} bytes, and max.decompressed.message.bytes is {limit}")]
+    RecordTooLarge {
+        /// The length that the record declares.
+        size: usize,
+        /// The topic's limit.
+        limit: usize,
+    },
     /// The records do not follow the format.
     #[error("the batch's records are malformed: {0}")]
     Malformed(#[from] Malformed),
@@ -100,7 +108,9 @@ impl From<BatchError> for Rejection {
     #[cold]
     fn from(error: BatchError) -> Self {
         let code = match error {
-            BatchError::Magic(0 | 1) | BatchError::Malformed(_) => ErrorCode::InvalidRecord,
+            BatchError::Magic(0 | 1) | BatchError::Malformed(_) | BatchError::RecordTooLarge { .. } => {
+                ErrorCode::InvalidRecord
+            }
             BatchError::Truncated { .. } | BatchError::Length(_) | BatchError::Magic(_) => ErrorCode::CorruptMessage,
             // Kafka has no code of its own for these. What matters is that clients do not retry this one.
             BatchError::UnknownCodec(_) | BatchError::Undecodable { .. } => ErrorCode::UnknownServerError,

@@ -178,10 +178,10 @@ fn read_header<B: RecordBytes>(bytes: &mut B) -> Result<KeyAndValue<B::Run>, B::
     Ok((key, bytes.nullable_run()?))
 }
 
-/// Splits the record at the front of `bytes` from what follows it, if it is whole and well formed.
+/// Splits the record at the front of `bytes` from what follows it, if it is whole, well formed and not too long.
 #[inline(always)]
-pub(super) fn split_record(mut bytes: &[u8]) -> Option<(Fields<&[u8]>, &[u8])> {
-    let length = bytes.length().ok()??;
+pub(super) fn split_record(mut bytes: &[u8], max_length: usize) -> Option<(Fields<&[u8]>, &[u8])> {
+    let length = bytes.length().ok()?.filter(|length| *length <= max_length)?;
     let (mut record, rest) = bytes.split_at_checked(length)?;
     Some((read_fields(&mut record).ok()?, rest))
 }

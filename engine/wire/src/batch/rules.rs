@@ -20,6 +20,8 @@ pub struct ProduceRules {
     /// The most that a batch's records may decompress to, or `max_message_bytes` if that is more. It bounds how long
     /// one batch can hold a shard. The default is 64 MiB, where clients fill a batch with 1 MiB or less by default.
     pub max_decompressed_bytes: usize,
+    /// `max.decompressed.message.bytes`: the largest single record of a compressed batch.
+    pub max_decompressed_message_bytes: usize,
     /// Whether a null key is refused, as it is when `cleanup.policy` includes `compact`.
     pub require_key: bool,
     /// `message.timestamp.type`.
@@ -41,6 +43,7 @@ impl Default for ProduceRules {
         Self {
             max_message_bytes: 1_048_588,
             max_decompressed_bytes: 64 << 20,
+            max_decompressed_message_bytes: i32::MAX as usize - 8,
             require_key: false,
             timestamp_type: TimestampType::CreateTime,
             timestamp_before_max_ms: i64::MAX,

@@ -3,7 +3,7 @@
 
 use std::ops::ControlFlow;
 
-use super::decompress::Decompressor;
+use super::decompress::{Decompressor, Limits};
 use super::{BatchError, BatchHeader, Record, walk};
 use crate::Offset;
 
@@ -62,7 +62,7 @@ pub fn for_each_record(batch: &[u8], mut visit: impl FnMut(Record<'_>)) -> Resul
         return Ok(());
     }
     let mut decompressor = Decompressor::default();
-    let mut stream = decompressor.open(header.codec()?, payload, u64::MAX);
+    let mut stream = decompressor.open(header.codec()?, payload, Limits::NONE);
     walk::records(&mut stream, header.record_count, |fields| visit(Record::new(&header, fields)))
 }
 
@@ -79,7 +79,7 @@ pub fn first_record_at_or_after(
         return Ok(None);
     }
     let mut decompressor = Decompressor::default();
-    let mut stream = decompressor.open(header.codec()?, payload, u64::MAX);
+    let mut stream = decompressor.open(header.codec()?, payload, Limits::NONE);
     walk::outlines(&mut stream, header.record_count, |_, record| {
         let (offset, dated) = (header.offset_of(record.offset_delta), header.timestamp_of(record.timestamp_delta));
         if dated >= timestamp && offset >= not_before {

@@ -6,7 +6,7 @@ use std::ops::{ControlFlow, RangeInclusive};
 
 use bytes::BytesMut;
 
-use super::decompress::Decompressor;
+use super::decompress::{Decompressor, Limits};
 use super::header::{ATTRIBUTES_AT, CODEC_BITS, LENGTH_END, LOG_APPEND_TIME, MAGIC, MAGIC_AT, NO_TIMESTAMP};
 use super::rebuild::{Rewrite, rebuild};
 use super::walk::{self, Outline};
@@ -15,6 +15,8 @@ use crate::{ErrorCode, Offset};
 
 /// The length field of the smallest message in any of Kafka's formats.
 const MIN_LENGTH: i32 = 14;
+/// What a listed record error counts for in [`Validator::bytes_walked`].
+const RECORD_ERROR_COST: u64 = 1 << 10;
 
 /// Checks producers' batches. Keep one for each shard: it reuses its decompression contexts, which it makes when
 /// first needed and lets go after an outsized batch.
@@ -32,7 +34,8 @@ impl Validator {
     }
 
     /// A running count of the bytes checksummed, decompressed and rewritten, for refused batches too. A caller
-    /// compares readings to know when to yield, and when a request has had its share.
+    /// compares readings to know when to yield, and when a request has had its share. Each listed record error
+    /// counts for 1 KiB, so that the same budget bounds the response.
     pub fn bytes_walked(&self) -> u64 {
         self.bytes_handled + self.decompressor.total()
     }
@@ -58,9 +61,12 @@ impl Validator {
         let codec = sent.codec()?;
         check_header(&sent)?;
 
-        let limit = rules.max_decompressed_bytes.max(rules.max_message_bytes) as u64;
+        let limits = Limits {
+            batch_bytes: rules.max_decompressed_bytes.max(rules.max_message_bytes) as u64,
+            record_bytes: rules.max_decompressed_message_bytes,
+        };
         let payload = &records[BatchHeader::SIZE..];
-        let mut stream = self.decompressor.open(codec, payload, limit);
+        let mut stream = self.decompressor.open(codec, payload, limits);
         let mut judge = Judge::new(&sent, rules, now_ms);
         let (mut max_timestamp, mut in_order) = (NO_TIMESTAMP, true);
         walk::outlines(&mut stream, sent.record_count, |index, record| {
@@ -70,6 +76,7 @@ impl Validator {
             judge.check(index, record, timestamp);
             ControlFlow::<Infallible>::Continue(())
         })?;
+        self.bytes_handled += judge.listed.len() as u64 * RECORD_ERROR_COST;
         judge.verdict()?;
         let bytes = stream.uncompressed_size();
         drop(stream);
@@ -86,7 +93,7 @@ impl Validator {
             let rewrite =
                 if in_order { Rewrite::Copy { bytes } } else { Rewrite::Renumber { count: sent.record_count } };
             self.bytes_handled += bytes;
-            let rebuilt = rebuild(&mut self.decompressor.open(codec, payload, limit), rewrite, stored_codec, rules)?;
+            let rebuilt = rebuild(&mut self.decompressor.open(codec, payload, limits), rewrite, stored_codec, rules)?;
             records = rebuilt;
             header.seal(&mut records);
         } else if header != sent {

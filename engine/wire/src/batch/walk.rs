@@ -32,12 +32,13 @@ pub(super) fn outlines<B>(
     count: i32,
     mut visit: impl FnMut(i32, Outline) -> ControlFlow<B>,
 ) -> Result<Option<B>, BatchError> {
+    let max_length = stream.limits().record_bytes;
     let mut index = 0;
     while index < count {
         let window = stream.window()?;
         let mut rest = window;
         while index < count
-            && let Some((fields, after)) = split_record(rest)
+            && let Some((fields, after)) = split_record(rest, max_length)
         {
             if let ControlFlow::Break(found) = visit(index, fields.into()) {
                 return Ok(Some(found));
@@ -62,10 +63,11 @@ pub(super) fn records(
     count: i32,
     mut visit: impl FnMut(Fields<&[u8]>),
 ) -> Result<(), BatchError> {
+    let max_length = stream.limits().record_bytes;
     let mut gathered = Vec::new();
     for _ in 0..count {
         let window = stream.window()?;
-        if let Some((fields, rest)) = split_record(window) {
+        if let Some((fields, rest)) = split_record(window, max_length) {
             visit(fields);
             let read = window.len() - rest.len();
             stream.consume(read);
@@ -101,8 +103,11 @@ impl<'s, 'a> StreamedRecord<'s, 'a> {
     /// Reads the length of the next record.
     pub fn open(stream: &'s mut Stream<'a>) -> Result<Self, BatchError> {
         let mut record = Self { stream, remaining: usize::MAX };
-        record.remaining = record.length()?.ok_or(Malformed::RecordLength)?;
-        Ok(record)
+        let size = record.length()?.ok_or(Malformed::RecordLength)?;
+        match record.stream.limits().record_bytes {
+            limit if size > limit => Err(BatchError::RecordTooLarge { size, limit }),
+            _ => Ok(Self { remaining: size, ..record }),
+        }
     }
 
     /// Hands the rest of the record to `sink`, in pieces.

@@ -20,6 +20,17 @@ type Cause = &'static str;
 
 const CUT_SHORT: Cause = "it is cut short";
 
+/// How far decompression may go.
+#[derive(Clone, Copy)]
+pub(super) struct Limits {
+    pub batch_bytes: u64,
+    pub record_bytes: usize,
+}
+
+impl Limits {
+    pub const NONE: Self = Self { batch_bytes: u64::MAX, record_bytes: usize::MAX };
+}
+
 /// Contexts and a window, each made when first needed.
 #[derive(Default)]
 pub(super) struct Decompressor {
@@ -31,10 +42,11 @@ pub(super) struct Decompressor {
 }
 
 impl Decompressor {
-    /// Starts on a batch's payload, of which at most `limit` bytes may be decompressed.
+    /// Starts on a batch's payload. The limits apply only if it is compressed.
     #[inline]
-    pub fn open<'a>(&'a mut self, codec: Codec, payload: &'a [u8], limit: u64) -> Stream<'a> {
-        Stream { decompressor: self, codec, input: payload, reader: None, start: 0, end: 0, produced: 0, limit }
+    pub fn open<'a>(&'a mut self, codec: Codec, payload: &'a [u8], limits: Limits) -> Stream<'a> {
+        let limits = if codec == Codec::None { Limits::NONE } else { limits };
+        Stream { decompressor: self, codec, input: payload, reader: None, start: 0, end: 0, produced: 0, limits }
     }
 
     pub fn total(&self) -> u64 {
@@ -64,7 +76,7 @@ pub(super) struct Stream<'a> {
     start: usize,
     end: usize,
     produced: u64,
-    limit: u64,
+    limits: Limits,
 }
 
 impl Stream<'_> {
@@ -86,6 +98,11 @@ impl Stream<'_> {
         self.start += length;
     }
 
+    #[inline]
+    pub fn limits(&self) -> Limits {
+        self.limits
+    }
+
     /// The size of the records, uncompressed, once the end is reached.
     pub fn uncompressed_size(&self) -> u64 {
         if self.codec == Codec::None { self.input.len() as u64 } else { self.produced }
@@ -96,7 +113,7 @@ impl Stream<'_> {
         let codec = self.codec;
         let length = self.decompress().map_err(|fault| match fault {
             Fault::Undecodable(cause) => BatchError::Undecodable { codec, cause },
-            Fault::OverLimit => BatchError::DecompressedTooLarge(self.limit),
+            Fault::OverLimit => BatchError::DecompressedTooLarge(self.limits.batch_bytes),
         })?;
         (self.start, self.end) = (0, length);
         Ok(())
@@ -116,7 +133,7 @@ impl Stream<'_> {
             }),
         };
         grow(window, WINDOW_BYTES);
-        let allowance = self.limit.saturating_sub(self.produced);
+        let allowance = self.limits.batch_bytes.saturating_sub(self.produced);
         let outcome = match reader {
             Reader::Gzip(reader) => reader.read(gzip, input, &mut window[..WINDOW_BYTES]).map_err(Fault::from),
             Reader::Snappy(reader) => reader.read(input, window, allowance),
