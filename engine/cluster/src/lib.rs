@@ -3,11 +3,12 @@
 //! The [`Controller`] turns a request into [`Record`]s and a reply. The [`Quorum`] commits the records and applies
 //! them to an [`Image`], which the shards receive as a [`Delta`]. A [`Leader`] decides what one partition has committed.
 //!
-//! Nothing here knows of files, sockets, clocks or ambient randomness: events come in, and decisions go out.
+//! Nothing here does I/O, or knows of clocks or ambient randomness: events come in, and decisions go out.
 
 mod controller;
 mod encoding;
 mod leader;
+pub mod log_file;
 mod metadata;
 mod quorum;
 

@@ -1,0 +1,66 @@
+//! Why the controller cannot start, or cannot go on.
+
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
+
+use ringmill_cluster::log_file::Damage;
+use ringmill_cluster::{DecodeError, QuorumError};
+
+/// Why the controller cannot start, or cannot go on.
+#[derive(Debug, thiserror::Error)]
+pub enum ControllerError {
+    /// A file operation failed.
+    #[error("cannot {action} {}: {cause}", .path.display())]
+    Io {
+        /// What was tried.
+        action: &'static str,
+        /// The file or directory.
+        path: PathBuf,
+        /// The system's error.
+        cause: io::Error,
+    },
+    /// Synced metadata is lost. The file is left as it was found.
+    #[error("the metadata log {} is damaged: {damage}", .path.display())]
+    Damaged {
+        /// The log.
+        path: PathBuf,
+        /// What is wrong with it.
+        damage: Damage,
+    },
+    /// The log is whole, but not one that this node can carry on from.
+    #[error("cannot use the metadata log {}: {cause}", .path.display())]
+    Unusable {
+        /// The log.
+        path: PathBuf,
+        /// What stands in the way.
+        cause: QuorumError,
+    },
+}
+
+impl ControllerError {
+    /// The cure.
+    pub fn help(&self) -> &'static str {
+        match self {
+            Self::Io { cause, .. } => match cause.kind() {
+                ErrorKind::StorageFull | ErrorKind::QuotaExceeded => "free some space on that disk, and start again",
+                ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
+                    "let the user that runs Ringmill write to that directory"
+                }
+                _ => "check that disk and the kernel's log, and start again",
+            },
+            Self::Unusable { cause: QuorumError::OtherVoter { .. }, .. } => {
+                "keep the node.id and the first of log.dirs that this node was founded with, or give it empty log.dirs"
+            }
+            Self::Unusable {
+                cause:
+                    QuorumError::Decode(DecodeError::UnknownRecord(_) | DecodeError::UnknownVersion { .. })
+                    | QuorumError::VoterCount(_),
+                ..
+            } => "a later release of Ringmill wrote it: run that release",
+            Self::Damaged { .. } | Self::Unusable { .. } => {
+                "restore log.dirs from a backup, or move them aside to found a new, empty cluster; no partition has \
+                 been touched"
+            }
+        }
+    }
+}

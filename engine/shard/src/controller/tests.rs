@@ -1,0 +1,1 @@
+//! The controller shard on a simulated disk.
