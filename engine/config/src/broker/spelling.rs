@@ -26,6 +26,13 @@ pub(super) fn explain(property: &Property, after_secret: bool) -> Result<String,
         ));
     }
 
+    // With the `=` left out, a secret becomes the end of its key.
+    let written = property.key.to_lowercase();
+    let runs_on = |key: &&Key| written.split_once(key.name).is_some_and(|(_, rest)| !rest.is_empty());
+    if let Some(key) = broker_keys().filter(|key| key.is_sensitive()).find(runs_on) {
+        return Ok(format!("this is not a broker key, and is ignored; did you mean {}?", key.name));
+    }
+
     let name = excerpt(&property.key);
     match suggest(&property.key) {
         Some((key, true)) if key.critical => Err(ConfigError::at(

@@ -1,0 +1,83 @@
+//! Files that must not start.
+
+use ringmill_config::NoticeKind;
+
+use crate::{assert_refused, load};
+
+#[test]
+fn a_security_setting_that_cannot_be_honoured_stops_the_start() {
+    assert_refused(&[
+        ("listeners=PLAINTEXT://:1,SSL://:2", "listener SSL uses SSL"),
+        ("listener.security.protocol.map=PLAINTEXT:SASL_SSL", "uses SASL_SSL"),
+        ("security.inter.broker.protocol=SSL", "no advertised client listener is named SSL"),
+        ("authorizer.class.name=a.StandardAuthorizer", "every client would be allowed everything"),
+        ("create.topic.policy.class.name=a.Policy", "would not be enforced"),
+        ("alter.config.policy.class.name=a.Policy", "would not be enforced"),
+        ("listener.name.plaintext.principal.builder.class=a.Builder", "anonymous"),
+        ("max.connections.per.ip.overrides=a:5,10.0.0.9:0", "would be let in"),
+    ]);
+}
+
+#[test]
+fn security_settings_that_guard_nothing_in_kafka_either_only_get_a_notice() {
+    let loaded = load(
+        "authorizer.class.name=\nssl.client.auth=required\nlistener.name.x.ssl.keystore.location=/k\n\
+         listener.name.x.scram-sha-256.sasl.jaas.config=M required a=\"b\";\nsuper.users=User:a;User:b",
+    );
+    assert_eq!(loaded.notices.iter().map(|notice| notice.kind).collect::<Vec<_>>(), [NoticeKind::Ignored; 5]);
+}
+
+#[test]
+fn a_durability_setting_that_cannot_be_honoured_stops_the_start() {
+    assert_refused(&[
+        ("remote.log.storage.system.enable=TRUE", "no tiered storage"),
+        ("log.dirs=/a,/b\ncordoned.log.dirs=/a", "cannot cordon"),
+    ]);
+}
+
+#[test]
+fn a_near_miss_of_a_security_or_durability_key_stops_the_start() {
+    assert_refused(&[
+        ("authoriser.class.name=x", "looks like authorizer.class.name"),
+        ("listener=SSL://:1", "looks like listeners"),
+        ("log_dirs=/data", "looks like log.dirs"),
+        ("min.insync.replica=2", "looks like min.insync.replicas"),
+        ("flush.messages=1", "write log.flush.interval.messages"),
+        ("controler.quorum.voters=1@a:1,2@b:1", "looks like controller.quorum.voters"),
+    ]);
+}
+
+#[test]
+fn a_node_of_a_larger_cluster_does_not_start_alone() {
+    let servers = |host: &str, servers: &str| {
+        format!(
+            "listeners=PLAINTEXT://:9092,C://{host}:9093\ncontroller.listener.names=C\n\
+             controller.quorum.bootstrap.servers={servers}"
+        )
+    };
+    assert_refused(&[
+        ("process.roles=broker", "needs both roles"),
+        ("process.roles=controller,controller", "needs both roles"),
+        ("controller.quorum.voters=1@a:1,2@b:1,3@c:1", "the quorum has 3 voters"),
+        ("controller.quorum.voters=2@a:1", "the voter is node 2, but this is node 1"),
+        ("controller.quorum.voters=a:1", "id@host:port"),
+        (&servers("me", "other:9093"), "other:9093 is not this node's"),
+        (&servers("", "localhost:9093,localhost:9094"), "localhost:9094 is not this node's"),
+        (&servers("", "a:9093,b:9093"), "a:9093 is not this node's"),
+    ]);
+    assert_eq!(load(&servers("me", "me:9093")).notices, []);
+    assert_eq!(load(&servers("", "perhaps-me:9093")).notices[0].kind, NoticeKind::Caution);
+}
+
+#[test]
+fn keys_that_contradict_each_other_are_refused() {
+    assert_refused(&[
+        ("node.id=1\nbroker.id=2", "must agree"),
+        ("replica.lag.time.max.ms=100", "at least replica.fetch.wait.max.ms, which is 500"),
+        ("group.consumer.session.timeout.ms=70000", "at most group.consumer.max.session.timeout.ms"),
+        ("queued.max.request.bytes=100", "at least socket.request.max.bytes"),
+        ("connections.max.idle.ms=100", "more than connection.failed.authentication.delay.ms"),
+        ("log.retention.hours=0", "-1 for no limit"),
+        ("group.coordinator.rebalance.protocols=consumer", "add classic"),
+    ]);
+}
