@@ -36,6 +36,10 @@ pub(super) fn read(
         Some(bytes) => properties::parse(bytes)?,
         None => BUILT_IN_SETTINGS.iter().map(|(key, value)| Property::new(Origin::BuiltIn, key, value)).collect(),
     };
+    if properties.is_empty() && overrides.is_empty() {
+        let message = "the file sets nothing, so Kafka's defaults apply: every interface, and data under /tmp".into();
+        notices.push(Notice { kind: NoticeKind::Caution, origin: Origin::Line(1), message });
+    }
     for (text, position) in overrides.iter().zip(1..) {
         properties.push(parse_override(text, position)?);
     }

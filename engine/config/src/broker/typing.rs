@@ -37,6 +37,9 @@ pub(super) fn check(key: &'static Key, property: &Property) -> Result<Setting, C
     {
         return Err(setting.error(cause, help));
     }
+    if parsed.is_err() && setting.text.is_empty() {
+        return Err(setting.error("the value is empty", "give it one, or remove the setting to get the default"));
+    }
     let value = parsed.map_err(|invalid| setting.error(uncapitalize(&invalid.reason(key)), cure(key, &invalid)))?;
     if let Some(refusal) = value.refusal(key) {
         let help = format!("remove {} if you can do without it, or keep this broker on Kafka", excerpt(&property.key));

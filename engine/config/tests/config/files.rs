@@ -119,6 +119,7 @@ fn habits_from_other_formats_are_never_misread() {
         ("log.dirs==/a", "a single `=`"),
         ("log.dirs=~/data", "the full path"),
         ("log.dirs=", "no directory"),
+        ("num.partitions=", "the value is empty"),
         ("log.dirs=C:\\kafka\\temp", "forward slashes"),
         ("log.dirs=/data\\\nnode.id=2", "runs on into node.id"),
         ("export log.dirs=/data", "other text stands before log.dirs"),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ringmill_config::{AppendPath, BrokerConfig, Cpus, HttpListener, Origin, SendPath};
+use ringmill_config::{AppendPath, BrokerConfig, Cpus, HttpListener, Loaded, Origin, SendPath};
 use ringmill_wire::BrokerId;
 
 use crate::{assert_refused, load};
@@ -19,8 +19,9 @@ fn with_no_file_one_node_serves_loopback_and_has_nothing_to_say() {
 }
 
 #[test]
-fn an_empty_file_has_kafkas_defaults() {
-    let config = load("").config;
+fn an_empty_file_has_kafkas_defaults_and_says_so() {
+    let Loaded { config, notices } = load("");
+    assert!(notices[0].message.starts_with("the file sets nothing"));
     assert_eq!(config.node_id, BrokerId(1));
     assert_eq!((config.listeners[0].host.as_str(), &config.listeners[0].advertised_host), ("", &None));
     assert_eq!(config.log_dirs, [PathBuf::from("/tmp/kafka-logs")]);
