@@ -1,0 +1,48 @@
+"""Drives confluent-kafka, the Python binding of a current librdkafka."""
+
+from collections.abc import Iterator
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
+
+from harness.driver_lines import serve
+from harness.records import Codec, Delivery, Logs, Partition, Record
+
+
+def produce(bootstrap: str, codec: Codec, logs: Logs) -> None:
+    producer = Producer({"bootstrap.servers": bootstrap, "compression.type": str(codec)})
+    errors: list[object] = []
+    for partition, records in logs.items():
+        for record in records:
+            producer.produce(
+                partition.topic,
+                partition=partition.number,
+                timestamp=record.timestamp,
+                key=record.key,
+                value=record.value,
+                headers=list(record.headers),
+                on_delivery=lambda error, _: errors.append(error),
+            )
+    producer.flush()
+    for error in errors:
+        if error is not None:
+            raise KafkaException(error)
+
+
+def consume(bootstrap: str, partitions: list[Partition], count: int) -> Iterator[Delivery]:
+    # The binding insists on a group id. With assigned partitions and no commits it is never used.
+    consumer = Consumer(
+        {"bootstrap.servers": bootstrap, "group.id": "unused", "enable.auto.commit": False}
+    )
+    consumer.assign([TopicPartition(*partition, OFFSET_BEGINNING) for partition in partitions])
+    for _ in range(count):
+        message = consumer.poll()
+        if message.error():
+            raise KafkaException(message.error())
+        headers = tuple(message.headers() or ())
+        record = Record(message.timestamp()[1], message.key(), message.value(), headers)
+        yield Partition(message.topic(), message.partition()), message.offset(), record
+    consumer.close()
+
+
+if __name__ == "__main__":
+    serve(produce, consume)

@@ -1,0 +1,178 @@
+"""Ringmill and Kafka as child processes, started from the same properties file."""
+
+import socket
+import subprocess
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from http.client import HTTPConnection
+from pathlib import Path
+from random import sample
+from typing import ClassVar, TypeAlias
+
+from harness import tools
+from harness.installation import ringmill
+from harness.processes import LIMIT_S, tied_to_us, wait_until
+from harness.records import Partition
+from harness.wire import Connection
+
+Settings: TypeAlias = Mapping[str, str | int | None]
+"""Lines of `server.properties`. `None` removes one of the harness's own."""
+
+
+def _free_ports() -> Iterator[int]:
+    # Below the ephemeral range, or a client might take the port while its broker restarts.
+    for port in sample(range(20_000, 32_768), 1000):
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                continue
+        yield port
+
+
+_FREE_PORTS = _free_ports()
+
+
+class Broker(ABC):
+    """One node, by default a cluster of one. Its ports and data outlive a restart."""
+
+    _CLEAN_EXIT: ClassVar[int]
+
+    def __init__(self, directory: Path, port: int | None = None) -> None:
+        self.directory = directory
+        self.port = port or next(_FREE_PORTS)
+        self.controller_port = next(_FREE_PORTS)
+        self.http_port = next(_FREE_PORTS)
+        self.bootstrap = f"127.0.0.1:{self.port}"
+        self.data = directory / "data"
+        self.properties = directory / "server.properties"
+        self.output = directory / "output.txt"
+        self._process: subprocess.Popen[bytes] | None = None
+
+    @property
+    def pid(self) -> int:
+        assert self._process is not None, "the broker is not running"
+        return self._process.pid
+
+    def partition_directory(self, partition: Partition) -> Path:
+        return self.data / str(partition)
+
+    def start(self, settings: Settings | None = None) -> None:
+        self.launch(settings)
+        self.wait_until_ready()
+
+    def launch(self, settings: Settings | None = None) -> None:
+        """Does not wait, since no node of a quorum is ready before a majority runs."""
+        assert self._process is None, "the broker is already running"
+        self.directory.mkdir(parents=True, exist_ok=True)
+        lines = {**self._default_settings(), **(settings or {})}
+        self.properties.write_text(
+            "".join(f"{key}={value}\n" for key, value in lines.items() if value is not None)
+        )
+        command = tied_to_us(self._prepare())
+        with self.output.open("ab") as output:
+            # In its own process group, so that Ctrl-C leaves the stopping to us.
+            self._process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, process_group=0
+            )
+
+    def wait_until_ready(self) -> None:
+        def ready() -> bool:
+            self.assert_running()
+            try:
+                return self._is_ready()
+            except OSError:
+                return False
+
+        wait_until("the broker is ready", ready)
+
+    def assert_running(self) -> None:
+        assert self._process is not None, "the broker is not running"
+        status = self._process.poll()
+        assert status is None, f"the broker exited with {status}:\n{self.end_of_output()}"
+
+    def stop(self) -> None:
+        """Stops it cleanly, by SIGTERM. Only then are its index files complete."""
+        self.assert_running()
+        assert self._process is not None
+        self._process.terminate()
+        status = self._process.wait(LIMIT_S)
+        self._process = None
+        assert status == self._CLEAN_EXIT, f"SIGTERM gave status {status}:\n{self.end_of_output()}"
+
+    def kill(self) -> None:
+        """`kill -9`, if it runs. A broker that had died by itself fails the scenario."""
+        if self._process is None:
+            return
+        try:
+            self.assert_running()
+            self._process.kill()
+            self._process.wait(LIMIT_S)
+        finally:
+            self._process = None
+
+    def end_of_output(self) -> str:
+        output = self.output.read_text(errors="replace") if self.output.exists() else ""
+        return "\n".join(output.splitlines()[-40:])
+
+    def _default_settings(self) -> Settings:
+        controller = f"127.0.0.1:{self.controller_port}"
+        return {
+            "node.id": 1,
+            "process.roles": "broker,controller",
+            "controller.quorum.voters": f"1@{controller}",
+            "controller.listener.names": "CONTROLLER",
+            "listeners": f"PLAINTEXT://{self.bootstrap},CONTROLLER://{controller}",
+            "advertised.listeners": f"PLAINTEXT://{self.bootstrap}",
+            "log.dirs": str(self.data),
+            "offsets.topic.replication.factor": 1,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "group.initial.rebalance.delay.ms": 0,
+            # Kafka ignores the keys that it does not know.
+            "ringmill.cpus": "none",
+            "ringmill.shards": 2,
+            "ringmill.http.listener": f"127.0.0.1:{self.http_port}",
+        }
+
+    @abstractmethod
+    def _prepare(self) -> list[str]:
+        """Does what must come before a start, and returns the command."""
+
+    @abstractmethod
+    def _is_ready(self) -> bool: ...
+
+
+class Ringmill(Broker):
+    _CLEAN_EXIT = 0
+
+    def _prepare(self) -> list[str]:
+        return [ringmill(), "start", str(self.properties)]
+
+    def _is_ready(self) -> bool:
+        connection = HTTPConnection("127.0.0.1", self.http_port, timeout=LIMIT_S)
+        try:
+            connection.request("GET", "/ready")
+            return connection.getresponse().status == 200
+        finally:
+            connection.close()
+
+
+class Kafka(Broker):
+    _CLEAN_EXIT = 143
+    _CLUSTER_ID = "cmluZ21pbGwtaW50ZXJvcA"
+
+    def _prepare(self) -> list[str]:
+        if not (self.data / "meta.properties").exists():
+            arguments = ["--cluster-id", self._CLUSTER_ID, "--config", str(self.properties)]
+            tools.run_tool("kafka-storage", "format", *arguments)
+        return tools.command("kafka-server-start", str(self.properties))
+
+    def _is_ready(self) -> bool:
+        # Kafka answers no request before the controller has unfenced it.
+        with Connection(self.port) as connection:
+            connection.ping()
+        return True
+
+
+BROKERS: Mapping[str, type[Ringmill | Kafka]] = {"ringmill": Ringmill, "kafka": Kafka}

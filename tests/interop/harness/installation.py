@@ -1,0 +1,25 @@
+"""Where `run` put things."""
+
+import os
+from pathlib import Path
+
+SOURCES = Path(__file__).parent.parent
+CACHE = Path(os.environ["RINGMILL_INTEROP_CACHE"])
+
+
+def ringmill() -> str:
+    return os.environ["RINGMILL_BIN"]
+
+
+def java(main_class: str, *jvm_options: str) -> list[str]:
+    """A JVM with Kafka's jars and our driver, tuned to start quickly rather than to run fast."""
+    return [
+        "java",
+        "-XX:TieredStopAtLevel=1",
+        "-XX:+UseSerialGC",
+        "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+        *jvm_options,
+        "-cp",
+        f"{CACHE}/kafka/libs/*:{CACHE}/java",
+        main_class,
+    ]

@@ -1,0 +1,60 @@
+"""The `--broker` option, and fixtures that start brokers and leave none running."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness.brokers import BROKERS, Broker, Kafka  # noqa: E402
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--broker", choices=list(BROKERS), default="ringmill")
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    if item.get_closest_marker("ringmill_only") and item.config.getoption("broker") != "ringmill":
+        pytest.skip("only Ringmill has this")
+
+
+@contextmanager
+def _supervised(broker: Broker) -> Iterator[Broker]:
+    try:
+        yield broker
+    finally:
+        # pytest shows this only beside a failure.
+        print(f"--- end of {broker.output}\n{broker.end_of_output()}")
+        broker.kill()
+
+
+def _under_test(config: pytest.Config, directories: pytest.TempPathFactory) -> Broker:
+    name: str = config.getoption("broker")
+    return BROKERS[name](directories.mktemp(name))
+
+
+@pytest.fixture
+def new_broker(
+    pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
+) -> Iterator[Broker]:
+    """The broker under test, not yet started, for this scenario alone."""
+    with _supervised(_under_test(pytestconfig, tmp_path_factory)) as broker:
+        yield broker
+
+
+@pytest.fixture(scope="module")
+def module_broker(
+    pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
+) -> Iterator[Broker]:
+    """The broker under test, running with default settings, shared by a file's scenarios."""
+    with _supervised(_under_test(pytestconfig, tmp_path_factory)) as broker:
+        broker.start()
+        yield broker
+
+
+@pytest.fixture
+def new_kafka(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Broker]:
+    """A real Kafka to compare with, not yet started."""
+    with _supervised(Kafka(tmp_path_factory.mktemp("oracle"))) as broker:
+        yield broker
