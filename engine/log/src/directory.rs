@@ -1,0 +1,96 @@
+//! The names of partition directories, and what is done to one as a whole.
+
+use std::path::{Path, PathBuf};
+
+use ringmill_rt::Disk;
+
+use crate::LogError;
+use crate::error::IoContext;
+
+/// The longest name that Linux file systems take.
+const MAX_NAME_BYTES: usize = 255;
+
+/// The name of a partition's directory.
+pub fn name(topic: &str, partition: i32) -> String {
+    format!("{topic}-{partition}")
+}
+
+/// What a directory's name says that it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind<'a> {
+    /// `TOPIC-N`.
+    Partition {
+        /// The topic's name.
+        topic: &'a str,
+        /// The partition's number.
+        index: i32,
+    },
+    /// A partition whose deletion was committed, and has not finished.
+    Deleted,
+    /// A partition that was set aside.
+    Stray,
+    /// Not a partition.
+    Other,
+}
+
+/// Reads a directory's name.
+pub fn kind(name: &str) -> Kind<'_> {
+    let Some((front, last)) = name.rsplit_once('-') else { return Kind::Other };
+    let is_tag = |tag: &str| tag.len() == 32 && tag.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let tagged = front.rsplit_once('.').is_some_and(|(_, tag)| is_tag(tag));
+    match (last, last.parse::<i32>()) {
+        ("delete", _) if tagged => Kind::Deleted,
+        ("stray", _) if tagged => Kind::Stray,
+        (_, Ok(index)) if !front.is_empty() && index.to_string() == last => Kind::Partition { topic: front, index },
+        _ => Kind::Other,
+    }
+}
+
+/// Durably renames a partition's directory to `NAME.TAG-stray`, where nothing reads or deletes it. `tag` is random.
+pub fn set_aside(disk: &Disk, dir: &Path, tag: u128) -> Result<PathBuf, LogError> {
+    rename(disk, dir, tag, "stray")
+}
+
+/// Durably renames a partition's directory to `NAME.TAG-delete`, which frees its name. `tag` is random.
+pub fn mark_deleted(disk: &Disk, dir: &Path, tag: u128) -> Result<PathBuf, LogError> {
+    rename(disk, dir, tag, "delete")
+}
+
+fn rename(disk: &Disk, dir: &Path, tag: u128, suffix: &str) -> Result<PathBuf, LogError> {
+    let name = dir.file_name().unwrap_or_default().to_string_lossy();
+    let renamed = dir.with_file_name(tagged_name(&name, tag, suffix));
+    disk.rename(dir, &renamed).during("rename", dir)?;
+    let parent = dir.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    disk.sync_dir(parent).during("sync", parent)?;
+    Ok(renamed)
+}
+
+/// As in Kafka, it is the topic that is shortened when the name would be too long.
+fn tagged_name(name: &str, tag: u128, suffix: &str) -> String {
+    let (topic, partition) = name.split_at(name.rfind('-').unwrap_or(name.len()));
+    let ending = format!("{partition}.{tag:032x}-{suffix}");
+    let kept = topic.floor_char_boundary(MAX_NAME_BYTES.saturating_sub(ending.len()));
+    format!("{}{ending}", &topic[..kept])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_splits_at_its_last_dash() {
+        assert_eq!(kind("my-topic-1-12"), Kind::Partition { topic: "my-topic-1", index: 12 });
+        for other in ["lost+found", "-1", "t-", "t-01", "t-+1", "to-delete", "t-0.abc-delete", "t-99999999999"] {
+            assert_eq!(kind(other), Kind::Other, "{other}");
+        }
+    }
+
+    #[test]
+    fn the_longest_topic_still_fits_a_tagged_name() {
+        let deleted = tagged_name(&name(&"t".repeat(249), 12345), 7, "delete");
+        assert_eq!(deleted.len(), 255);
+        assert!(deleted.ends_with("t-12345.00000000000000000000000000000007-delete"));
+        assert_eq!(kind(&deleted), Kind::Deleted);
+        assert_eq!(kind(&tagged_name("t-0", 7, "stray")), Kind::Stray);
+    }
+}

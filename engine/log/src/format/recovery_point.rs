@@ -1,0 +1,149 @@
+//! The `recovery-point` file: the state of a log as of an offset below which everything is synced.
+//!
+//! It names every segment with its length, so a missing or shortened one is noticed without reading any, and it keeps
+//! all five remembered batches of each producer, so a retry is recognised across a restart.
+//!
+//! Big-endian: `RMRP`, u16 version, three lists, then the CRC-32C of all that. Each list is a u32 count and its items.
+//!
+//! | Item | Fields |
+//! |---|---|
+//! | Segment | i64 base offset, i64 end offset, u64 bytes, i64 first timestamp, i64 largest timestamp, u32 its relative offset, u64 last indexed position, i64 last indexed timestamp, u32 offset entries, u32 time entries |
+//! | Epoch | i32 leader epoch, i64 start offset |
+//! | Producer | i64 id, i16 epoch, i64 time of its last write, list of batches |
+//! | Batch | i64 base offset, i32 last offset delta, i32 base sequence, i64 largest timestamp |
+
+use bytes::{Buf, BufMut, TryGetError};
+use ringmill_rt::BytePosition;
+use ringmill_wire::{LeaderEpoch, Offset, ProducerId};
+
+use crate::epochs::Epochs;
+use crate::index::TimeEntry;
+use crate::producers::{ProducedBatch, Producer, Producers, REMEMBERED_BATCHES};
+use crate::segment::{Segment, Summary};
+
+const MAGIC: &[u8] = b"RMRP";
+const VERSION: u16 = 1;
+
+/// The segments are in order, and there is at least one. Their index entries are all in the files.
+pub(crate) struct RecoveryPoint {
+    pub(crate) segments: Vec<Segment>,
+    pub(crate) epochs: Epochs,
+    pub(crate) producers: Producers,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum DecodeError {
+    Damaged,
+    NewerVersion(u16),
+}
+
+impl From<TryGetError> for DecodeError {
+    fn from(_: TryGetError) -> Self {
+        Self::Damaged
+    }
+}
+
+pub(crate) fn encode<'a>(
+    segments: impl ExactSizeIterator<Item = &'a Segment>,
+    epochs: &Epochs,
+    producers: &Producers,
+) -> Vec<u8> {
+    let mut out = MAGIC.to_vec();
+    out.put_u16(VERSION);
+    put_list(&mut out, segments, put_segment);
+    put_list(&mut out, epochs.0.iter(), |out, (epoch, start)| {
+        out.put_i32(epoch.0);
+        out.put_i64(start.0);
+    });
+    put_list(&mut out, producers.0.iter(), |out, (id, producer)| put_producer(out, *id, producer));
+    let crc = crc32c::crc32c(&out);
+    out.put_u32(crc);
+    out
+}
+
+pub(crate) fn decode(bytes: &[u8]) -> Result<RecoveryPoint, DecodeError> {
+    let (covered, crc) = bytes.split_last_chunk().ok_or(DecodeError::Damaged)?;
+    let is_intact = crc32c::crc32c(covered) == u32::from_be_bytes(*crc);
+    let input = &mut covered.strip_prefix(MAGIC).filter(|_| is_intact).ok_or(DecodeError::Damaged)?;
+    match input.try_get_u16()? {
+        VERSION => {}
+        version => return Err(DecodeError::NewerVersion(version)),
+    }
+    let segments: Vec<_> = get_list(input, get_segment)?;
+    let epochs = get_list(input, |input| Ok((LeaderEpoch(input.try_get_i32()?), Offset(input.try_get_i64()?))))?;
+    let producers = get_list(input, get_producer)?;
+    if segments.is_empty() || !input.is_empty() {
+        return Err(DecodeError::Damaged);
+    }
+    Ok(RecoveryPoint { segments, epochs: Epochs(epochs), producers: Producers(producers) })
+}
+
+fn put_list<T>(out: &mut Vec<u8>, items: impl ExactSizeIterator<Item = T>, put: impl Fn(&mut Vec<u8>, T)) {
+    out.put_u32(items.len() as u32);
+    items.for_each(|item| put(out, item));
+}
+
+fn get_list<T, List: FromIterator<T>>(
+    input: &mut &[u8],
+    get: impl Fn(&mut &[u8]) -> Result<T, DecodeError>,
+) -> Result<List, DecodeError> {
+    (0..input.try_get_u32()?).map(|_| get(input)).collect()
+}
+
+fn put_segment(out: &mut Vec<u8>, segment: &Segment) {
+    let summary = &segment.summary;
+    out.put_i64(summary.base.0);
+    out.put_i64(summary.end.0);
+    out.put_u64(summary.size.0);
+    out.put_i64(summary.first_timestamp);
+    out.put_i64(summary.latest.timestamp);
+    out.put_u32(summary.latest.relative_offset);
+    out.put_u64(summary.last_indexed_position.0);
+    out.put_i64(summary.last_indexed_timestamp);
+    out.put_u32(segment.offsets.len());
+    out.put_u32(segment.times.len());
+}
+
+fn get_segment(input: &mut &[u8]) -> Result<Segment, DecodeError> {
+    let summary = Summary {
+        base: Offset(input.try_get_i64()?),
+        end: Offset(input.try_get_i64()?),
+        size: BytePosition(input.try_get_u64()?),
+        first_timestamp: input.try_get_i64()?,
+        latest: TimeEntry { timestamp: input.try_get_i64()?, relative_offset: input.try_get_u32()? },
+        last_indexed_position: BytePosition(input.try_get_u64()?),
+        last_indexed_timestamp: input.try_get_i64()?,
+    };
+    Ok(Segment::stored(summary, input.try_get_u32()?, input.try_get_u32()?))
+}
+
+fn put_producer(out: &mut Vec<u8>, id: ProducerId, producer: &Producer) {
+    out.put_i64(id.0);
+    out.put_i16(producer.epoch);
+    out.put_i64(producer.last_write_ms);
+    put_list(out, producer.batches.iter(), |out, batch| {
+        out.put_i64(batch.base_offset.0);
+        out.put_i32(batch.last_offset_delta);
+        out.put_i32(batch.base_sequence);
+        out.put_i64(batch.max_timestamp);
+    });
+}
+
+fn get_producer(input: &mut &[u8]) -> Result<(ProducerId, Producer), DecodeError> {
+    let get_batch = |input: &mut &[u8]| {
+        Ok(ProducedBatch {
+            base_offset: Offset(input.try_get_i64()?),
+            last_offset_delta: input.try_get_i32()?,
+            base_sequence: input.try_get_i32()?,
+            max_timestamp: input.try_get_i64()?,
+        })
+    };
+    let id = ProducerId(input.try_get_i64()?);
+    let producer = Producer {
+        epoch: input.try_get_i16()?,
+        last_write_ms: input.try_get_i64()?,
+        batches: get_list(input, get_batch)?,
+    };
+    let is_plausible = (1..=REMEMBERED_BATCHES).contains(&producer.batches.len());
+    if is_plausible { Ok((id, producer)) } else { Err(DecodeError::Damaged) }
+}

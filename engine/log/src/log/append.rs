@@ -1,0 +1,208 @@
+//! Gives batches their offsets and writes them, as many at a time as fit the active segment.
+
+use bytes::Bytes;
+use ringmill_rt::{BytePosition, File, Lane};
+use ringmill_wire::Offset;
+use ringmill_wire::batch::{BatchHeader, ValidBatch};
+use smallvec::SmallVec;
+
+use super::{Head, Log, OpenSegment, State};
+use crate::format::kafka;
+use crate::segment::{Age, Fill, Segment};
+use crate::{AppendError, LogError};
+
+const RECENT_BATCHES: usize = 32;
+/// Writeback is started in aligned steps, so that it never holds a page that is still being filled.
+const WRITEBACK_STEP_BYTES: u64 = 8 << 20;
+
+/// Where a batch is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Appended {
+    /// The offset of its first record.
+    pub base_offset: Offset,
+    /// The offset after its last record.
+    pub end_offset: Offset,
+    /// The time that the broker gave it, on a topic that goes by the broker's clock.
+    pub log_append_time: Option<i64>,
+    /// Whether it repeats a batch that was there already, in which case the offsets are that batch's.
+    pub is_duplicate: bool,
+}
+
+/// The batches that have their offsets, and will leave in one write.
+struct Write {
+    headers: SmallVec<[BatchHeader; 4]>,
+    buffers: SmallVec<[Bytes; 4]>,
+    end: Offset,
+    fill: Fill,
+}
+
+enum Staged {
+    Decided(Result<Appended, AppendError>),
+    /// The batch may not fit the active segment. It has been given back untouched but for its stamp.
+    NoRoom(ValidBatch),
+}
+
+impl State {
+    fn begin_write(&self) -> Write {
+        Write { headers: SmallVec::new(), buffers: SmallVec::new(), end: self.end(), fill: self.active().stored.fill() }
+    }
+
+    fn stage(&mut self, mut batch: ValidBatch, write: &mut Write, now_ms: i64) -> Staged {
+        let (bytes, segment_bytes) = (batch.len(), self.config.max_segment_bytes());
+        if bytes as u64 > segment_bytes {
+            return Staged::Decided(Err(AppendError::LargerThanSegment { bytes, segment_bytes }));
+        }
+        match self.producers.check(batch.header()) {
+            Ok(None) => {}
+            Ok(Some(original)) => {
+                return Staged::Decided(Ok(Appended {
+                    base_offset: original.base_offset,
+                    end_offset: original.last_offset() + 1,
+                    log_append_time: batch.log_append_time().map(|_| original.max_timestamp),
+                    is_duplicate: true,
+                }));
+            }
+            Err(error) => return Staged::Decided(Err(error)),
+        }
+
+        batch.stamp(write.end, self.epochs.latest());
+        let header = *batch.header();
+        let limit_ms = self.config.segment_ms.saturating_sub(self.head.jitter_ms);
+        if write.fill.refuses(&header, &self.config, Age { limit_ms, open_ms: now_ms - self.head.opened_ms }) {
+            return Staged::NoRoom(batch);
+        }
+        self.producers.record(&header, now_ms);
+        write.fill.add(&header);
+        write.end = header.last_offset() + 1;
+        write.headers.push(header);
+        let log_append_time = batch.log_append_time();
+        write.buffers.push(batch.into_bytes());
+        let base_offset = header.base_offset;
+        Staged::Decided(Ok(Appended { base_offset, end_offset: write.end, log_append_time, is_duplicate: false }))
+    }
+
+    /// Publishes batches that are whole in the page cache.
+    fn written(&mut self, headers: &[BatchHeader]) {
+        let interval = self.config.index_interval_bytes;
+        for header in headers {
+            if self.head.recent.len() == RECENT_BATCHES {
+                self.head.recent.pop_front();
+            }
+            self.head.recent.push_back((header.base_offset, self.active().stored.summary.size));
+            self.active_mut().stored.record(header, interval);
+        }
+        self.upkeep.note_change();
+    }
+
+    /// The range that is due to be written out, if there is one.
+    fn take_writeback(&mut self) -> Option<(BytePosition, u32)> {
+        let size = self.active().stored.summary.size.0;
+        let (start, end) = (self.head.writeback_started, BytePosition(size - size % WRITEBACK_STEP_BYTES));
+        (end > start).then(|| {
+            self.head.writeback_started = end;
+            (start, (end - start) as u32)
+        })
+    }
+}
+
+impl Log {
+    /// Appends one batch, and returns once it is in the page cache. [`Log::sync`] makes it durable.
+    pub async fn append(&self, batch: ValidBatch) -> Result<Appended, AppendError> {
+        let mut outcomes = Vec::with_capacity(1);
+        self.append_all([batch], &mut outcomes).await;
+        outcomes.pop().expect("each batch has an outcome")
+    }
+
+    /// Appends batches in order, in as few writes as their segments allow, and pushes one outcome for each. One that
+    /// is refused does not stop those after it.
+    pub async fn append_all(
+        &self,
+        batches: impl IntoIterator<Item = ValidBatch>,
+        outcomes: &mut Vec<Result<Appended, AppendError>>,
+    ) {
+        let _turn = self.0.appending.acquire().await;
+        let mut batches = batches.into_iter();
+        let mut next = batches.next();
+        while next.is_some() {
+            let first_unwritten = outcomes.len();
+            if let Err(fault) = self.append_to_one_segment(&mut next, &mut batches, outcomes).await {
+                let failed = || Err(AppendError::Storage(fault.clone()));
+                outcomes[first_unwritten..].fill_with(failed);
+                outcomes.extend(next.take().into_iter().chain(&mut batches).map(|_| failed()));
+            }
+        }
+        self.start_upkeep_if_due();
+    }
+
+    /// Writes `next` and those after it that are sure to fit; or rolls, if `next` does not.
+    async fn append_to_one_segment(
+        &self,
+        next: &mut Option<ValidBatch>,
+        rest: &mut impl Iterator<Item = ValidBatch>,
+        outcomes: &mut Vec<Result<Appended, AppendError>>,
+    ) -> Result<(), LogError> {
+        self.health()?;
+        let (id, summary) = {
+            let state = self.0.state.borrow();
+            (state.active().id, state.active().stored.summary)
+        };
+        let file = self.segment_file(id, summary.base, Lane::Files).await?;
+
+        let now_ms = self.rt().unix_ms();
+        let mut write = self.0.state.borrow().begin_write();
+        while let Some(batch) = next.take() {
+            let staged = self.0.state.borrow_mut().stage(batch, &mut write, now_ms);
+            match staged {
+                Staged::Decided(outcome) => outcomes.push(outcome),
+                Staged::NoRoom(batch) => {
+                    *next = Some(batch);
+                    break;
+                }
+            }
+            *next = rest.next();
+        }
+        if !write.headers.is_empty() {
+            self.write(&file, summary.base, summary.size, &mut write).await
+        } else if next.is_some() {
+            drop(file);
+            Box::pin(self.roll()).await
+        } else {
+            Ok(())
+        }
+    }
+
+    async fn write(
+        &self,
+        file: &File,
+        base: Offset,
+        position: BytePosition,
+        write: &mut Write,
+    ) -> Result<(), LogError> {
+        let append = async {
+            let written = self.rt().append(file, position, &mut write.buffers).await;
+            written.map_err(|source| LogError::io("write", self.segment_path(base), source))
+        };
+        self.or_fail(append).await?;
+        let mut state = self.0.state.borrow_mut();
+        state.written(&write.headers);
+        if let Some((start, length)) = state.take_writeback() {
+            self.rt().start_writeback(file, start, length);
+        }
+        Ok(())
+    }
+
+    /// Only the new files are waited for. The old segment is synced behind the appends that follow.
+    async fn roll(&self) -> Result<(), LogError> {
+        let (base, config) = (self.end_offset(), self.0.state.borrow().config);
+        let (id, dir) = (self.0.store.new_segment_id(), self.0.dir.clone());
+        self.0.store.files.open(id, Lane::Files, move |disk| Segment::create_files(disk, &dir, base, &config)).await?;
+
+        let state = &mut *self.0.state.borrow_mut();
+        state.active_mut().stored.index_latest_timestamp();
+        state.segments.push(OpenSegment { id, stored: Segment::empty(base), distrust_indexes: false });
+        state.head = Head::new(self.rt(), &config, BytePosition(0));
+        state.names_unsynced = true;
+        state.upkeep.note_roll(base, kafka::producer_snapshot(&state.producers));
+        Ok(())
+    }
+}

@@ -1,0 +1,239 @@
+//! Moves the recovery point, and writes the files that appends leave for later: indexes, snapshots and epochs.
+
+use std::path::Path;
+
+use ringmill_rt::{Disk, Lane, Queue};
+use ringmill_wire::Offset;
+
+use super::{Log, State};
+use crate::LogError;
+use crate::error::IoContext;
+use crate::format::{FileKind, LEADER_EPOCH_CHECKPOINT, RECOVERY_POINT, kafka, recovery_point};
+use crate::recovery::replace;
+use crate::segment::IndexSpill;
+
+/// The active segment keeps no more than about this many index entries in memory.
+const SPILL_ENTRIES: usize = 512;
+
+/// What the files lack.
+pub(super) struct Upkeep {
+    changes: u64,
+    changes_recorded: u64,
+    /// Producer snapshots, as of each roll and of the close, that are not written yet.
+    snapshots: Vec<(Offset, Vec<u8>)>,
+    /// A snapshot that is at no segment's base. The next close replaces it.
+    closing_snapshot: Option<Offset>,
+    epochs_written: Option<Vec<u8>>,
+    background: Background,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Background {
+    Idle,
+    Running,
+    /// The last attempt failed. Appends do not start another until a checkpoint has succeeded or the log rolls.
+    Failing,
+}
+
+impl Upkeep {
+    pub(super) fn new(is_behind: bool, closing_snapshot: Option<Offset>) -> Self {
+        Self {
+            changes: is_behind.into(),
+            changes_recorded: 0,
+            snapshots: Vec::new(),
+            closing_snapshot,
+            epochs_written: None,
+            background: Background::Idle,
+        }
+    }
+
+    pub(super) fn note_change(&mut self) {
+        self.changes += 1;
+    }
+
+    pub(super) fn note_roll(&mut self, base: Offset, snapshot: Vec<u8>) {
+        self.closing_snapshot = self.closing_snapshot.filter(|offset| *offset != base);
+        self.snapshots.push((base, snapshot));
+        self.note_change();
+        self.retry_if_failing();
+    }
+
+    fn retry_if_failing(&mut self) {
+        if self.background == Background::Failing {
+            self.background = Background::Idle;
+        }
+    }
+}
+
+/// The log's state at one moment, ready for a helper to write.
+struct Checkpoint {
+    changes: u64,
+    indexes: Vec<IndexSpill>,
+    snapshots: Vec<(Offset, Vec<u8>)>,
+    outdated_snapshot: Option<Offset>,
+    epochs: Option<Vec<u8>>,
+    recovery_point: Vec<u8>,
+}
+
+impl Checkpoint {
+    /// The batches that it describes must be synced already.
+    fn write(&self, disk: &Disk, dir: &Path) -> Result<(), LogError> {
+        for spill in &self.indexes {
+            spill.write(disk, dir, true)?;
+        }
+        for (offset, snapshot) in &self.snapshots {
+            replace(disk, &FileKind::Snapshot.path(dir, *offset), snapshot)?;
+        }
+        if let Some(path) = self.outdated_snapshot.map(|offset| FileKind::Snapshot.path(dir, offset)) {
+            disk.remove_file(&path).during("remove", &path)?;
+        }
+        if let Some(epochs) = &self.epochs {
+            replace(disk, &dir.join(LEADER_EPOCH_CHECKPOINT), epochs)?;
+        }
+        // The point must not outlive a file that it names, such as a segment that is still empty.
+        disk.sync_dir(dir).during("sync", dir)?;
+        replace(disk, &dir.join(RECOVERY_POINT), &self.recovery_point)?;
+        disk.sync_dir(dir).during("sync", dir)
+    }
+}
+
+impl State {
+    fn is_behind(&self) -> bool {
+        self.upkeep.changes > self.upkeep.changes_recorded
+    }
+
+    fn has_index_to_spill(&self) -> bool {
+        self.active().stored.offsets.tail_len() >= SPILL_ENTRIES
+    }
+
+    /// Adds what Kafka adds on closing a log. Returns the snapshot that is then outdated.
+    fn prepare_to_close(&mut self) -> Option<Offset> {
+        let active = &mut self.segments.last_mut().expect("a log has a segment").stored;
+        active.index_latest_timestamp();
+        let (end, upkeep) = (active.summary.end, &mut self.upkeep);
+        if active.indexes_unsynced {
+            upkeep.note_change();
+        }
+        if end == active.summary.base || upkeep.closing_snapshot == Some(end) {
+            return None;
+        }
+        upkeep.snapshots.push((end, kafka::producer_snapshot(&self.producers)));
+        upkeep.note_change();
+        upkeep.closing_snapshot.replace(end)
+    }
+
+    /// No append may be in flight.
+    fn take_checkpoint(&self, outdated_snapshot: Option<Offset>) -> Checkpoint {
+        let segments = self.segments.iter().map(|segment| &segment.stored);
+        let epochs = Some(kafka::leader_epoch_checkpoint(&self.epochs));
+        Checkpoint {
+            changes: self.upkeep.changes,
+            indexes: segments
+                .clone()
+                .filter(|segment| segment.indexes_unsynced)
+                .map(|segment| segment.spill())
+                .collect(),
+            snapshots: self.upkeep.snapshots.clone(),
+            outdated_snapshot,
+            epochs: if epochs == self.upkeep.epochs_written { None } else { epochs },
+            recovery_point: recovery_point::encode(segments, &self.epochs, &self.producers),
+        }
+    }
+
+    fn checkpoint_written(&mut self, checkpoint: Checkpoint) {
+        for spill in &checkpoint.indexes {
+            let place = self.place_of(spill.base);
+            let segment = &mut self.segments[place].stored;
+            segment.spilled(spill);
+            segment.indexes_unsynced = segment.offsets.tail_len() + segment.times.tail_len() > 0;
+        }
+        let upkeep = &mut self.upkeep;
+        upkeep.snapshots.drain(..checkpoint.snapshots.len());
+        upkeep.epochs_written = checkpoint.epochs.or(upkeep.epochs_written.take());
+        upkeep.changes_recorded = checkpoint.changes;
+        upkeep.retry_if_failing();
+    }
+}
+
+impl Log {
+    /// Syncs the log and moves its recovery point to its end, which shortens recovery after a crash. Appends go on
+    /// meanwhile. A roll does this by itself, in the background.
+    pub async fn checkpoint(&self) -> Result<(), LogError> {
+        let _turn = self.0.checkpointing.acquire().await;
+        self.health()?;
+        if !self.0.state.borrow().is_behind() {
+            return Ok(());
+        }
+        let checkpoint = {
+            let _no_append = self.0.appending.acquire().await;
+            self.0.state.borrow().take_checkpoint(None)
+        };
+        self.write_checkpoint(checkpoint).await
+    }
+
+    /// What recovery read may be only in the page cache. But a log is of use without its side files, as on a full disk.
+    pub(super) async fn checkpoint_after_recovery(&self) -> Result<(), LogError> {
+        self.sync().await?;
+        if let Err(error) = self.checkpoint().await {
+            tracing::warn!("the recovery point stays behind: {error}");
+        }
+        Ok(())
+    }
+
+    /// No append follows it.
+    pub(super) async fn final_checkpoint(&self) -> Result<(), LogError> {
+        let _turn = self.0.checkpointing.acquire().await;
+        let _no_append = self.0.appending.acquire().await;
+        self.health()?;
+        let checkpoint = {
+            let mut state = self.0.state.borrow_mut();
+            let outdated_snapshot = state.prepare_to_close();
+            state.is_behind().then(|| state.take_checkpoint(outdated_snapshot))
+        };
+        match checkpoint {
+            Some(checkpoint) => self.write_checkpoint(checkpoint).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn write_checkpoint(&self, checkpoint: Checkpoint) -> Result<(), LogError> {
+        self.sync().await?;
+        let dir = self.0.dir.clone();
+        let write = move |disk: &Disk| checkpoint.write(disk, &dir).map(|()| checkpoint);
+        let written = self.rt().blocking(Lane::Background, write).await?;
+        self.0.state.borrow_mut().checkpoint_written(written);
+        Ok(())
+    }
+
+    async fn spill_indexes(&self) -> Result<(), LogError> {
+        let _turn = self.0.checkpointing.acquire().await;
+        self.health()?;
+        let (spill, dir) = (self.0.state.borrow().active().stored.spill(), self.0.dir.clone());
+        let spill =
+            self.rt().blocking(Lane::Background, move |disk| spill.write(disk, &dir, false).map(|()| spill)).await?;
+        let mut state = self.0.state.borrow_mut();
+        let place = state.place_of(spill.base);
+        state.segments[place].stored.spilled(&spill);
+        Ok(())
+    }
+
+    pub(super) fn start_upkeep_if_due(&self) {
+        let mut state = self.0.state.borrow_mut();
+        let has_rolled = !state.upkeep.snapshots.is_empty();
+        if state.upkeep.background != Background::Idle || !(has_rolled || state.has_index_to_spill()) {
+            return;
+        }
+        state.upkeep.background = Background::Running;
+        let log = self.clone();
+        self.rt().spawn(Queue::Background, async move {
+            let done = if has_rolled { log.checkpoint().await } else { log.spill_indexes().await };
+            log.0.state.borrow_mut().upkeep.background =
+                if done.is_ok() { Background::Idle } else { Background::Failing };
+            match done {
+                Ok(()) => log.start_upkeep_if_due(),
+                Err(error) if log.health().is_ok() => tracing::warn!("the recovery point stays behind: {error}"),
+                Err(_) => {}
+            }
+        });
+    }
+}

@@ -1,0 +1,167 @@
+//! Finds a batch in a segment, by offset or by time: an index entry, then a walk over headers.
+//!
+//! Index files have no checksum, so an entry is believed only if the batch that it names agrees with it.
+
+use bytes::BytesMut;
+use ringmill_rt::{BytePosition, File, Lane};
+use ringmill_wire::Offset;
+use ringmill_wire::batch::BatchHeader;
+
+use super::{Log, OpenSegment};
+use crate::LogError;
+use crate::index::{Floor, Index, IndexEntry, OffsetEntry, TimeEntry};
+use crate::segment::{Segment, Summary};
+use crate::store::{IndexFile, SegmentId};
+
+/// With the default index interval, one read reaches from an entry to any batch before the next entry.
+const CHUNK_BYTES: usize = 4096 + 2 * BatchHeader::SIZE;
+
+/// Reads the headers of one segment, as it was when this was made.
+pub(super) struct Finder<'a> {
+    log: &'a Log,
+    pub(super) id: SegmentId,
+    pub(super) summary: Summary,
+    pub(super) file: File,
+    chunk: BytesMut,
+    chunk_start: BytePosition,
+}
+
+/// A batch and where it starts.
+pub(super) type Found = (BytePosition, BatchHeader);
+
+impl<'a> Finder<'a> {
+    /// For the segment that holds `offset`.
+    pub(super) async fn open(log: &'a Log, offset: Offset) -> Result<Self, LogError> {
+        let (id, summary) = {
+            let state = log.0.state.borrow();
+            let segment = &state.segments[state.place_of(offset)];
+            (segment.id, segment.stored.summary)
+        };
+        let file = log.segment_file(id, summary.base, Lane::Reads).await?;
+        Ok(Self { log, id, summary, file, chunk: BytesMut::new(), chunk_start: BytePosition(0) })
+    }
+
+    /// The position and size of the batch that holds `offset`, which must lie within the segment.
+    pub(super) async fn locate(&mut self, offset: Offset) -> Result<(BytePosition, usize), LogError> {
+        match self.among_recent(offset) {
+            Some(located) => Ok(located),
+            None => Box::pin(self.by_offset(offset)).await.map(|(position, header)| (position, header.size)),
+        }
+    }
+
+    fn among_recent(&self, offset: Offset) -> Option<(BytePosition, usize)> {
+        let state = self.log.0.state.borrow();
+        let active = Some(state.active()).filter(|active| active.id == self.id)?;
+        let next = state.head.recent.partition_point(|(base, _)| *base <= offset);
+        let (_, start) = *state.head.recent.get(next.checked_sub(1)?)?;
+        let end = state.head.recent.get(next).map_or(active.stored.summary.size, |(_, position)| *position);
+        Some((start, end - start))
+    }
+
+    async fn by_offset(&mut self, offset: Offset) -> Result<Found, LogError> {
+        let entry: Option<OffsetEntry> = self.floor(|segment| &segment.offsets, offset - self.summary.base).await;
+        let mut start = None;
+        if let Some(entry) = entry {
+            let position = BytePosition(entry.position.into());
+            let named = self.summary.base + i64::from(entry.relative_offset);
+            start = match self.header_at(position).await {
+                Ok(header) if header.last_offset() == named => Some((position, header)),
+                Ok(_) | Err(LogError::Damaged { .. }) => self.distrust_indexes("an entry names the wrong batch"),
+                Err(error) => return Err(error),
+            };
+        }
+        let found = self.walk(start, |header| header.last_offset() >= offset).await?;
+        found.ok_or_else(|| self.damaged(self.summary.size, &format!("the segment ends before offset {offset}")))
+    }
+
+    /// The first batch with a timestamp of `timestamp` or later.
+    pub(super) async fn by_time(&mut self, timestamp: i64) -> Result<Option<Found>, LogError> {
+        let entry: Option<TimeEntry> = self.floor(|segment| &segment.times, timestamp).await;
+        let mut start = None;
+        if let Some(entry) = entry {
+            let named = self.summary.base + i64::from(entry.relative_offset);
+            let found = if named < self.summary.end { Some(self.by_offset(named).await?) } else { None };
+            let agrees = |(_, header): &Found| header.last_offset() == named && header.max_timestamp == entry.timestamp;
+            start = found.filter(agrees).or_else(|| self.distrust_indexes("an entry has the wrong time"));
+        }
+        self.walk(start, |header| header.max_timestamp >= timestamp).await
+    }
+
+    /// The first batch that is `wanted`, from `start` on, or else from the segment's start.
+    async fn walk(
+        &mut self,
+        start: Option<Found>,
+        wanted: impl Fn(&BatchHeader) -> bool,
+    ) -> Result<Option<Found>, LogError> {
+        let (mut position, mut due) =
+            start.map_or((BytePosition(0), self.summary.base), |(position, header)| (position, header.base_offset));
+        while position < self.summary.size {
+            let header = self.header_at(position).await?;
+            if header.base_offset != due {
+                let reason = format!("offset {due} is due, and the batch has {}", header.base_offset);
+                return Err(self.damaged(position, &reason));
+            }
+            if wanted(&header) {
+                return Ok(Some((position, header)));
+            }
+            (position, due) = (position + header.size, header.last_offset() + 1);
+            self.log.rt().yield_if_needed().await;
+        }
+        Ok(None)
+    }
+
+    async fn header_at(&mut self, position: BytePosition) -> Result<BatchHeader, LogError> {
+        let end = position + BatchHeader::SIZE;
+        if end > self.summary.size {
+            return Err(self.damaged(position, "a batch is cut off"));
+        }
+        if position < self.chunk_start || end > self.chunk_start + self.chunk.len() {
+            self.chunk.clear();
+            self.chunk_start = position;
+            let length = CHUNK_BYTES.min(self.summary.size - position);
+            let read = self.log.rt().read(&self.file, position, length, &mut self.chunk).await;
+            read.map_err(|source| LogError::io("read", self.log.segment_path(self.summary.base), source))?;
+        }
+        let header = BatchHeader::parse(&self.chunk[position - self.chunk_start..]);
+        let header = header.map_err(|error| self.damaged(position, &error.to_string()))?;
+        let Summary { base, end, size, .. } = self.summary;
+        let is_within = (base..end).contains(&header.base_offset)
+            && (0..end - header.base_offset).contains(&header.last_offset_delta.into())
+            && position + header.size <= size;
+        if is_within { Ok(header) } else { Err(self.damaged(position, "the batch does not fit the segment")) }
+    }
+
+    /// The last entry of an index at or below `key`. An index that cannot be read has none.
+    async fn floor<E: IndexEntry>(&self, index: impl Fn(&Segment) -> &Index<E>, key: i64) -> Option<E> {
+        let floor =
+            self.with_segment(|segment| (!segment.distrust_indexes).then(|| index(&segment.stored).floor(key)))?;
+        let entries = match floor {
+            Floor::Found(entry) => return Some(entry),
+            Floor::InFile(entries) => entries,
+        };
+        let file = IndexFile { segment: self.id, dir: self.log.dir(), base: self.summary.base, entries };
+        self.log.0.store.index_pages.floor(file, key).await.ok()?
+    }
+
+    fn with_segment<T>(&self, visit: impl FnOnce(&mut OpenSegment) -> T) -> T {
+        let mut state = self.log.0.state.borrow_mut();
+        let place = state.place_of(self.summary.base);
+        visit(&mut state.segments[place])
+    }
+
+    fn distrust_indexes(&self, reason: &str) -> Option<Found> {
+        if !self.with_segment(|segment| std::mem::replace(&mut segment.distrust_indexes, true)) {
+            let path = self.log.segment_path(self.summary.base);
+            tracing::warn!(
+                "the indexes of {} are wrong ({reason}), so its lookups are slow\n  help: delete its .index file and \
+                 restart, and both are rebuilt",
+                path.display()
+            );
+        }
+        None
+    }
+
+    pub(super) fn damaged(&self, position: BytePosition, reason: &str) -> LogError {
+        LogError::damaged(self.log.segment_path(self.summary.base), format!("at byte {position}, {reason}"))
+    }
+}

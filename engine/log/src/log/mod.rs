@@ -1,0 +1,294 @@
+//! An open log: its state, and its beginning and end. Appending, syncing, checkpoints and reading each have a file.
+
+mod append;
+mod checkpoint;
+mod find;
+mod read;
+mod sync;
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use async_lock::Semaphore;
+use ringmill_rt::{BytePosition, File, Lane, OpenMode, Rt};
+use ringmill_wire::{LeaderEpoch, Offset, TopicId};
+
+pub use self::append::Appended;
+use self::checkpoint::Upkeep;
+pub use self::read::{ReadLimits, TimestampedOffset};
+use crate::epochs::Epochs;
+use crate::error::IoContext;
+use crate::format::FileKind;
+use crate::producers::Producers;
+use crate::recovery::{self, Opened, Recovery};
+use crate::segment::Segment;
+use crate::store::{SegmentId, Shared, Store};
+use crate::{LogConfig, LogError};
+
+/// Which log to open.
+#[derive(Clone, Debug)]
+pub struct LogOptions {
+    /// The partition's directory. It is created if it is missing.
+    pub dir: PathBuf,
+    /// The topic that the directory must belong to.
+    pub topic: TopicId,
+    /// The epoch that new batches are stamped with. It must not be below any that the log has seen.
+    pub leader_epoch: LeaderEpoch,
+    /// When to roll and index.
+    pub config: LogConfig,
+}
+
+impl LogOptions {
+    /// A log with Kafka's default settings, for a program that has no topics and no leaders.
+    pub fn new(dir: impl Into<PathBuf>) -> Self {
+        Self { dir: dir.into(), topic: TopicId::ZERO, leader_epoch: LeaderEpoch(0), config: LogConfig::default() }
+    }
+}
+
+struct OpenSegment {
+    id: SegmentId,
+    stored: Segment,
+    /// Set once an index entry has proved wrong. Lookups then read the segment from its start.
+    distrust_indexes: bool,
+}
+
+/// What only the segment that is being written has.
+struct Head {
+    opened_ms: i64,
+    jitter_ms: i64,
+    /// The base offsets and positions of the newest batches, where most reads start.
+    recent: VecDeque<(Offset, BytePosition)>,
+    writeback_started: BytePosition,
+}
+
+impl Head {
+    fn new(rt: &Rt, config: &LogConfig, size: BytePosition) -> Self {
+        let jitter_limit = config.segment_jitter_ms.min(config.segment_ms).max(1);
+        let jitter_ms = (rt.random_u64() % jitter_limit as u64) as i64;
+        Self { opened_ms: rt.unix_ms(), jitter_ms, recent: VecDeque::new(), writeback_started: size }
+    }
+}
+
+struct State {
+    config: LogConfig,
+    /// In order, and never empty. They describe only what has been written.
+    segments: Vec<OpenSegment>,
+    head: Head,
+    epochs: Epochs,
+    /// While an append is in flight, this is ahead of `segments`.
+    producers: Producers,
+    durable: Offset,
+    /// Whether a segment was created since the directory was last synced.
+    names_unsynced: bool,
+    upkeep: Upkeep,
+    /// Once set, every call fails with it.
+    fault: Option<LogError>,
+}
+
+impl State {
+    fn active(&self) -> &OpenSegment {
+        self.segments.last().expect("a log has a segment")
+    }
+
+    fn active_mut(&mut self) -> &mut OpenSegment {
+        self.segments.last_mut().expect("a log has a segment")
+    }
+
+    fn end(&self) -> Offset {
+        self.active().stored.summary.end
+    }
+
+    /// The place of the segment that holds `offset`, or would.
+    fn place_of(&self, offset: Offset) -> usize {
+        self.segments.partition_point(|segment| segment.stored.summary.base <= offset).saturating_sub(1)
+    }
+}
+
+struct Inner {
+    store: Rc<Shared>,
+    dir: PathBuf,
+    recovery: Recovery,
+    state: RefCell<State>,
+    appending: Semaphore,
+    syncing: Semaphore,
+    /// Held while index files and side files are written.
+    checkpointing: Semaphore,
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        self.state.get_mut().segments.iter().for_each(|segment| self.store.files.retire(segment.id));
+    }
+}
+
+/// One partition's log. Clones are the same log, and their calls may overlap.
+///
+/// Dropping a log writes nothing, and is as safe as a crash: [`Log::close`] only spares the next start its recovery.
+/// A failed write or sync, or one whose future is dropped half way, fails the log until it is opened again.
+#[derive(Clone)]
+pub struct Log(Rc<Inner>);
+
+impl Log {
+    /// Opens a log, creating or recovering it as needed. All that it then holds is on the disk.
+    /// A directory must be open only once at a time.
+    pub async fn open(store: &Store, options: LogOptions) -> Result<Self, LogError> {
+        let (rt, now_ms) = (&store.0.rt, store.0.rt.unix_ms());
+        let job_options = options.clone();
+        let opened = rt.blocking(Lane::Files, move |disk| recovery::open(disk, &job_options, now_ms)).await?;
+        let needs_checkpoint = opened.needs_checkpoint;
+        let log = Self::from_opened(store.0.clone(), options.dir, options.config, opened);
+        log.begin_epoch(options.leader_epoch);
+        if needs_checkpoint {
+            log.checkpoint_after_recovery().await?;
+        }
+        Ok(log)
+    }
+
+    fn from_opened(store: Rc<Shared>, dir: PathBuf, config: LogConfig, opened: Opened) -> Self {
+        let open = |stored| OpenSegment { id: store.new_segment_id(), stored, distrust_indexes: false };
+        let segments: Vec<_> = opened.segments.into_iter().map(open).collect();
+        let size = segments.last().map_or(BytePosition(0), |segment| segment.stored.summary.size);
+        let state = State {
+            head: Head::new(&store.rt, &config, size),
+            config,
+            segments,
+            epochs: opened.epochs,
+            producers: opened.producers,
+            durable: opened.durable,
+            names_unsynced: false,
+            upkeep: Upkeep::new(opened.needs_checkpoint, opened.closing_snapshot),
+            fault: None,
+        };
+        Self(Rc::new(Inner {
+            store,
+            dir,
+            recovery: opened.report,
+            state: RefCell::new(state),
+            appending: Semaphore::new(1),
+            syncing: Semaphore::new(1),
+            checkpointing: Semaphore::new(1),
+        }))
+    }
+
+    /// The log's directory.
+    pub fn dir(&self) -> &Path {
+        &self.0.dir
+    }
+
+    /// What it took to open the log.
+    pub fn recovery(&self) -> Recovery {
+        self.0.recovery
+    }
+
+    /// The first offset.
+    pub fn start_offset(&self) -> Offset {
+        self.0.state.borrow().segments[0].stored.summary.base
+    }
+
+    /// The offset after the last record that is in the page cache.
+    pub fn end_offset(&self) -> Offset {
+        self.0.state.borrow().end()
+    }
+
+    /// The offset after the last record that is known to be on the disk.
+    pub fn durable_offset(&self) -> Offset {
+        self.0.state.borrow().durable
+    }
+
+    /// Changes the settings, from the next append on.
+    pub fn reconfigure(&self, config: LogConfig) {
+        self.0.state.borrow_mut().config = config;
+    }
+
+    /// Stamps batches with `epoch` from now on, if it is later than the current one. No append may be in flight.
+    pub fn begin_epoch(&self, epoch: LeaderEpoch) {
+        let _no_append = self.0.appending.try_acquire().expect("no append is in flight");
+        let mut state = self.0.state.borrow_mut();
+        let end = state.end();
+        if state.epochs.begin(epoch, end) {
+            state.upkeep.note_change();
+        }
+    }
+
+    /// The leader epoch that `offset` was, or would be, written in.
+    pub fn epoch_at(&self, offset: Offset) -> Option<LeaderEpoch> {
+        self.0.state.borrow().epochs.at(offset)
+    }
+
+    /// The log's largest epoch that is not above `epoch`, and the offset at which that one ended.
+    pub fn end_of_epoch(&self, epoch: LeaderEpoch) -> Option<(LeaderEpoch, Offset)> {
+        let state = self.0.state.borrow();
+        state.epochs.end_of(epoch, state.end())
+    }
+
+    /// Forgets the idempotent producers that have not written since the Unix time `cutoff_ms`.
+    pub fn expire_producers(&self, cutoff_ms: i64) {
+        let mut state = self.0.state.borrow_mut();
+        if state.producers.expire(cutoff_ms) {
+            state.upkeep.note_change();
+        }
+    }
+
+    /// Syncs everything and records that, so that opening the log again reads none of it.
+    pub async fn close(&self) -> Result<(), LogError> {
+        let closed = self.final_checkpoint().await;
+        self.abandon().await;
+        closed
+    }
+
+    /// Closes the log without writing more. Once this returns, nothing touches its directory.
+    pub async fn abandon(&self) {
+        self.0.state.borrow_mut().fault = Some(LogError::Closed);
+        let _checkpointing = self.0.checkpointing.acquire().await;
+        let _appending = self.0.appending.acquire().await;
+        let _syncing = self.0.syncing.acquire().await;
+        self.0.state.borrow().segments.iter().for_each(|segment| self.0.store.files.retire(segment.id));
+    }
+
+    /// The fault that has failed the log, if one has.
+    pub fn health(&self) -> Result<(), LogError> {
+        self.0.state.borrow().fault.clone().map_or(Ok(()), Err)
+    }
+
+    fn rt(&self) -> &Rt {
+        &self.0.store.rt
+    }
+
+    fn segment_path(&self, base: Offset) -> PathBuf {
+        FileKind::Log.path(&self.0.dir, base)
+    }
+
+    /// A failure to open, such as a lack of descriptors, may pass, and so does not fail the log.
+    async fn segment_file(&self, id: SegmentId, base: Offset, lane: Lane) -> Result<File, LogError> {
+        if let Some(file) = self.0.store.files.get(id) {
+            return Ok(file);
+        }
+        let path = self.segment_path(base);
+        let open = move |disk: &ringmill_rt::Disk| disk.open(&path, OpenMode::Write).during("open", &path);
+        let opened = Box::pin(self.0.store.files.open(id, lane, open)).await;
+        // If the log was closed meanwhile, the path may name another log's file by now.
+        self.health().inspect_err(|_| self.0.store.files.retire(id))?;
+        opened
+    }
+
+    /// Runs a write or a sync. Unless it succeeds, what the file holds is unknown, and the log fails.
+    async fn or_fail(&self, work: impl Future<Output = Result<(), LogError>>) -> Result<(), LogError> {
+        struct FailOnDrop<'a>(&'a RefCell<State>, Option<LogError>);
+        impl Drop for FailOnDrop<'_> {
+            fn drop(&mut self) {
+                if let Some(fault) = self.1.take() {
+                    self.0.borrow_mut().fault.get_or_insert(fault);
+                }
+            }
+        }
+
+        let mut guard = FailOnDrop(&self.0.state, Some(LogError::Cancelled));
+        let result = work.await;
+        guard.1 = result.clone().err();
+        result.inspect_err(|fault| {
+            tracing::error!("{} is offline: {fault}\n  help: {}", self.dir().display(), fault.help())
+        })
+    }
+}

@@ -1,0 +1,45 @@
+//! Group commit.
+
+use ringmill_rt::Lane;
+use ringmill_wire::Offset;
+
+use super::Log;
+use crate::LogError;
+use crate::error::IoContext;
+
+impl Log {
+    /// Makes every append that has returned durable, and gives the new [`Log::durable_offset`].
+    /// One sync is in flight at a time, and the callers that arrive meanwhile share the next.
+    pub async fn sync(&self) -> Result<Offset, LogError> {
+        let wanted = self.end_offset();
+        let _turn = self.0.syncing.acquire().await;
+        self.health()?;
+        let durable = self.durable_offset();
+        if durable >= wanted {
+            return Ok(durable);
+        }
+
+        // A sync covers only what was written before it was issued.
+        let (end, segments, names_unsynced) = {
+            let state = self.0.state.borrow();
+            let unsynced = state.segments[state.place_of(durable)..].iter();
+            let segments: Vec<_> = unsynced.map(|segment| (segment.id, segment.stored.summary.base)).collect();
+            (state.end(), segments, state.names_unsynced)
+        };
+        for &(id, base) in &segments {
+            let file = self.segment_file(id, base, Lane::Files).await?;
+            let failed = |source| LogError::io("sync", self.segment_path(base), source);
+            self.or_fail(async { self.rt().sync(&file).await.map_err(failed) }).await?;
+        }
+        if names_unsynced {
+            let dir = self.0.dir.clone();
+            self.or_fail(self.rt().blocking(Lane::Files, move |disk| disk.sync_dir(&dir).during("sync", &dir))).await?;
+        }
+
+        let mut state = self.0.state.borrow_mut();
+        let rolled_since = segments.last().is_none_or(|(id, _)| *id != state.active().id);
+        state.names_unsynced = rolled_since;
+        state.durable = end;
+        Ok(end)
+    }
+}

@@ -1,0 +1,53 @@
+//! What a partition's directory holds.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use ringmill_rt::Disk;
+use ringmill_wire::Offset;
+
+use crate::LogError;
+use crate::error::IoContext;
+use crate::format::FileKind;
+
+pub(super) struct Listing {
+    lengths: BTreeMap<(FileKind, Offset), u64>,
+    other_names: Vec<String>,
+}
+
+impl Listing {
+    pub(super) fn read(disk: &Disk, dir: &Path) -> Result<Option<Self>, LogError> {
+        let entries = match disk.list(dir) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
+            entries => entries.during("list", dir)?,
+        };
+        let mut listing = Self { lengths: BTreeMap::new(), other_names: Vec::new() };
+        for entry in entries.into_iter().filter(|entry| !entry.is_dir) {
+            let name = entry.name.to_string_lossy();
+            match FileKind::parse(&name) {
+                Some(file) => drop(listing.lengths.insert(file, entry.length)),
+                None => listing.other_names.push(name.into_owned()),
+            }
+        }
+        Ok(Some(listing))
+    }
+
+    pub(super) fn length(&self, kind: FileKind, offset: Offset) -> Option<u64> {
+        self.lengths.get(&(kind, offset)).copied()
+    }
+
+    /// The offsets and lengths of one kind of file, in order.
+    pub(super) fn all(&self, kind: FileKind) -> impl Iterator<Item = (Offset, u64)> {
+        let files = self.lengths.range((kind, Offset(0))..=(kind, Offset(i64::MAX)));
+        files.map(|((_, offset), length)| (*offset, *length))
+    }
+
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.other_names.iter().any(|other| other == name)
+    }
+
+    /// Snapshots that a crash left half written. Other temporary files are reused by the next write.
+    pub(super) fn unfinished_snapshots(&self) -> impl Iterator<Item = &String> {
+        self.other_names.iter().filter(|name| name.strip_suffix(".tmp").and_then(FileKind::parse).is_some())
+    }
+}

@@ -1,0 +1,124 @@
+//! Opens a partition's directory, on a blocking helper: creates it, or brings it back to a whole, valid prefix of what
+//! was written. A crash at any step leaves a directory that recovers to the same log.
+
+mod listing;
+mod replay;
+mod scan;
+
+use std::path::Path;
+
+use ringmill_rt::Disk;
+use ringmill_wire::Offset;
+
+use self::listing::Listing;
+use crate::epochs::Epochs;
+use crate::error::IoContext;
+use crate::format::recovery_point::{self, DecodeError, RecoveryPoint};
+use crate::format::{FileKind, LEADER_EPOCH_CHECKPOINT, PARTITION_METADATA, RECOVERY_POINT, kafka};
+use crate::producers::Producers;
+use crate::segment::Segment;
+use crate::{LogError, LogOptions};
+
+/// What it took to open a log. After a clean close, nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Recovery {
+    /// Whether the log did not exist.
+    pub created: bool,
+    /// The bytes of valid batches that were read.
+    pub scanned_bytes: u64,
+    /// The bytes of a torn tail that were cut.
+    pub cut_bytes: u64,
+    /// The segments below the recovery point whose indexes were missing or had the wrong length.
+    pub reindexed_segments: usize,
+}
+
+pub(crate) struct Opened {
+    pub(crate) segments: Vec<Segment>,
+    pub(crate) epochs: Epochs,
+    pub(crate) producers: Producers,
+    /// Everything below is known to be on the disk.
+    pub(crate) durable: Offset,
+    /// The `.snapshot` that the last close wrote, if it is not one that a roll wrote.
+    pub(crate) closing_snapshot: Option<Offset>,
+    /// Whether the recovery point or a side file is missing or behind.
+    pub(crate) needs_checkpoint: bool,
+    pub(crate) report: Recovery,
+}
+
+pub(crate) fn open(disk: &Disk, options: &LogOptions, now_ms: i64) -> Result<Opened, LogError> {
+    let dir = &options.dir;
+    let Some(listing) = Listing::read(disk, dir)? else { return create(disk, options) };
+    check_topic(disk, options)?;
+    if !listing.has(RECOVERY_POINT) && listing.all(FileKind::Log).all(|file| file == (Offset(0), 0)) {
+        let is_whole = listing.has(PARTITION_METADATA) && listing.length(FileKind::Log, Offset(0)).is_some();
+        if !is_whole {
+            return create(disk, options);
+        }
+    }
+
+    let (point, trust) = read_recovery_point(disk, dir, &listing)?;
+    replay::recover(disk, options, listing, point, trust, now_ms)
+}
+
+fn create(disk: &Disk, options: &LogOptions) -> Result<Opened, LogError> {
+    let dir = &options.dir;
+    let epochs = Epochs(vec![(options.leader_epoch, Offset(0))]);
+    disk.create_dir(dir).during("create", dir)?;
+    replace(disk, &dir.join(PARTITION_METADATA), &kafka::partition_metadata(options.topic))?;
+    replace(disk, &dir.join(LEADER_EPOCH_CHECKPOINT), &kafka::leader_epoch_checkpoint(&epochs))?;
+    Segment::create_files(disk, dir, Offset(0), &options.config)?;
+    disk.sync_dir(dir).during("sync", dir)?;
+    Ok(Opened {
+        segments: vec![Segment::empty(Offset(0))],
+        epochs,
+        producers: Producers::default(),
+        durable: Offset(0),
+        closing_snapshot: None,
+        needs_checkpoint: false,
+        report: Recovery { created: true, ..Recovery::default() },
+    })
+}
+
+pub(crate) fn replace(disk: &Disk, path: &Path, bytes: &[u8]) -> Result<(), LogError> {
+    disk.replace_file(path, bytes).during("write", path)
+}
+
+fn check_topic(disk: &Disk, options: &LogOptions) -> Result<(), LogError> {
+    let path = options.dir.join(PARTITION_METADATA);
+    let Some(bytes) = disk.read_file(&path).during("read", &path)? else { return Ok(()) };
+    match kafka::parse_partition_metadata(&bytes) {
+        Some(found) if found == options.topic => Ok(()),
+        Some(found) => Err(LogError::OtherTopic { path: options.dir.clone(), found }),
+        None => {
+            Err(LogError::damaged(path, "it names no topic id; if the directory is this topic's, delete this file"))
+        }
+    }
+}
+
+/// How much is known of what had reached the disk.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Trust {
+    Point,
+    /// There is no recovery point, so nothing is known to be synced, and any damage is a torn tail.
+    Nothing,
+    /// The recovery point is itself damaged, so anything may have been synced, and no damage may be cut.
+    Unreadable,
+}
+
+fn read_recovery_point(disk: &Disk, dir: &Path, listing: &Listing) -> Result<(RecoveryPoint, Trust), LogError> {
+    let path = dir.join(RECOVERY_POINT);
+    let trust = match disk.read_file(&path).during("read", &path)?.map(|bytes| recovery_point::decode(&bytes)) {
+        Some(Ok(point)) => return Ok((point, Trust::Point)),
+        Some(Err(DecodeError::NewerVersion(version))) => return Err(LogError::NewerFormat { path, version }),
+        Some(Err(DecodeError::Damaged)) => Trust::Unreadable,
+        None => Trust::Nothing,
+    };
+    let Some((first, _)) = listing.all(FileKind::Log).next() else {
+        return Err(LogError::damaged(path, "its checksum is wrong, and no segment is left"));
+    };
+    if trust == Trust::Unreadable {
+        tracing::warn!("{} is damaged, so the whole log is being checked", path.display());
+    }
+    let segments = vec![Segment::empty(first)];
+    Ok((RecoveryPoint { segments, epochs: Epochs::default(), producers: Producers::default() }, trust))
+}

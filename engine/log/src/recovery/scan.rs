@@ -1,0 +1,76 @@
+//! Reads a segment's batches in order, checking each.
+
+use std::path::Path;
+
+use ringmill_rt::{BytePosition, Disk, File};
+use ringmill_wire::Offset;
+use ringmill_wire::batch::{BatchHeader, verify_crc};
+
+use crate::LogError;
+use crate::error::IoContext;
+use crate::segment::Summary;
+
+const CHUNK_BYTES: usize = 1024 * 1024;
+
+/// What lies at the end of the batches read so far.
+pub(super) enum Next {
+    Batch(BatchHeader),
+    End,
+    Invalid(String),
+}
+
+pub(super) struct Scan<'a> {
+    disk: &'a Disk,
+    path: &'a Path,
+    file: &'a File,
+    limit: BytePosition,
+    chunk: Vec<u8>,
+    chunk_start: BytePosition,
+}
+
+impl<'a> Scan<'a> {
+    pub(super) fn new(disk: &'a Disk, path: &'a Path, file: &'a File, limit: BytePosition) -> Self {
+        Self { disk, path, file, limit, chunk: Vec::new(), chunk_start: BytePosition(0) }
+    }
+
+    /// The batch that follows those in `so_far`. A batch's CRC leaves out its offset and length, so those are checked
+    /// against their neighbours.
+    pub(super) fn next(&mut self, so_far: &Summary) -> Result<Next, LogError> {
+        let position = so_far.size;
+        let invalid = |reason: &str| Ok(Next::Invalid(format!("at byte {position}, {reason}")));
+        let remaining = self.limit - position;
+        if remaining == 0 {
+            return Ok(Next::End);
+        }
+        let header = match BatchHeader::parse(self.bytes(position, remaining.min(BatchHeader::SIZE))?) {
+            Ok(header) => header,
+            Err(error) => return invalid(&error.to_string()),
+        };
+        if header.base_offset != so_far.end {
+            return invalid(&format!("offset {} is due, and the batch has {}", so_far.end, header.base_offset));
+        }
+        if header.size > remaining {
+            return invalid("the batch is cut off");
+        }
+        if !verify_crc(self.bytes(position, header.size)?) {
+            return invalid("the batch's checksum is wrong");
+        }
+        if header.last_offset_delta < 0 || !fits_an_index(so_far.base, &header, position) {
+            return invalid("the batch does not fit the segment");
+        }
+        Ok(Next::Batch(header))
+    }
+
+    fn bytes(&mut self, position: BytePosition, length: usize) -> Result<&[u8], LogError> {
+        if position < self.chunk_start || position + length > self.chunk_start + self.chunk.len() {
+            let wanted = length.max(CHUNK_BYTES).min(self.limit - position);
+            self.chunk = self.disk.read_exact(self.file, position, wanted).during("read", self.path)?;
+            self.chunk_start = position;
+        }
+        Ok(&self.chunk[position - self.chunk_start..][..length])
+    }
+}
+
+fn fits_an_index(base: Offset, header: &BatchHeader, position: BytePosition) -> bool {
+    header.last_offset() - base <= i32::MAX.into() && position.0 <= i32::MAX as u64
+}

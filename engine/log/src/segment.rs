@@ -1,0 +1,190 @@
+//! What is known of one segment, and Kafka's rules for indexing it and for rolling it.
+
+use std::path::Path;
+
+use ringmill_rt::{BytePosition, Disk, File, OpenMode};
+use ringmill_wire::Offset;
+use ringmill_wire::batch::BatchHeader;
+
+use crate::error::IoContext;
+use crate::format::FileKind;
+use crate::index::{Index, IndexEntry, OffsetEntry, Spill, TimeEntry};
+use crate::{LogConfig, LogError};
+
+/// The timestamp of a record that has none.
+pub(crate) const NO_TIMESTAMP: i64 = -1;
+
+/// All that a segment's batches imply, apart from the index entries themselves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Summary {
+    pub(crate) base: Offset,
+    /// The offset after the last record.
+    pub(crate) end: Offset,
+    pub(crate) size: BytePosition,
+    /// The largest timestamp of the first batch, which the segment's age counts from.
+    pub(crate) first_timestamp: i64,
+    pub(crate) latest: TimeEntry,
+    pub(crate) last_indexed_position: BytePosition,
+    pub(crate) last_indexed_timestamp: i64,
+}
+
+#[derive(Debug)]
+pub(crate) struct Segment {
+    pub(crate) summary: Summary,
+    pub(crate) offsets: Index<OffsetEntry>,
+    pub(crate) times: Index<TimeEntry>,
+    /// Whether the index files have changed since they were last synced.
+    pub(crate) indexes_unsynced: bool,
+}
+
+impl Segment {
+    pub(crate) fn empty(base: Offset) -> Self {
+        let summary = Summary {
+            base,
+            end: base,
+            size: BytePosition(0),
+            first_timestamp: NO_TIMESTAMP,
+            latest: TimeEntry { timestamp: NO_TIMESTAMP, relative_offset: 0 },
+            last_indexed_position: BytePosition(0),
+            last_indexed_timestamp: NO_TIMESTAMP,
+        };
+        Self::stored(summary, 0, 0)
+    }
+
+    pub(crate) fn stored(summary: Summary, offset_entries: u32, time_entries: u32) -> Self {
+        let (offsets, times) = (Index::with_entries_in_file(offset_entries), Index::with_entries_in_file(time_entries));
+        Self { summary, offsets, times, indexes_unsynced: false }
+    }
+
+    /// Creates the files of an empty segment, and returns its `.log`. Their names are not durable yet.
+    pub(crate) fn create_files(disk: &Disk, dir: &Path, base: Offset, config: &LogConfig) -> Result<File, LogError> {
+        let create = |kind: FileKind| {
+            let path = kind.path(dir, base);
+            disk.open(&path, OpenMode::Create).during("create", &path)
+        };
+        create(FileKind::Index)?;
+        create(FileKind::TimeIndex)?;
+        let log = create(FileKind::Log)?;
+        if config.preallocate {
+            disk.preallocate(&log, config.max_segment_bytes()).during("preallocate", &FileKind::Log.path(dir, base))?;
+        }
+        Ok(log)
+    }
+
+    /// Takes in the batch that was written at the segment's end, live or on recovery.
+    pub(crate) fn record(&mut self, header: &BatchHeader, index_interval_bytes: u32) {
+        let summary = &mut self.summary;
+        let position = summary.size;
+        let relative_offset = (header.last_offset() - summary.base) as u32;
+        if position.0 == 0 {
+            summary.first_timestamp = header.max_timestamp;
+        }
+        if header.max_timestamp > summary.latest.timestamp {
+            summary.latest = TimeEntry { timestamp: header.max_timestamp, relative_offset };
+        }
+        summary.size = position + header.size;
+        summary.end = header.last_offset() + 1;
+        if position - summary.last_indexed_position > index_interval_bytes as usize {
+            summary.last_indexed_position = position;
+            self.offsets.push(OffsetEntry { relative_offset, position: position.0 as u32 });
+            self.indexes_unsynced = true;
+            self.index_latest_timestamp();
+        }
+    }
+
+    /// Also done when the segment is rolled or closed, so that its time index ends with its largest timestamp.
+    pub(crate) fn index_latest_timestamp(&mut self) {
+        if self.summary.latest.timestamp > self.summary.last_indexed_timestamp {
+            self.summary.last_indexed_timestamp = self.summary.latest.timestamp;
+            self.times.push(self.summary.latest);
+            self.indexes_unsynced = true;
+        }
+    }
+
+    pub(crate) fn spill(&self) -> IndexSpill {
+        IndexSpill { base: self.summary.base, offsets: self.offsets.spill(), times: self.times.spill() }
+    }
+
+    pub(crate) fn spilled(&mut self, spill: &IndexSpill) {
+        self.offsets.spilled(&spill.offsets);
+        self.times.spilled(&spill.times);
+    }
+
+    /// How long the index files are once they hold every entry.
+    pub(crate) fn index_file_lengths(&self) -> [(FileKind, u64); 2] {
+        [
+            (FileKind::Index, u64::from(self.offsets.len()) * OffsetEntry::BYTES as u64),
+            (FileKind::TimeIndex, u64::from(self.times.len()) * TimeEntry::BYTES as u64),
+        ]
+    }
+
+    pub(crate) fn fill(&self) -> Fill {
+        let Summary { base, size, first_timestamp, .. } = self.summary;
+        Fill { base, size, first_timestamp, offset_entries: self.offsets.len(), time_entries: self.times.len() }
+    }
+}
+
+/// Both indexes' entries on their way to their files.
+pub(crate) struct IndexSpill {
+    pub(crate) base: Offset,
+    offsets: Spill,
+    times: Spill,
+}
+
+impl IndexSpill {
+    pub(crate) fn write(&self, disk: &Disk, dir: &Path, sync: bool) -> Result<(), LogError> {
+        for spill in [&self.offsets, &self.times] {
+            let path = spill.file.path(dir, self.base);
+            let file = disk.open(&path, OpenMode::Create).during("open", &path)?;
+            disk.write_all(&file, BytePosition(spill.position), &spill.bytes).during("write", &path)?;
+            if sync {
+                disk.sync(&file).during("sync", &path)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// When the active segment is too old, by Kafka's two clocks.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Age {
+    pub(crate) limit_ms: i64,
+    /// How long ago the segment was opened. It counts only where the first batch has no timestamp.
+    pub(crate) open_ms: i64,
+}
+
+/// How full the active segment is, or at worst will be once the batches that wait to be written are in it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Fill {
+    base: Offset,
+    size: BytePosition,
+    first_timestamp: i64,
+    offset_entries: u32,
+    time_entries: u32,
+}
+
+impl Fill {
+    pub(crate) fn add(&mut self, header: &BatchHeader) {
+        if self.size.0 == 0 {
+            self.first_timestamp = header.max_timestamp;
+        }
+        self.size = self.size + header.size;
+        self.offset_entries += 1;
+        self.time_entries += 1;
+    }
+
+    /// Whether a stamped batch must go to a new segment.
+    pub(crate) fn refuses(&self, header: &BatchHeader, config: &LogConfig, age: Age) -> bool {
+        let age_ms = match self.first_timestamp {
+            0.. => header.max_timestamp.saturating_sub(self.first_timestamp),
+            _ => age.open_ms,
+        };
+        let capacity = |entry_bytes: usize| config.segment_index_bytes / entry_bytes as u32;
+        let is_full = (self.size + header.size).0 > config.max_segment_bytes()
+            || self.offset_entries >= capacity(OffsetEntry::BYTES)
+            // The last place is kept for the entry that a roll adds.
+            || self.time_entries + 1 >= capacity(TimeEntry::BYTES)
+            || header.last_offset() - self.base > i32::MAX.into();
+        self.size.0 > 0 && (is_full || age_ms > age.limit_ms)
+    }
+}

@@ -1,0 +1,68 @@
+//! What the logs of one thread share.
+
+mod index_pages;
+mod open_files;
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use ringmill_rt::Rt;
+
+pub(crate) use self::index_pages::IndexFile;
+use self::index_pages::IndexPages;
+use self::open_files::OpenFiles;
+pub use self::open_files::Records;
+
+/// The bounds on what a [`Store`] holds, however many logs and segments there are.
+#[derive(Clone, Copy, Debug)]
+pub struct StoreOptions {
+    /// The most segments that are open at once, at least 4. [`Records`] may hold half of them. Blocking helpers open
+    /// a few more files for a moment each.
+    pub max_open_files: usize,
+    /// The most memory for pages of index files.
+    pub index_cache_bytes: usize,
+}
+
+impl Default for StoreOptions {
+    fn default() -> Self {
+        Self { max_open_files: 256, index_cache_bytes: 16 << 20 }
+    }
+}
+
+/// Names a segment among all that a store has known, so that no cache takes a new file for an old one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct SegmentId(u64);
+
+pub(crate) struct Shared {
+    pub(crate) rt: Rt,
+    pub(crate) files: OpenFiles,
+    pub(crate) index_pages: IndexPages,
+    segments_known: Cell<u64>,
+}
+
+impl Shared {
+    pub(crate) fn new_segment_id(&self) -> SegmentId {
+        SegmentId(self.segments_known.replace(self.segments_known.get() + 1))
+    }
+}
+
+/// The open files and cached index pages of one thread's logs. Clones are the same store.
+#[derive(Clone)]
+pub struct Store(pub(crate) Rc<Shared>);
+
+impl Store {
+    /// A store for the current thread.
+    pub fn new(rt: &Rt, options: StoreOptions) -> Self {
+        Self(Rc::new(Shared {
+            rt: rt.clone(),
+            files: OpenFiles::new(rt, options.max_open_files.max(4)),
+            index_pages: IndexPages::new(rt, options.index_cache_bytes),
+            segments_known: Cell::new(0),
+        }))
+    }
+
+    /// The most files that [`Records`] may hold open at once.
+    pub fn max_files_for_readers(&self) -> usize {
+        self.0.files.lending_limit()
+    }
+}
