@@ -27,7 +27,7 @@ use self::store::Store;
 /// What [`ControllerShard::open`] needs.
 #[derive(Clone)]
 pub struct ControllerOptions {
-    /// The metadata store's own directory. It need not exist.
+    /// The metadata store's own directory. It need not exist, but its parent must, durably.
     pub dir: PathBuf,
     /// The node's configuration.
     pub config: Arc<BrokerConfig>,

@@ -1,1 +1,0 @@
-//! The controller shard on a simulated disk.
