@@ -1,11 +1,9 @@
 """Setting up topics, without the cost of a JVM."""
 
 from collections.abc import Collection, Mapping
+from contextlib import closing
 
-from confluent_kafka import TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
-
-from harness.processes import LIMIT_S, wait_until
+from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
 
 
 def create_topics(
@@ -14,26 +12,14 @@ def create_topics(
     partitions: int = 1,
     configs: Mapping[str, str] | None = None,
 ) -> None:
-    """Returns once every partition's leader answers for it.
+    """Returns once every partition's leader answers for it."""
+    shape = {"num_partitions": partitions, "configs": dict(configs or {})}
+    with closing(KafkaAdminClient(bootstrap_servers=bootstrap)) as admin:
+        admin.create_topics(dict.fromkeys(names, shape))
 
-    Kafka names a leader a little before that, and a producer without idempotence would reorder
-    its batches by retrying the first.
-    """
-    admin = AdminClient({"bootstrap.servers": bootstrap})
-    topics = [NewTopic(name, partitions, config=dict(configs or {})) for name in names]
-    for creation in admin.create_topics(topics).values():
-        creation.result(LIMIT_S)
-
-    def listed() -> bool:
-        return admin.list_topics(timeout=LIMIT_S).topics.keys() >= set(names)
-
-    def led() -> bool:
-        ends = {
-            TopicPartition(name, number): OffsetSpec.latest()
-            for name in names
-            for number in range(partitions)
-        }
-        return all(end.exception(LIMIT_S) is None for end in admin.list_offsets(ends).values())
-
-    wait_until("the new topics are listed", listed)
-    wait_until("their leaders answer", led)
+    # Kafka names a leader a little before it leads, and a producer without idempotence would
+    # reorder its batches by retrying the first. This lookup retries until all of them lead.
+    every_partition = [TopicPartition(name, n) for name in names for n in range(partitions)]
+    consumer = KafkaConsumer(bootstrap_servers=bootstrap, allow_auto_create_topics=False)
+    with closing(consumer):
+        assert consumer.end_offsets(every_partition) == dict.fromkeys(every_partition, 0)

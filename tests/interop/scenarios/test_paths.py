@@ -5,7 +5,7 @@ from itertools import product
 import pytest
 
 from harness.brokers import Broker
-from harness.clients import CLIENTS
+from harness.clients import CLIENTS, FRANZ_GO
 from harness.round_trip import RoundTrip
 
 MATRIX = product([1, 4], ["auto", "ring", "inline"], ["auto", "sendfile", "splice", "copy"])
@@ -45,6 +45,7 @@ def test_every_client_carries_on_after_a_restart_with_another_shard_count(
 
     new_broker.start({"ringmill.shards": after})
     for trip in trips:
+        trip.check_as_read_by(FRANZ_GO)
         trip.write()
         trip.check()
     new_broker.stop()
