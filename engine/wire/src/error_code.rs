@@ -108,7 +108,8 @@ error_codes! {
     17 InvalidTopicException INVALID_TOPIC_EXCEPTION "The topic is invalid for this operation."
     18 RecordListTooLarge RECORD_LIST_TOO_LARGE "The record batch is larger than a segment."
     19 NotEnoughReplicas NOT_ENOUGH_REPLICAS "Too few replicas are in sync."
-    20 NotEnoughReplicasAfterAppend NOT_ENOUGH_REPLICAS_AFTER_APPEND "The records were appended, but too few replicas are in sync."
+    20 NotEnoughReplicasAfterAppend NOT_ENOUGH_REPLICAS_AFTER_APPEND
+        "The records were appended, but too few replicas are in sync."
     21 InvalidRequiredAcks INVALID_REQUIRED_ACKS "The value of acks is not -1, 0 or 1."
     22 IllegalGeneration ILLEGAL_GENERATION "The group's generation is not the current one."
     23 InconsistentGroupProtocol INCONSISTENT_GROUP_PROTOCOL "The member's protocols do not match the group's."
@@ -141,9 +142,11 @@ error_codes! {
     50 InvalidTransactionTimeout INVALID_TRANSACTION_TIMEOUT "The transaction timeout is above the allowed maximum."
     51 ConcurrentTransactions CONCURRENT_TRANSACTIONS "Another operation on the transaction is under way."
     52 TransactionCoordinatorFenced TRANSACTION_COORDINATOR_FENCED "A newer transaction coordinator has taken over."
-    53 TransactionalIdAuthorizationFailed TRANSACTIONAL_ID_AUTHORIZATION_FAILED "Access to the transactional id is denied."
+    53 TransactionalIdAuthorizationFailed TRANSACTIONAL_ID_AUTHORIZATION_FAILED
+        "Access to the transactional id is denied."
     54 SecurityDisabled SECURITY_DISABLED "Security is not enabled."
-    55 OperationNotAttempted OPERATION_NOT_ATTEMPTED "The operation was skipped because another part of the request failed."
+    55 OperationNotAttempted OPERATION_NOT_ATTEMPTED
+        "The operation was skipped because another part of the request failed."
     56 KafkaStorageError KAFKA_STORAGE_ERROR "The broker could not read or write its disk."
     57 LogDirNotFound LOG_DIR_NOT_FOUND "The broker has no such log directory."
     58 SaslAuthenticationFailed SASL_AUTHENTICATION_FAILED "SASL authentication failed."
@@ -151,9 +154,12 @@ error_codes! {
     60 ReassignmentInProgress REASSIGNMENT_IN_PROGRESS "The partition is being reassigned."
     61 DelegationTokenAuthDisabled DELEGATION_TOKEN_AUTH_DISABLED "Delegation tokens are not enabled."
     62 DelegationTokenNotFound DELEGATION_TOKEN_NOT_FOUND "The delegation token does not exist."
-    63 DelegationTokenOwnerMismatch DELEGATION_TOKEN_OWNER_MISMATCH "The principal neither owns nor may renew the delegation token."
-    64 DelegationTokenRequestNotAllowed DELEGATION_TOKEN_REQUEST_NOT_ALLOWED "This connection may not ask for delegation tokens."
-    65 DelegationTokenAuthorizationFailed DELEGATION_TOKEN_AUTHORIZATION_FAILED "Access to the delegation token is denied."
+    63 DelegationTokenOwnerMismatch DELEGATION_TOKEN_OWNER_MISMATCH
+        "The principal neither owns nor may renew the delegation token."
+    64 DelegationTokenRequestNotAllowed DELEGATION_TOKEN_REQUEST_NOT_ALLOWED
+        "This connection may not ask for delegation tokens."
+    65 DelegationTokenAuthorizationFailed DELEGATION_TOKEN_AUTHORIZATION_FAILED
+        "Access to the delegation token is denied."
     66 DelegationTokenExpired DELEGATION_TOKEN_EXPIRED "The delegation token has expired."
     67 InvalidPrincipalType INVALID_PRINCIPAL_TYPE "The principal type is not supported."
     68 NonEmptyGroup NON_EMPTY_GROUP "The group still has members."
@@ -164,7 +170,8 @@ error_codes! {
     73 TopicDeletionDisabled TOPIC_DELETION_DISABLED "Topics may not be deleted."
     74 FencedLeaderEpoch FENCED_LEADER_EPOCH "The leader epoch is older than the broker's."
     75 UnknownLeaderEpoch UNKNOWN_LEADER_EPOCH "The leader epoch is newer than the broker's."
-    76 UnsupportedCompressionType UNSUPPORTED_COMPRESSION_TYPE "This version of the request cannot carry the compression codec."
+    76 UnsupportedCompressionType UNSUPPORTED_COMPRESSION_TYPE
+        "This version of the request cannot carry the compression codec."
     77 StaleBrokerEpoch STALE_BROKER_EPOCH "The broker epoch is out of date."
     78 OffsetNotAvailable OFFSET_NOT_AVAILABLE "The new leader's high watermark has not caught up yet."
     79 MemberIdRequired MEMBER_ID_REQUIRED "Join again with the member id given."
@@ -223,7 +230,8 @@ error_codes! {
     132 StreamsTopologyFenced STREAMS_TOPOLOGY_FENCED "The topology epoch is out of date."
     133 ShareSessionLimitReached SHARE_SESSION_LIMIT_REACHED "No more share sessions can be opened."
     134 GroupDeletionFailed GROUP_DELETION_FAILED "The group could not be deleted."
-    135 StreamsTopologyDescriptionUpdateFailed STREAMS_TOPOLOGY_DESCRIPTION_UPDATE_FAILED "The topology's description could not be updated."
+    135 StreamsTopologyDescriptionUpdateFailed STREAMS_TOPOLOGY_DESCRIPTION_UPDATE_FAILED
+        "The topology's description could not be updated."
     136 ControllerIdNotRegistered CONTROLLER_ID_NOT_REGISTERED "The controller id is not registered."
 }
 

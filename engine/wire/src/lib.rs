@@ -30,7 +30,7 @@ pub use error_code::{ApiError, ErrorCode};
 pub use frame::{RequestHeader, decode_request, decode_response, encode_request, encode_response};
 pub use guard::Api;
 pub use ids::{BrokerId, ClusterId, DirectoryId, LeaderEpoch, Offset, ParseIdError, PartitionId, ProducerId, TopicId};
-/// The generated Kafka messages. The trait that decodes them is not exported, so that nothing gets round the guard.
+/// The generated Kafka messages. Decode them with [`decode_request`] and [`decode_response`] alone.
 pub use kafka_protocol::messages;
 pub use kafka_protocol::messages::ApiKey;
 pub use kafka_protocol::protocol::{Encodable, HeaderVersion, Message, Request, StrBytes, VersionRange};

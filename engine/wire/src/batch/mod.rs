@@ -1,7 +1,8 @@
 //! Record batches, in Kafka's format v2: the same bytes on the wire and in a log.
 //!
 //! A [`Validator`] turns what a producer sent into a [`ValidBatch`], which is all that a log accepts.
-//! A [`BatchBuilder`] makes batches. [`batches`], [`for_each_record`] and [`first_record_at_or_after`] read stored ones.
+//! A [`BatchBuilder`] makes batches. [`batches`], [`for_each_record`] and [`first_record_at_or_after`] read
+//! stored ones.
 //!
 //! ```
 //! use ringmill_wire::batch::{BatchBuilder, Codec, batches, for_each_record};

@@ -5,6 +5,8 @@
 //! is over the budget. To guard another API, add its shapes to `shapes.rs`.
 
 mod shapes;
+#[cfg(test)]
+mod tests;
 
 use kafka_protocol::protocol::Request;
 

@@ -44,6 +44,15 @@ macro_rules! apis {
             const API_KEY: ApiKey = ApiKey::$key;
             const SHAPES: Shapes = Shapes { request: fields!($request_fields), response: fields!($response_fields) };
         })*
+
+        #[cfg(test)]
+        #[expect(non_snake_case, reason = "each test has its API's name")]
+        mod agrees_with_the_generated_decoders_at_every_version {
+            $(#[test]
+            fn $key() {
+                crate::guard::tests::check_api::<crate::messages::$request>();
+            })*
+        }
     };
 }
 

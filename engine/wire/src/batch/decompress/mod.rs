@@ -14,6 +14,8 @@ use super::{BatchError, Codec};
 const WINDOW_BYTES: usize = 64 << 10;
 /// Buffers outlive a batch only if it made them no larger than this.
 const KEPT_BYTES: usize = 2 << 20;
+/// The same for memory that is reserved and mostly untouched. Below its top levels, zstd asks for 8 MiB at most.
+const KEPT_RESERVATION_BYTES: usize = 16 << 20;
 
 /// What is wrong with a compressed stream.
 type Cause = &'static str;
@@ -126,7 +128,7 @@ impl Stream<'_> {
             Some(reader) => reader,
             unopened => unopened.insert(match self.codec {
                 Codec::Gzip => Reader::Gzip(gzip::Reader::open(input)?),
-                Codec::Snappy => Reader::Snappy(snappy::Reader::open(input)?),
+                Codec::Snappy => Reader::Snappy(snappy::Reader::open(input)),
                 Codec::Lz4 => Reader::Lz4(lz4::Reader::open(input)?),
                 Codec::Zstd => Reader::Zstd(zstd::Reader::default()),
                 Codec::None => return Ok(0),
@@ -155,8 +157,9 @@ impl Drop for Stream<'_> {
             self.decompressor.window = Vec::new();
         }
         // The context reserves the window that a frame asks for, but touches only as much as it decompresses.
-        if self.codec == Codec::Zstd && self.produced > KEPT_BYTES as u64 {
-            self.decompressor.zstd = None;
+        if self.codec == Codec::Zstd {
+            let is_much_touched = self.produced > KEPT_BYTES as u64;
+            self.decompressor.zstd.take_if(|context| is_much_touched || context.sizeof() > KEPT_RESERVATION_BYTES);
         }
     }
 }

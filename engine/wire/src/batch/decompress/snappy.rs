@@ -15,8 +15,8 @@ pub(super) enum Reader {
 }
 
 impl Reader {
-    pub fn open(input: &mut &[u8]) -> Result<Self, Cause> {
-        Ok(if skip_xerial_header(input)? { Self::Xerial } else { Self::Raw })
+    pub fn open(input: &mut &[u8]) -> Self {
+        if skip_xerial_header(input) { Self::Xerial } else { Self::Raw }
     }
 
     /// Decompresses the next block that holds anything into `window`, unless it claims more than `allowance` bytes.
@@ -47,7 +47,7 @@ impl Reader {
             }
             Self::Xerial => {
                 // Streams may be joined end to end, and Java takes a length that is cut short for the end.
-                while skip_xerial_header(input)? {}
+                while skip_xerial_header(input) {}
                 let Ok(length) = take_array(input) else { return Ok(None) };
                 take(input, u32::from_be_bytes(length) as usize).map(Some)
             }
@@ -55,13 +55,7 @@ impl Reader {
     }
 }
 
-/// Skips Xerial's header, and says whether there was one.
-fn skip_xerial_header(input: &mut &[u8]) -> Result<bool, Cause> {
-    if input.len() < XERIAL_HEADER.len() || !input.starts_with(&XERIAL_HEADER[..MAGIC_BYTES]) {
-        return Ok(false);
-    }
-    take(input, MAGIC_BYTES)?;
-    let version = i32::from_be_bytes(take_array(input)?);
-    let _compatible_version: [u8; 4] = take_array(input)?;
-    if version < 1 { Err("its framing has a version below 1") } else { Ok(true) }
+/// Skips Xerial's header, and says whether there was one. Like Kafka, it pays no heed to the versions in it.
+fn skip_xerial_header(input: &mut &[u8]) -> bool {
+    input.starts_with(&XERIAL_HEADER[..MAGIC_BYTES]) && take(input, XERIAL_HEADER.len()).is_ok()
 }
