@@ -33,6 +33,8 @@ mod net;
 pub mod process;
 mod runtime;
 mod signal;
+#[cfg(feature = "sim")]
+pub mod sim;
 mod time;
 mod uring;
 

@@ -1,0 +1,222 @@
+//! One simulated thread: its tasks, its queues and its timers.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, VecDeque};
+use std::io::{self, IoSlice};
+use std::net::SocketAddr;
+use std::ops::RangeInclusive;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Wake, Waker};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_lite::future;
+use smallvec::SmallVec;
+
+use super::file::SimFile;
+use super::process::Process;
+use super::socket;
+use super::world::Shared;
+use crate::backend::{
+    AcceptBackend, BlockingJob, BoundBackend, Executor, LocalFuture, Machine, RemoteWaker, SocketBackend, StreamBackend,
+};
+use crate::time::Timers;
+use crate::{File, Instant, Lane, Queue};
+
+const WRITE_LATENCY: RangeInclusive<Duration> = Duration::from_micros(2)..=Duration::from_micros(200);
+/// The work that a task is taken to have done between two offers to yield.
+const LOOP_COST: RangeInclusive<Duration> = Duration::from_micros(1)..=Duration::from_micros(10);
+const PREEMPTION_ODDS: u32 = 8;
+const MAIN_TASK: u64 = 0;
+
+/// The ids of woken tasks, by `Queue`.
+type RunQueues = Shared<[VecDeque<u64>; 3]>;
+type Task = (LocalFuture<()>, Arc<TaskWaker>);
+
+struct TaskWaker {
+    queues: RunQueues,
+    queue: Queue,
+    id: u64,
+    queued: AtomicBool,
+}
+
+impl Wake for TaskWaker {
+    fn wake(self: Arc<Self>) {
+        if !self.queued.swap(true, Ordering::Relaxed) {
+            self.queues.lock()[self.queue as usize].push_back(self.id);
+        }
+    }
+}
+
+pub(super) struct SimExecutor {
+    process: Process,
+    name: String,
+    tasks: RefCell<BTreeMap<u64, Task>>,
+    next_id: Cell<u64>,
+    queues: RunQueues,
+    timers: Timers,
+    blocked_until: Cell<Option<Instant>>,
+    ended: Cell<bool>,
+}
+
+impl SimExecutor {
+    pub(super) fn new(process: Process, name: String) -> Rc<Self> {
+        Rc::new(Self {
+            process,
+            name,
+            tasks: RefCell::default(),
+            next_id: Cell::new(MAIN_TASK),
+            queues: RunQueues::default(),
+            timers: Timers::default(),
+            blocked_until: Cell::new(None),
+            ended: Cell::new(false),
+        })
+    }
+
+    pub(super) fn start(&self, main: LocalFuture<()>) {
+        assert_eq!(self.next_id.get(), MAIN_TASK);
+        self.spawn(Queue::Requests, main);
+    }
+
+    pub(super) fn must_end(&self) -> bool {
+        !self.tasks.borrow().contains_key(&MAIN_TASK) || !self.process.is_alive()
+    }
+
+    pub(super) fn end(&self) {
+        self.ended.set(true);
+        drop(self.tasks.take());
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.ended.get()
+    }
+
+    fn is_paused(&self) -> bool {
+        let machine = &self.process.world.lock().machines[self.process.id.machine];
+        machine.paused || machine.paused_threads.contains(&self.name)
+    }
+
+    /// Fires the timers that are due, and says whether a task can run.
+    pub(super) fn prepare_to_run(&self, now: Instant) -> bool {
+        self.blocked_until.set(self.blocked_until.get().filter(|until| now < *until));
+        if self.blocked_until.get().is_some() || self.is_paused() || !self.process.is_alive() {
+            return false;
+        }
+        self.timers.fire(now);
+        self.queues.lock().iter().any(|queue| !queue.is_empty())
+    }
+
+    pub(super) fn next_wake(&self) -> Option<Instant> {
+        self.blocked_until.get().or_else(|| self.timers.next_deadline()).filter(|_| !self.is_paused())
+    }
+
+    pub(super) fn runnable_queues(&self) -> SmallVec<[Queue; 3]> {
+        let all = [Queue::Requests, Queue::Replication, Queue::Background];
+        all.into_iter().filter(|&queue| self.next_task(queue).is_some()).collect()
+    }
+
+    pub(super) fn next_task(&self, queue: Queue) -> Option<u64> {
+        self.queues.lock()[queue as usize].front().copied()
+    }
+
+    pub(super) fn poll_next(&self, queue: Queue) {
+        let id = self.queues.lock()[queue as usize].pop_front();
+        // A task can be woken after its end.
+        let Some((mut task, waker)) = id.and_then(|id| self.tasks.borrow_mut().remove(&id)) else { return };
+        waker.queued.store(false, Ordering::Relaxed);
+        self.process.world.lock().thread_blocked_until = None;
+        if task.as_mut().poll(&mut Context::from_waker(&waker.clone().into())).is_pending() {
+            self.tasks.borrow_mut().insert(waker.id, (task, waker));
+        }
+        self.blocked_until.set(self.process.world.lock().thread_blocked_until);
+    }
+}
+
+/// A simulated task's own waker already works from anywhere.
+struct SameWaker(Waker);
+
+impl RemoteWaker for SameWaker {
+    fn standing_for(&mut self, local: &Waker) -> &Waker {
+        self.0.clone_from(local);
+        &self.0
+    }
+}
+
+impl Executor for SimExecutor {
+    fn now(&self) -> Instant {
+        self.process.world.lock().timeline.now
+    }
+
+    fn unix_ms(&self) -> i64 {
+        let world = self.process.world.lock();
+        let shift_ms = world.machines[self.process.id.machine].wall_clock_shift_ms;
+        world.wall_clock_base_ms + shift_ms + world.timeline.now.since_start().as_millis() as i64
+    }
+
+    fn random_u64(&self) -> u64 {
+        self.process.random_u64()
+    }
+
+    fn spawn(&self, queue: Queue, task: LocalFuture<()>) {
+        if !self.ended.get() {
+            let id = self.next_id.replace(self.next_id.get() + 1);
+            let waker = Arc::new(TaskWaker { queues: self.queues.clone(), queue, id, queued: AtomicBool::new(false) });
+            self.tasks.borrow_mut().insert(id, (task, waker.clone()));
+            waker.wake();
+        }
+    }
+
+    fn timers(&self) -> &Timers {
+        &self.timers
+    }
+
+    /// The next deadline is looked up at every step.
+    fn timer_added(&self, _deadline: Instant) {}
+
+    fn preempt(&self) -> Option<LocalFuture<()>> {
+        let timeline = &mut self.process.world.lock().timeline;
+        timeline.now = timeline.after(&LOOP_COST);
+        timeline.one_in(PREEMPTION_ODDS).then(|| Box::pin(future::yield_now()) as _)
+    }
+
+    fn remote_waker(&self) -> Box<dyn RemoteWaker> {
+        Box::new(SameWaker(Waker::noop().clone()))
+    }
+
+    fn run_blocking(&self, lane: Lane, job: BlockingJob) {
+        let latency = self.process.world.lock().machines[self.process.id.machine].lane_latency[lane as usize].clone();
+        let disk = self.process.disk();
+        self.process.schedule(&latency, true, Box::new(move || job(&disk)));
+    }
+
+    fn ring_write(&self, file: &File, position: u64, buffers: &[Bytes]) -> LocalFuture<io::Result<usize>> {
+        let (file, buffers) = (file.clone(), buffers.to_vec());
+        self.process.submit(&WRITE_LATENCY, true, move || {
+            let slices: Vec<_> = buffers.iter().map(|buffer| IoSlice::new(buffer)).collect();
+            file.backend().write_at(position, &slices)
+        })
+    }
+
+    fn ring_sync(&self, file: &File) -> LocalFuture<io::Result<()>> {
+        let latency = self.process.world.lock().machines[self.process.id.machine].disk.sync_latency.clone();
+        let (file, covered) = (file.clone(), SimFile::of(file).change_count());
+        self.process.submit(&latency, true, move || SimFile::of(&file).sync_first(covered))
+    }
+
+    /// Any unsynced sector may reach the disk at any time already.
+    fn start_writeback(&self, _file: &File, _position: u64, _length: u32) {}
+
+    fn connect(&self, address: SocketAddr) -> LocalFuture<io::Result<Box<dyn SocketBackend>>> {
+        Box::pin(socket::connect(self.process.clone(), address))
+    }
+
+    fn adopt(&self, socket: Box<dyn SocketBackend>) -> Box<dyn StreamBackend> {
+        socket::adopt(socket)
+    }
+
+    fn listen(&self, bound: Box<dyn BoundBackend>) -> Box<dyn AcceptBackend> {
+        socket::listen(bound)
+    }
+}
