@@ -1,1 +1,3 @@
 //! A framed Kafka connection, either end.
+
+pub mod client;
