@@ -9,8 +9,10 @@ use std::ffi::CString;
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, AsRawFd};
+use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::task::{Context, Waker};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
@@ -72,8 +74,12 @@ fn set_up(options: &ThreadOptions, cpus: &[usize]) -> Result<(LocalExecutor, Eve
         if !core_affinity::set_for_current(core_affinity::CoreId { id: cpu }) {
             return Err(StartError::Cpu { cpu, allowed: cpus.to_vec() });
         }
-        // Where the kernel cannot do this, its workers share the thread's CPU, which is only slower.
-        let _ = events.ring.spread_workers(cpus);
+        // Linux narrows the workers' CPUs to the pin that they inherit, unless that would leave none. So the thread's
+        // own CPU is left out. Where this fails, they share that CPU, which is only slower.
+        let others: Vec<_> = cpus.iter().copied().filter(|other| *other != cpu).collect();
+        if !others.is_empty() {
+            let _ = events.ring.spread_workers(&others);
+        }
     }
     Ok((glommio, events))
 }
@@ -106,6 +112,32 @@ impl Events {
         self.last_turn.set(now);
         self.ring.submit();
         self.ring.reap() | self.doorbell.answer() | self.timers.fire(now)
+    }
+
+    /// Takes a turn if the time slice is over, and says whether it was.
+    fn turn_if_due(&self) -> bool {
+        let due = now() - self.last_turn.get() >= TIME_SLICE;
+        if due {
+            self.turn();
+            // That turn left the doorbell silent and perhaps the alarm unset, which `take_turns` puts right.
+            self.ring.wants_turn.raise();
+        }
+        due
+    }
+
+    /// Runs `task`, and ends the time slice between its polls too. Tasks that keep waking each other would otherwise
+    /// shut out every event and every other queue, though each of them waits often.
+    async fn share_thread(&self, mut task: LocalFuture<()>) {
+        poll_fn(|cx| {
+            let progress = task.as_mut().poll(cx);
+            if self.turn_if_due() {
+                // Its first poll has glommio choose a queue afresh, and the task is not to be woken for that.
+                let executor = glommio::executor();
+                let _ = pin!(executor.yield_task_queue_now()).poll(&mut Context::from_waker(Waker::noop()));
+            }
+            progress
+        })
+        .await;
     }
 
     /// Makes sure that any event from here on completes on the ring. False if one is here already.
@@ -182,7 +214,7 @@ impl UringExecutor {
         let sleeper = events.clone();
         executor.spawn(Queue::Requests, Box::pin(async move { sleeper.end_sleeps().await }));
         executor.spawn(Queue::Requests, Box::pin(async move { events.take_turns(spin).await }));
-        main(executor.clone()).await;
+        executor.events.share_thread(main(executor.clone())).await;
 
         // A destructor may spawn.
         while !executor.tasks.borrow().is_empty() {
@@ -214,9 +246,9 @@ impl Executor for UringExecutor {
             Queue::Replication => self.replication,
             Queue::Background => self.background,
         };
-        let (tasks, key) = (self.tasks.clone(), self.tasks.borrow().vacant_key());
+        let (events, tasks, key) = (self.events.clone(), self.tasks.clone(), self.tasks.borrow().vacant_key());
         let tracked = async move {
-            task.await;
+            events.share_thread(task).await;
             let own = tasks.borrow_mut().remove(key);
             own.detach();
         };
@@ -235,13 +267,7 @@ impl Executor for UringExecutor {
     }
 
     fn preempt(&self) -> Option<LocalFuture<()>> {
-        if now() - self.events.last_turn.get() < TIME_SLICE {
-            return None;
-        }
-        self.events.turn();
-        // That turn left the doorbell silent and perhaps the alarm unset, which `take_turns` puts right.
-        self.events.ring.wants_turn.raise();
-        Some(Box::pin(async { glommio::executor().yield_task_queue_now().await }))
+        self.events.turn_if_due().then(|| Box::pin(async { glommio::executor().yield_task_queue_now().await }) as _)
     }
 
     fn remote_waker(&self) -> Box<dyn RemoteWaker> {

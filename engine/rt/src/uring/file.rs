@@ -20,24 +20,28 @@ use crate::{Disk, Entry, File, OpenMode};
 /// `cachestat` has this number on every architecture.
 const SYS_CACHESTAT: libc::c_long = 451;
 
-pub(super) fn disk() -> Disk {
-    Disk::new(Arc::new(RealDisk))
+pub(super) fn disk() -> io::Result<Disk> {
+    let nowhere = Arc::new(fs::OpenOptions::new().write(true).open("/dev/null")?);
+    Ok(Disk::new(Arc::new(RealDisk { nowhere })))
 }
 
 pub(super) fn borrow_descriptor(file: &File) -> BorrowedFd<'_> {
     let file: &dyn Any = file.backend();
-    file.downcast_ref::<RealFile>().expect("a real thread is given only real files").0.as_fd()
+    file.downcast_ref::<RealFile>().expect("a real thread is given only real files").file.as_fd()
 }
 
 pub(super) fn descriptor(file: &File) -> RawFd {
     borrow_descriptor(file).as_raw_fd()
 }
 
-struct RealDisk;
+struct RealDisk {
+    /// Opened once: if a cold read needed a descriptor, a lack of them would look like a fault of the disk.
+    nowhere: Arc<fs::File>,
+}
 
 impl DiskBackend for RealDisk {
     fn open(&self, path: &Path, mode: OpenMode) -> io::Result<Arc<dyn FileBackend>> {
-        Ok(Arc::new(RealFile(open(path, mode)?)))
+        Ok(Arc::new(RealFile { file: open(path, mode)?, nowhere: self.nowhere.clone() }))
     }
 
     fn create_dir(&self, path: &Path) -> io::Result<()> {
@@ -95,7 +99,10 @@ fn open(path: &Path, mode: OpenMode) -> io::Result<fs::File> {
     options.read(true).write(mode != OpenMode::Read).create(mode == OpenMode::Create).truncate(false).open(path)
 }
 
-struct RealFile(fs::File);
+struct RealFile {
+    file: fs::File,
+    nowhere: Arc<fs::File>,
+}
 
 impl RealFile {
     /// Whether every page of the range is in the cache, or being read into it. `None` where the kernel will not say.
@@ -104,7 +111,7 @@ impl RealFile {
         let mut counts = [0u64; 5];
         // SAFETY: the arrays have the layouts of `struct cachestat_range` and `struct cachestat`.
         let result =
-            unsafe { libc::syscall(SYS_CACHESTAT, self.0.as_raw_fd(), range.as_ptr(), counts.as_mut_ptr(), 0) };
+            unsafe { libc::syscall(SYS_CACHESTAT, self.file.as_raw_fd(), range.as_ptr(), counts.as_mut_ptr(), 0) };
         // SAFETY: `sysconf` only reads a constant.
         let page_bytes = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64;
         let pages = (position + length as u64).div_ceil(page_bytes) - position / page_bytes;
@@ -116,7 +123,7 @@ impl RealFile {
         let vector = libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len: into.len() };
         // SAFETY: the vector covers `into`, which the kernel only writes.
         let read =
-            |flags| Errno::result(unsafe { libc::preadv2(self.0.as_raw_fd(), &vector, 1, position as _, flags) });
+            |flags| Errno::result(unsafe { libc::preadv2(self.file.as_raw_fd(), &vector, 1, position as _, flags) });
         let filled = match read(libc::RWF_NOWAIT) {
             // Some file systems, tmpfs among them, lack the flag.
             Err(Errno::EOPNOTSUPP) if present == Some(true) => read(0),
@@ -128,36 +135,36 @@ impl RealFile {
 
 impl FileBackend for RealFile {
     fn length(&self) -> io::Result<u64> {
-        Ok(self.0.metadata()?.len())
+        Ok(self.file.metadata()?.len())
     }
 
     fn read_at(&self, position: u64, into: &mut [u8]) -> io::Result<usize> {
-        self.0.read_at(into, position)
+        self.file.read_at(into, position)
     }
 
     fn write_at(&self, position: u64, buffers: &[IoSlice<'_>]) -> io::Result<usize> {
-        Ok(nix::sys::uio::pwritev(&self.0, buffers, position as _)?)
+        Ok(nix::sys::uio::pwritev(&self.file, buffers, position as _)?)
     }
 
     fn truncate(&self, length: u64) -> io::Result<()> {
-        self.0.set_len(length)
+        self.file.set_len(length)
     }
 
     fn preallocate(&self, length: u64) -> io::Result<()> {
-        match fallocate(&self.0, FallocateFlags::FALLOC_FL_KEEP_SIZE, 0, length as _) {
+        match fallocate(&self.file, FallocateFlags::FALLOC_FL_KEEP_SIZE, 0, length as _) {
             Ok(()) | Err(Errno::EOPNOTSUPP) => Ok(()),
             Err(errno) => Err(errno.into()),
         }
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.0.sync_data()
+        self.file.sync_data()
     }
 
     fn drop_cache(&self, position: u64) -> io::Result<()> {
         // The kernel keeps a folio that the range covers only in part, and the largest are 2 MiB.
         let start = position & !(2 * 1024 * 1024 - 1);
-        Ok(posix_fadvise(&self.0, start as _, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED)?)
+        Ok(posix_fadvise(&self.file, start as _, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED)?)
     }
 
     /// `cachestat` counts pages whose read is still in flight, so the last byte is probed as well. This is a
@@ -185,14 +192,13 @@ impl FileBackend for RealFile {
 
     fn load(&self, position: u64, length: usize) -> io::Result<()> {
         // Read-ahead marks pages so that whoever touches them starts more I/O, and that would be the shard.
-        posix_fadvise(&self.0, 0, 0, PosixFadviseAdvice::POSIX_FADV_RANDOM)?;
-        posix_fadvise(&self.0, position as _, length as _, PosixFadviseAdvice::POSIX_FADV_WILLNEED)?;
+        posix_fadvise(&self.file, 0, 0, PosixFadviseAdvice::POSIX_FADV_RANDOM)?;
+        posix_fadvise(&self.file, position as _, length as _, PosixFadviseAdvice::POSIX_FADV_WILLNEED)?;
         // Sending the range nowhere waits for each page and copies none.
-        let nowhere = fs::OpenOptions::new().write(true).open("/dev/null")?;
         let (mut next, end) = (position as libc::off_t, (position + length as u64) as libc::off_t);
         while next < end {
             let remaining = (end - next) as usize;
-            if nix::sys::sendfile::sendfile(&nowhere, &self.0, Some(&mut next), remaining)? == 0 {
+            if nix::sys::sendfile::sendfile(&*self.nowhere, &self.file, Some(&mut next), remaining)? == 0 {
                 return Err(ErrorKind::UnexpectedEof.into());
             }
         }

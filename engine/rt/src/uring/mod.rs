@@ -24,6 +24,7 @@ const MIN_LOCKED_BYTES: u64 = 512 * 1024;
 
 pub(crate) struct UringMachine {
     helpers: Arc<BlockingHelpers>,
+    disk: Disk,
     cpus: Vec<usize>,
     open_file_limit: u64,
 }
@@ -39,8 +40,9 @@ impl UringMachine {
         glommio::early_init();
         ring::probe()?;
         let cpus = core_affinity::get_core_ids().unwrap_or_default().into_iter().map(|core| core.id).collect();
-        let helpers = Arc::new(BlockingHelpers::start(&file::disk()).map_err(StartError::Resources)?);
-        Ok(Self { helpers, cpus, open_file_limit })
+        let disk = file::disk().map_err(StartError::Resources)?;
+        let helpers = Arc::new(BlockingHelpers::start(&disk).map_err(StartError::Resources)?);
+        Ok(Self { helpers, disk, cpus, open_file_limit })
     }
 }
 
@@ -59,7 +61,7 @@ impl Machine for UringMachine {
     }
 
     fn disk(&self) -> Disk {
-        file::disk()
+        self.disk.clone()
     }
 
     fn bind(&self, address: SocketAddr, options: ListenOptions) -> io::Result<Box<dyn BoundBackend>> {
