@@ -1,0 +1,43 @@
+//! A look at a broker's files.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// The names in a directory, in order.
+pub fn names(directory: &Path) -> Vec<String> {
+    let entries = fs::read_dir(directory).unwrap();
+    let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    names.sort();
+    names
+}
+
+/// The files of a directory whose names end so, in order.
+pub fn ending_with(directory: &Path, suffix: &str) -> Vec<PathBuf> {
+    names(directory).iter().filter(|name| name.ends_with(suffix)).map(|name| directory.join(name)).collect()
+}
+
+/// The base offsets of a partition's segments.
+pub fn base_offsets(partition: &Path) -> Vec<i64> {
+    names(partition).iter().filter_map(|name| name.strip_suffix(".log")).map(|base| base.parse().unwrap()).collect()
+}
+
+/// Everything under a directory, by relative path: each file with its bytes, and each directory with none.
+pub fn contents(directory: &Path) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
+    let mut found = BTreeMap::new();
+    for name in names(directory) {
+        let path = directory.join(&name);
+        if path.is_dir() {
+            found.extend(contents(&path).into_iter().map(|(inner, bytes)| (Path::new(&name).join(inner), bytes)));
+        }
+        found.insert(name.into(), path.is_file().then(|| fs::read(&path).unwrap()));
+    }
+    found
+}
+
+/// Changes a file in place.
+pub fn edit(path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
+    let mut bytes = fs::read(path).unwrap();
+    change(&mut bytes);
+    fs::write(path, bytes).unwrap();
+}
