@@ -6,6 +6,11 @@ use std::sync::Arc;
 
 use ringmill_wire::{LeaderEpoch, Offset, ProducerId, TopicId};
 
+use crate::format::PARTITION_METADATA;
+
+/// The action of a sync that must not be tried again.
+pub(crate) const SYNC: &str = "sync";
+
 /// A fault of the machine or of the stored data.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum LogError {
@@ -53,8 +58,8 @@ pub enum LogError {
         /// The epoch that was given.
         given: LeaderEpoch,
     },
-    /// An append or a sync was dropped half way, so what the file holds is unknown.
-    #[error("an append or a sync was cancelled")]
+    /// An append, a sync or a checkpoint was dropped half way, so what the files hold is unknown.
+    #[error("an append, a sync or a checkpoint was cancelled")]
     Cancelled,
     /// The log was closed or deleted.
     #[error("the log is closed")]
@@ -66,6 +71,9 @@ impl LogError {
     pub fn help(&self) -> &'static str {
         match self {
             Self::Io { .. } => "check the disk, its free space and its permissions, then restart",
+            Self::Damaged { path, .. } if path.ends_with(PARTITION_METADATA) => {
+                "if the directory is this topic's, delete the file and restart; if not, move the directory away"
+            }
             Self::Damaged { .. } => {
                 "restore the partition's directory from a backup; or, to accept losing every record from the damage \
                  on, delete the file `recovery-point` in it and restart"
@@ -75,6 +83,15 @@ impl LogError {
             Self::EpochFell { .. } => "the metadata is older than the log: restore both from the same backup",
             Self::Cancelled | Self::Closed => "open the log again",
         }
+    }
+
+    pub(crate) fn is_failed_sync(&self) -> bool {
+        matches!(self, Self::Io { action: SYNC, .. })
+    }
+
+    pub(crate) fn is_disk_full(&self) -> bool {
+        use io::ErrorKind::{QuotaExceeded, StorageFull};
+        matches!(self, Self::Io { source, .. } if matches!(source.kind(), StorageFull | QuotaExceeded))
     }
 
     pub(crate) fn damaged(path: impl Into<PathBuf>, reason: impl Into<String>) -> Self {

@@ -42,6 +42,10 @@ impl Producer {
     pub(crate) fn last_batch(&self) -> &ProducedBatch {
         self.batches.last().expect("a producer is known by a batch")
     }
+
+    fn next_sequence(&self) -> i32 {
+        self.last_batch().last_sequence().wrapping_add(1) & i32::MAX
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -68,7 +72,7 @@ impl Producers {
             if let Some(original) = known.batches.iter().find(is_same) {
                 return Ok(Some(*original));
             }
-            expected = known.last_batch().last_sequence().wrapping_add(1) & i32::MAX;
+            expected = known.next_sequence();
         }
         if sent == expected { Ok(None) } else { Err(AppendError::OutOfOrderSequence { producer, sent, expected }) }
     }
@@ -80,7 +84,9 @@ impl Producers {
         }
         let fresh = || Producer { epoch: header.producer_epoch, last_write_ms: now_ms, batches: SmallVec::new() };
         let producer = self.0.entry(header.producer_id).or_insert_with(fresh);
-        if producer.epoch != header.producer_epoch {
+        // Recovery meets a jump where the producer had expired. Its older batches would pass new ones off as retries.
+        let jumps = !producer.batches.is_empty() && producer.next_sequence() != header.base_sequence;
+        if producer.epoch != header.producer_epoch || jumps {
             *producer = fresh();
         } else if producer.batches.len() == REMEMBERED_BATCHES {
             producer.batches.remove(0);

@@ -6,7 +6,7 @@ use ringmill_rt::{BytePosition, Disk, File, OpenMode};
 use ringmill_wire::Offset;
 use ringmill_wire::batch::BatchHeader;
 
-use crate::error::IoContext;
+use crate::error::{IoContext, SYNC};
 use crate::format::FileKind;
 use crate::index::{Index, IndexEntry, OffsetEntry, Spill, TimeEntry};
 use crate::{LogConfig, LogError};
@@ -26,6 +26,14 @@ pub(crate) struct Summary {
     pub(crate) latest: TimeEntry,
     pub(crate) last_indexed_position: BytePosition,
     pub(crate) last_indexed_timestamp: i64,
+}
+
+impl Summary {
+    /// Gives back what was preallocated past the segment's end.
+    pub(crate) fn release_unused_space(&self, disk: &Disk, dir: &Path) -> Result<(), LogError> {
+        let path = FileKind::Log.path(dir, self.base);
+        disk.open(&path, OpenMode::Write).and_then(|file| disk.truncate(&file, self.size.0)).during("truncate", &path)
+    }
 }
 
 #[derive(Debug)]
@@ -132,13 +140,36 @@ pub(crate) struct IndexSpill {
 }
 
 impl IndexSpill {
+    /// Cuts whatever the files hold where these entries belong.
+    pub(crate) fn clear_place(&self, disk: &Disk, dir: &Path) -> Result<(), LogError> {
+        for spill in [&self.offsets, &self.times] {
+            let path = spill.file.path(dir, self.base);
+            let file = disk.open(&path, OpenMode::Create).during("open", &path)?;
+            if disk.length(&file).during("measure", &path)? > spill.position {
+                disk.truncate(&file, spill.position).during("truncate", &path)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Swaps each file for one that holds these entries, which must be all that there are. Below the recovery point
+    /// an index is believed if its length is right, so it must not have that length before it is synced.
+    pub(crate) fn replace_files(&self, disk: &Disk, dir: &Path) -> Result<(), LogError> {
+        for spill in [&self.offsets, &self.times] {
+            assert_eq!(spill.position, 0);
+            let path = spill.file.path(dir, self.base);
+            disk.replace_file(&path, &spill.bytes).during("write", &path)?;
+        }
+        Ok(())
+    }
+
     pub(crate) fn write(&self, disk: &Disk, dir: &Path, sync: bool) -> Result<(), LogError> {
         for spill in [&self.offsets, &self.times] {
             let path = spill.file.path(dir, self.base);
             let file = disk.open(&path, OpenMode::Create).during("open", &path)?;
             disk.write_all(&file, BytePosition(spill.position), &spill.bytes).during("write", &path)?;
             if sync {
-                disk.sync(&file).during("sync", &path)?;
+                disk.sync(&file).during(SYNC, &path)?;
             }
         }
         Ok(())

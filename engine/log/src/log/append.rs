@@ -1,7 +1,7 @@
 //! Gives batches their offsets and writes them, as many at a time as fit the active segment.
 
 use bytes::Bytes;
-use ringmill_rt::{BytePosition, File, Lane};
+use ringmill_rt::{BytePosition, Disk, File, Lane};
 use ringmill_wire::Offset;
 use ringmill_wire::batch::{BatchHeader, ValidBatch};
 use smallvec::SmallVec;
@@ -74,6 +74,7 @@ impl State {
         self.producers.record(&header, now_ms);
         write.fill.add(&header);
         write.end = header.last_offset() + 1;
+        self.assigned = write.end;
         write.headers.push(header);
         let log_append_time = batch.log_append_time();
         write.buffers.push(batch.into_bytes());
@@ -178,11 +179,9 @@ impl Log {
         position: BytePosition,
         write: &mut Write,
     ) -> Result<(), LogError> {
-        let append = async {
-            let written = self.rt().append(file, position, &mut write.buffers).await;
-            written.map_err(|source| LogError::io("write", self.segment_path(base), source))
-        };
-        self.or_fail(append).await?;
+        let (rt, held, mut buffers) = (self.rt().clone(), file.clone(), std::mem::take(&mut write.buffers));
+        let written = self.change_files(async move { rt.append(&held, position, &mut buffers).await }).await;
+        written.map_err(|source| self.fail(LogError::io("write", self.segment_path(base), source)))?;
         let mut state = self.0.state.borrow_mut();
         state.written(&write.headers);
         if let Some((start, length)) = state.take_writeback() {
@@ -193,9 +192,19 @@ impl Log {
 
     /// Only the new files are waited for. The old segment is synced behind the appends that follow.
     async fn roll(&self) -> Result<(), LogError> {
-        let (base, config) = (self.end_offset(), self.0.state.borrow().config);
-        let (id, dir) = (self.0.store.new_segment_id(), self.0.dir.clone());
-        self.0.store.files.open(id, Lane::Files, move |disk| Segment::create_files(disk, &dir, base, &config)).await?;
+        let (full, config) = {
+            let state = self.0.state.borrow();
+            (state.active().stored.summary, state.config)
+        };
+        let (store, dir, base) = (self.0.store.clone(), self.0.dir.clone(), full.end);
+        let id = store.new_segment_id();
+        let create = move |disk: &Disk| {
+            if config.preallocate {
+                full.release_unused_space(disk, &dir)?;
+            }
+            Segment::create_files(disk, &dir, base, &config)
+        };
+        self.change_files(async move { store.files.open(id, Lane::Files, create).await }).await?;
 
         let state = &mut *self.0.state.borrow_mut();
         state.active_mut().stored.index_latest_timestamp();

@@ -7,7 +7,7 @@ use ringmill_wire::Offset;
 
 use super::{Log, State};
 use crate::LogError;
-use crate::error::IoContext;
+use crate::error::{IoContext, SYNC};
 use crate::format::{FileKind, LEADER_EPOCH_CHECKPOINT, RECOVERY_POINT, kafka, recovery_point};
 use crate::recovery::replace;
 use crate::segment::IndexSpill;
@@ -36,11 +36,11 @@ enum Background {
 }
 
 impl Upkeep {
-    pub(super) fn new(is_behind: bool, closing_snapshot: Option<Offset>) -> Self {
+    pub(super) fn new(is_behind: bool, snapshots: Vec<(Offset, Vec<u8>)>, closing_snapshot: Option<Offset>) -> Self {
         Self {
             changes: is_behind.into(),
             changes_recorded: 0,
-            snapshots: Vec::new(),
+            snapshots,
             closing_snapshot,
             epochs_written: None,
             background: Background::Idle,
@@ -91,9 +91,9 @@ impl Checkpoint {
             replace(disk, &dir.join(LEADER_EPOCH_CHECKPOINT), epochs)?;
         }
         // The point must not outlive a file that it names, such as a segment that is still empty.
-        disk.sync_dir(dir).during("sync", dir)?;
+        disk.sync_dir(dir).during(SYNC, dir)?;
         replace(disk, &dir.join(RECOVERY_POINT), &self.recovery_point)?;
-        disk.sync_dir(dir).during("sync", dir)
+        disk.sync_dir(dir).during(SYNC, dir)
     }
 }
 
@@ -171,10 +171,10 @@ impl Log {
         self.write_checkpoint(checkpoint).await
     }
 
-    /// What recovery read may be only in the page cache. But a log is of use without its side files, as on a full disk.
+    /// A log is of use without its side files, as on a full disk.
     pub(super) async fn checkpoint_after_recovery(&self) -> Result<(), LogError> {
-        self.sync().await?;
         if let Err(error) = self.checkpoint().await {
+            self.health()?;
             tracing::warn!("the recovery point stays behind: {error}");
         }
         Ok(())
@@ -200,7 +200,9 @@ impl Log {
         self.sync().await?;
         let dir = self.0.dir.clone();
         let write = move |disk: &Disk| checkpoint.write(disk, &dir).map(|()| checkpoint);
-        let written = self.rt().blocking(Lane::Background, write).await?;
+        let written = self.change_files(self.rt().blocking(Lane::Background, write)).await;
+        // Whatever else fails is done afresh next time, but a second sync would report success for what was lost.
+        let written = written.map_err(|error| if error.is_failed_sync() { self.fail(error) } else { error })?;
         self.0.state.borrow_mut().checkpoint_written(written);
         Ok(())
     }
@@ -209,8 +211,8 @@ impl Log {
         let _turn = self.0.checkpointing.acquire().await;
         self.health()?;
         let (spill, dir) = (self.0.state.borrow().active().stored.spill(), self.0.dir.clone());
-        let spill =
-            self.rt().blocking(Lane::Background, move |disk| spill.write(disk, &dir, false).map(|()| spill)).await?;
+        let job = self.rt().blocking(Lane::Background, move |disk| spill.write(disk, &dir, false).map(|()| spill));
+        let spill = self.change_files(job).await?;
         let mut state = self.0.state.borrow_mut();
         let place = state.place_of(spill.base);
         state.segments[place].stored.spilled(&spill);

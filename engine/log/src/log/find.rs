@@ -66,11 +66,15 @@ impl<'a> Finder<'a> {
             let named = self.summary.base + i64::from(entry.relative_offset);
             start = match self.header_at(position).await {
                 Ok(header) if header.last_offset() == named => Some((position, header)),
-                Ok(_) | Err(LogError::Damaged { .. }) => self.distrust_indexes("an entry names the wrong batch"),
+                Ok(_) | Err(LogError::Damaged { .. }) => None,
                 Err(error) => return Err(error),
             };
         }
         let found = self.walk(start, |header| header.last_offset() >= offset).await?;
+        // Only now is it known that the entry is wrong and not the batch, in which case the index is the one way past.
+        if entry.is_some() && start.is_none() {
+            self.distrust_indexes("an entry names the wrong batch");
+        }
         found.ok_or_else(|| self.damaged(self.summary.size, &format!("the segment ends before offset {offset}")))
     }
 
@@ -82,7 +86,10 @@ impl<'a> Finder<'a> {
             let named = self.summary.base + i64::from(entry.relative_offset);
             let found = if named < self.summary.end { Some(self.by_offset(named).await?) } else { None };
             let agrees = |(_, header): &Found| header.last_offset() == named && header.max_timestamp == entry.timestamp;
-            start = found.filter(agrees).or_else(|| self.distrust_indexes("an entry has the wrong time"));
+            start = found.filter(agrees);
+            if start.is_none() {
+                self.distrust_indexes("an entry has the wrong time");
+            }
         }
         self.walk(start, |header| header.max_timestamp >= timestamp).await
     }
@@ -149,7 +156,7 @@ impl<'a> Finder<'a> {
         visit(&mut state.segments[place])
     }
 
-    fn distrust_indexes(&self, reason: &str) -> Option<Found> {
+    fn distrust_indexes(&self, reason: &str) {
         if !self.with_segment(|segment| std::mem::replace(&mut segment.distrust_indexes, true)) {
             let path = self.log.segment_path(self.summary.base);
             tracing::warn!(
@@ -158,7 +165,6 @@ impl<'a> Finder<'a> {
                 path.display()
             );
         }
-        None
     }
 
     pub(super) fn damaged(&self, position: BytePosition, reason: &str) -> LogError {

@@ -3,10 +3,11 @@
 mod append;
 mod checkpoint;
 mod find;
+mod lifecycle;
 mod read;
 mod sync;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -17,13 +18,14 @@ use ringmill_wire::{LeaderEpoch, Offset, TopicId};
 
 pub use self::append::Appended;
 use self::checkpoint::Upkeep;
+pub(crate) use self::lifecycle::Tenancy;
 pub use self::read::{ReadLimits, TimestampedOffset};
 use crate::epochs::Epochs;
 use crate::error::IoContext;
 use crate::format::FileKind;
 use crate::producers::Producers;
 use crate::recovery::{self, Opened, Recovery};
-use crate::segment::Segment;
+use crate::segment::{Segment, Summary};
 use crate::store::{SegmentId, Shared, Store};
 use crate::{LogConfig, LogError};
 
@@ -79,6 +81,8 @@ struct State {
     epochs: Epochs,
     /// While an append is in flight, this is ahead of `segments`.
     producers: Producers,
+    /// The offset after the last batch that was given its offsets, written or not.
+    assigned: Offset,
     durable: Offset,
     /// Whether a segment was created since the directory was last synced.
     names_unsynced: bool,
@@ -115,6 +119,9 @@ struct Inner {
     syncing: Semaphore,
     /// Held while index files and side files are written.
     checkpointing: Semaphore,
+    /// How many changes to files are in flight that no caller waits for.
+    orphans: Cell<usize>,
+    _tenancy: Rc<Tenancy>,
 }
 
 impl Drop for Inner {
@@ -125,20 +132,29 @@ impl Drop for Inner {
 
 /// One partition's log. Clones are the same log, and their calls may overlap.
 ///
-/// Dropping a log writes nothing, and is as safe as a crash: [`Log::close`] only spares the next start its recovery.
-/// A failed write or sync, or one whose future is dropped half way, fails the log until it is opened again.
+/// Dropping a log is as safe as a crash: [`Log::close`] only spares the next start its recovery. A checkpoint that is
+/// under way goes on, so [`Log::abandon`] a log before its directory is moved or given to another [`Store`].
+///
+/// A failed write or sync fails the log until it is opened again. So does an append, a sync or a checkpoint whose
+/// future is dropped while it changes a file.
 #[derive(Clone)]
 pub struct Log(Rc<Inner>);
 
 impl Log {
     /// Opens a log, creating or recovering it as needed. All that it then holds is on the disk.
-    /// A directory must be open only once at a time.
+    ///
+    /// If the same store has this path open, that log is abandoned first. No other store may have it open.
+    /// After a failed sync, drop the log's [`Records`](crate::Records) before this: their bytes may be cut.
     pub async fn open(store: &Store, options: LogOptions) -> Result<Self, LogError> {
-        let (rt, now_ms) = (&store.0.rt, store.0.rt.unix_ms());
-        let job_options = options.clone();
-        let opened = rt.blocking(Lane::Files, move |disk| recovery::open(disk, &job_options, now_ms)).await?;
+        let (store, tenancy) = (store.0.clone(), Tenancy::of(&store.0, &options.dir));
+        tenancy.clone().replace(Self::recover(store, tenancy, options)).await
+    }
+
+    async fn recover(store: Rc<Shared>, tenancy: Rc<Tenancy>, options: LogOptions) -> Result<Self, LogError> {
+        let (job_options, now_ms) = (options.clone(), store.rt.unix_ms());
+        let opened = store.rt.blocking(Lane::Files, move |disk| recovery::open(disk, &job_options, now_ms)).await?;
         let needs_checkpoint = opened.needs_checkpoint;
-        let log = Self::from_opened(store.0.clone(), options.dir, options.config, opened);
+        let log = Self::from_opened(store, tenancy, options.dir, options.config, opened);
         log.begin_epoch(options.leader_epoch);
         if needs_checkpoint {
             log.checkpoint_after_recovery().await?;
@@ -146,19 +162,20 @@ impl Log {
         Ok(log)
     }
 
-    fn from_opened(store: Rc<Shared>, dir: PathBuf, config: LogConfig, opened: Opened) -> Self {
+    fn from_opened(store: Rc<Shared>, tenancy: Rc<Tenancy>, dir: PathBuf, config: LogConfig, opened: Opened) -> Self {
         let open = |stored| OpenSegment { id: store.new_segment_id(), stored, distrust_indexes: false };
         let segments: Vec<_> = opened.segments.into_iter().map(open).collect();
-        let size = segments.last().map_or(BytePosition(0), |segment| segment.stored.summary.size);
+        let Summary { size, end, .. } = segments.last().expect("a log has a segment").stored.summary;
         let state = State {
             head: Head::new(&store.rt, &config, size),
             config,
             segments,
             epochs: opened.epochs,
             producers: opened.producers,
-            durable: opened.durable,
+            assigned: end,
+            durable: end,
             names_unsynced: false,
-            upkeep: Upkeep::new(opened.needs_checkpoint, opened.closing_snapshot),
+            upkeep: Upkeep::new(opened.needs_checkpoint, opened.unwritten_snapshots, opened.closing_snapshot),
             fault: None,
         };
         Self(Rc::new(Inner {
@@ -169,6 +186,8 @@ impl Log {
             appending: Semaphore::new(1),
             syncing: Semaphore::new(1),
             checkpointing: Semaphore::new(1),
+            orphans: Cell::new(0),
+            _tenancy: tenancy,
         }))
     }
 
@@ -202,12 +221,11 @@ impl Log {
         self.0.state.borrow_mut().config = config;
     }
 
-    /// Stamps batches with `epoch` from now on, if it is later than the current one. No append may be in flight.
+    /// Stamps batches with `epoch` from now on, if it is later than the current one.
     pub fn begin_epoch(&self, epoch: LeaderEpoch) {
-        let _no_append = self.0.appending.try_acquire().expect("no append is in flight");
         let mut state = self.0.state.borrow_mut();
-        let end = state.end();
-        if state.epochs.begin(epoch, end) {
+        let start = state.assigned;
+        if state.epochs.begin(epoch, start) {
             state.upkeep.note_change();
         }
     }
@@ -238,15 +256,6 @@ impl Log {
         closed
     }
 
-    /// Closes the log without writing more. Once this returns, nothing touches its directory.
-    pub async fn abandon(&self) {
-        self.0.state.borrow_mut().fault = Some(LogError::Closed);
-        let _checkpointing = self.0.checkpointing.acquire().await;
-        let _appending = self.0.appending.acquire().await;
-        let _syncing = self.0.syncing.acquire().await;
-        self.0.state.borrow().segments.iter().for_each(|segment| self.0.store.files.retire(segment.id));
-    }
-
     /// The fault that has failed the log, if one has.
     pub fn health(&self) -> Result<(), LogError> {
         self.0.state.borrow().fault.clone().map_or(Ok(()), Err)
@@ -271,24 +280,5 @@ impl Log {
         // If the log was closed meanwhile, the path may name another log's file by now.
         self.health().inspect_err(|_| self.0.store.files.retire(id))?;
         opened
-    }
-
-    /// Runs a write or a sync. Unless it succeeds, what the file holds is unknown, and the log fails.
-    async fn or_fail(&self, work: impl Future<Output = Result<(), LogError>>) -> Result<(), LogError> {
-        struct FailOnDrop<'a>(&'a RefCell<State>, Option<LogError>);
-        impl Drop for FailOnDrop<'_> {
-            fn drop(&mut self) {
-                if let Some(fault) = self.1.take() {
-                    self.0.borrow_mut().fault.get_or_insert(fault);
-                }
-            }
-        }
-
-        let mut guard = FailOnDrop(&self.0.state, Some(LogError::Cancelled));
-        let result = work.await;
-        guard.1 = result.clone().err();
-        result.inspect_err(|fault| {
-            tracing::error!("{} is offline: {fault}\n  help: {}", self.dir().display(), fault.help())
-        })
     }
 }

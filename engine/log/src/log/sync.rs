@@ -5,7 +5,7 @@ use ringmill_wire::Offset;
 
 use super::Log;
 use crate::LogError;
-use crate::error::IoContext;
+use crate::error::{IoContext, SYNC};
 
 impl Log {
     /// Makes every append that has returned durable, and gives the new [`Log::durable_offset`].
@@ -28,12 +28,13 @@ impl Log {
         };
         for &(id, base) in &segments {
             let file = self.segment_file(id, base, Lane::Files).await?;
-            let failed = |source| LogError::io("sync", self.segment_path(base), source);
-            self.or_fail(async { self.rt().sync(&file).await.map_err(failed) }).await?;
+            let synced = self.change_files(self.rt().sync(&file)).await;
+            synced.map_err(|source| self.fail(LogError::io(SYNC, self.segment_path(base), source)))?;
         }
         if names_unsynced {
             let dir = self.0.dir.clone();
-            self.or_fail(self.rt().blocking(Lane::Files, move |disk| disk.sync_dir(&dir).during("sync", &dir))).await?;
+            let job = self.rt().blocking(Lane::Files, move |disk| disk.sync_dir(&dir).during(SYNC, &dir));
+            self.change_files(job).await.map_err(|fault| self.fail(fault))?;
         }
 
         let mut state = self.0.state.borrow_mut();

@@ -46,8 +46,8 @@ impl Listing {
         self.other_names.iter().any(|other| other == name)
     }
 
-    /// Snapshots that a crash left half written. Other temporary files are reused by the next write.
-    pub(super) fn unfinished_snapshots(&self) -> impl Iterator<Item = &String> {
+    /// Snapshots and indexes that a crash left half written. Other temporary files are reused by the next write.
+    pub(super) fn unfinished(&self) -> impl Iterator<Item = &String> {
         self.other_names.iter().filter(|name| name.strip_suffix(".tmp").and_then(FileKind::parse).is_some())
     }
 }

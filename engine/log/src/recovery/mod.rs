@@ -4,11 +4,12 @@
 mod listing;
 mod replay;
 mod scan;
+mod verify;
 
 use std::path::Path;
 
 use ringmill_rt::Disk;
-use ringmill_wire::Offset;
+use ringmill_wire::{LeaderEpoch, Offset};
 
 use self::listing::Listing;
 use crate::epochs::Epochs;
@@ -32,12 +33,13 @@ pub struct Recovery {
     pub reindexed_segments: usize,
 }
 
+/// A log whose batches, and the names of whose segments, are all on the disk.
 pub(crate) struct Opened {
     pub(crate) segments: Vec<Segment>,
     pub(crate) epochs: Epochs,
     pub(crate) producers: Producers,
-    /// Everything below is known to be on the disk.
-    pub(crate) durable: Offset,
+    /// The snapshots that a full disk had no room for.
+    pub(crate) unwritten_snapshots: Vec<(Offset, Vec<u8>)>,
     /// The `.snapshot` that the last close wrote, if it is not one that a roll wrote.
     pub(crate) closing_snapshot: Option<Offset>,
     /// Whether the recovery point or a side file is missing or behind.
@@ -52,12 +54,32 @@ pub(crate) fn open(disk: &Disk, options: &LogOptions, now_ms: i64) -> Result<Ope
     if !listing.has(RECOVERY_POINT) && listing.all(FileKind::Log).all(|file| file == (Offset(0), 0)) {
         let is_whole = listing.has(PARTITION_METADATA) && listing.length(FileKind::Log, Offset(0)).is_some();
         if !is_whole {
+            for kind in [FileKind::Index, FileKind::TimeIndex, FileKind::Snapshot] {
+                for path in listing.all(kind).map(|(offset, _)| kind.path(dir, offset)) {
+                    disk.remove_file(&path).during("remove", &path)?;
+                }
+            }
             return create(disk, options);
         }
     }
 
     let (point, trust) = read_recovery_point(disk, dir, &listing)?;
-    replay::recover(disk, options, listing, point, trust, now_ms)
+    check_epoch(options, point.epochs.latest())?;
+    let unindexed = match trust {
+        Trust::Point => verify::below_the_point(disk, dir, &listing, &point.segments)?,
+        Trust::Unreadable => {
+            verify::everything(disk, dir, &listing, point.segments[0].summary.base).map(|()| Vec::new())?
+        }
+        Trust::Nothing => Vec::new(),
+    };
+    let mut opened = replay::recover(disk, options, listing, point, &unindexed, now_ms)?;
+    opened.needs_checkpoint |= trust == Trust::Unreadable;
+    Ok(opened)
+}
+
+fn check_epoch(options: &LogOptions, stored: LeaderEpoch) -> Result<(), LogError> {
+    let given = options.leader_epoch;
+    if stored > given { Err(LogError::EpochFell { path: options.dir.clone(), stored, given }) } else { Ok(()) }
 }
 
 fn create(disk: &Disk, options: &LogOptions) -> Result<Opened, LogError> {
@@ -72,7 +94,7 @@ fn create(disk: &Disk, options: &LogOptions) -> Result<Opened, LogError> {
         segments: vec![Segment::empty(Offset(0))],
         epochs,
         producers: Producers::default(),
-        durable: Offset(0),
+        unwritten_snapshots: Vec::new(),
         closing_snapshot: None,
         needs_checkpoint: false,
         report: Recovery { created: true, ..Recovery::default() },
@@ -89,9 +111,7 @@ fn check_topic(disk: &Disk, options: &LogOptions) -> Result<(), LogError> {
     match kafka::parse_partition_metadata(&bytes) {
         Some(found) if found == options.topic => Ok(()),
         Some(found) => Err(LogError::OtherTopic { path: options.dir.clone(), found }),
-        None => {
-            Err(LogError::damaged(path, "it names no topic id; if the directory is this topic's, delete this file"))
-        }
+        None => Err(LogError::damaged(path, "it names no topic id")),
     }
 }
 

@@ -1,4 +1,4 @@
-//! Checks an existing directory against its recovery point, replays what lies past it, and cuts a torn tail.
+//! Repairs a directory whose synced part is sound: replays what lies past the recovery point, and cuts a torn tail.
 
 use std::path::{Path, PathBuf};
 
@@ -7,7 +7,7 @@ use ringmill_wire::Offset;
 
 use super::listing::Listing;
 use super::scan::{Next, Scan};
-use super::{Opened, Recovery, Trust, replace};
+use super::{Opened, Recovery, check_epoch, replace, verify};
 use crate::error::IoContext;
 use crate::format::recovery_point::RecoveryPoint;
 use crate::format::{FileKind, LEADER_EPOCH_CHECKPOINT, PARTITION_METADATA, kafka};
@@ -19,26 +19,23 @@ pub(super) fn recover(
     options: &LogOptions,
     listing: Listing,
     point: RecoveryPoint,
-    trust: Trust,
+    unindexed: &[usize],
     now_ms: i64,
 ) -> Result<Opened, LogError> {
-    let mut recovering =
-        Recovering { disk, options, listing, trust, now_ms, state: point, report: Recovery::default() };
-    let durable = recovering.active().summary.end;
-    if trust == Trust::Point {
-        recovering.check_below_the_point()?;
-    }
+    let (unwritten_snapshots, report) = (Vec::new(), Recovery::default());
+    let mut recovering = Recovering { disk, options, listing, now_ms, state: point, unwritten_snapshots, report };
+    unindexed.iter().try_for_each(|place| recovering.reindex(*place))?;
     recovering.replay_past_the_point()?;
-    recovering.finish(durable)
+    recovering.finish()
 }
 
 struct Recovering<'a> {
     disk: &'a Disk,
     options: &'a LogOptions,
     listing: Listing,
-    trust: Trust,
     now_ms: i64,
     state: RecoveryPoint,
+    unwritten_snapshots: Vec<(Offset, Vec<u8>)>,
     report: Recovery,
 }
 
@@ -55,54 +52,16 @@ impl Recovering<'_> {
         self.state.segments.binary_search_by_key(&base, |segment| segment.summary.base).is_ok()
     }
 
-    /// Goes by lengths alone, and reads a segment only to give it back its indexes.
-    fn check_below_the_point(&mut self) -> Result<(), LogError> {
-        let active = self.active().summary;
-        for summary in self.state.segments.iter().map(|segment| &segment.summary) {
-            let (path, synced) = (self.path(FileKind::Log, summary.base), summary.size.0);
-            match self.listing.length(FileKind::Log, summary.base) {
-                None => return Err(LogError::damaged(path, format!("it is missing, and {synced} bytes were synced"))),
-                Some(length) if length < synced || (length > synced && summary.base != active.base) => {
-                    return Err(LogError::damaged(path, format!("it has {length} bytes, and {synced} were synced")));
-                }
-                Some(_) => {}
-            }
-        }
-        let is_unknown = |&(base, length): &(Offset, u64)| length > 0 && base < active.end && !self.has_segment(base);
-        if let Some((base, _)) = self.listing.all(FileKind::Log).find(is_unknown) {
-            return Err(LogError::damaged(self.path(FileKind::Log, base), "it is no segment of this log"));
-        }
-        for place in 0..self.state.segments.len() {
-            let segment = &self.state.segments[place];
-            let (base, is_active) = (segment.summary.base, segment.summary.base == active.base);
-            let is_whole = |(kind, expected)| {
-                let length = self.listing.length(kind, base);
-                length == Some(expected) || (is_active && length > Some(expected))
-            };
-            if !segment.index_file_lengths().into_iter().all(is_whole) {
-                self.reindex(place, is_active)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn reindex(&mut self, place: usize, is_active: bool) -> Result<(), LogError> {
+    fn reindex(&mut self, place: usize) -> Result<(), LogError> {
+        let (disk, LogOptions { dir, config, .. }) = (self.disk, self.options);
         let synced = self.state.segments[place].summary;
-        let path = self.path(FileKind::Log, synced.base);
-        let file = self.disk.open(&path, OpenMode::Read).during("open", &path)?;
-        let mut scan = Scan::new(self.disk, &path, &file, synced.size);
-        let mut segment = Segment::empty(synced.base);
-        loop {
-            match scan.next(&segment.summary)? {
-                Next::Batch(header) => segment.record(&header, self.options.config.index_interval_bytes),
-                Next::End => break,
-                Next::Invalid(reason) => return Err(LogError::damaged(path, reason)),
-            }
-        }
-        if !is_active {
+        let (mut segment, _) = verify::read_whole(disk, dir, synced.base, synced.size, config.index_interval_bytes)?;
+        if place + 1 < self.state.segments.len() {
             segment.index_latest_timestamp();
         }
-        write_indexes(self.disk, &self.options.dir, &mut segment)?;
+        let spill = segment.spill();
+        spill.replace_files(disk, dir)?;
+        segment.spilled(&spill);
         self.state.segments[place] = segment;
         self.report.scanned_bytes += synced.size.0;
         self.report.reindexed_segments += 1;
@@ -121,7 +80,9 @@ impl Recovering<'_> {
             self.active().index_latest_timestamp();
             write_indexes(disk, dir, self.active())?;
             let snapshot = kafka::producer_snapshot(&self.state.producers);
-            replace(disk, &self.path(FileKind::Snapshot, summary.end), &snapshot)?;
+            if !had_room(replace(disk, &self.path(FileKind::Snapshot, summary.end), &snapshot))? {
+                self.unwritten_snapshots.push((summary.end, snapshot));
+            }
             self.state.segments.push(Segment::empty(summary.end));
         }
     }
@@ -129,48 +90,44 @@ impl Recovering<'_> {
     fn replay_active(&mut self) -> Result<(), LogError> {
         let start = self.active().summary;
         let length = BytePosition(self.listing.length(FileKind::Log, start.base).unwrap_or(0));
-        if length == start.size {
-            return Ok(());
-        }
         let path = self.path(FileKind::Log, start.base);
         let file = self.disk.open(&path, OpenMode::Write).during("open", &path)?;
-        // After a failed sync the page cache shows bytes that the disk lacks.
-        self.disk.drop_cache(&file, start.size).during("drop the cache of", &path)?;
+        if length > start.size {
+            // After a failed sync the page cache shows bytes that the disk lacks.
+            self.disk.drop_cache(&file, start.size).during("drop the cache of", &path)?;
+        }
         let mut scan = Scan::new(self.disk, &path, &file, length);
         let interval = self.options.config.index_interval_bytes;
-        let reason = loop {
+        loop {
             let so_far = self.active().summary;
-            match scan.next(&so_far)? {
-                Next::Batch(header) if header.leader_epoch < self.state.epochs.latest() => {
-                    break format!("at byte {}, the leader epoch falls to {}", so_far.size, header.leader_epoch);
-                }
+            match scan.next(&so_far, self.state.epochs.latest())? {
                 Next::Batch(header) => {
+                    check_epoch(self.options, header.leader_epoch)?;
                     self.active().record(&header, interval);
                     self.state.epochs.begin(header.leader_epoch, header.base_offset);
                     self.state.producers.record(&header, self.now_ms);
                     self.report.scanned_bytes += header.size as u64;
                 }
-                Next::End => return Ok(()),
-                Next::Invalid(reason) => break reason,
+                Next::End => break,
+                Next::Invalid(reason) => {
+                    let torn = length - so_far.size;
+                    tracing::warn!("cutting a torn tail of {torn} bytes from {}: {reason}", path.display());
+                    // In place, as these bytes are not those that any reader was given.
+                    self.disk.truncate(&file, so_far.size.0).during("truncate", &path)?;
+                    self.report.cut_bytes += torn as u64;
+                    break;
+                }
             }
-        };
-        if self.trust == Trust::Unreadable {
-            return Err(LogError::damaged(path, reason));
         }
-        let kept = self.active().summary.size;
-        tracing::warn!("cutting a torn tail of {} bytes from {}: {reason}", length - kept, path.display());
-        // In place, as no byte of this file has been served by this process. The cut must be durable before anything
-        // is written after it.
-        self.disk.truncate(&file, kept.0).and_then(|()| self.disk.sync(&file)).during("truncate", &path)?;
-        self.report.cut_bytes += (length - kept) as u64;
-        Ok(())
+        // What was read may be only in the page cache. And a cut, even that of a recovery that was killed, must be
+        // durable before anything is written after it.
+        self.disk.sync(&file).during("sync", &path)
     }
 
-    fn finish(mut self, durable: Offset) -> Result<Opened, LogError> {
+    fn finish(mut self) -> Result<Opened, LogError> {
         let (disk, options) = (self.disk, self.options);
-        let (stored, given) = (self.state.epochs.latest(), options.leader_epoch);
-        if stored > given {
-            return Err(LogError::EpochFell { path: options.dir.clone(), stored, given });
+        if !self.listing.has(PARTITION_METADATA) {
+            replace(disk, &options.dir.join(PARTITION_METADATA), &kafka::partition_metadata(options.topic))?;
         }
         let closing_snapshot = self.remove_leftovers()?;
 
@@ -179,30 +136,23 @@ impl Recovering<'_> {
         if active.indexes_unsynced || !active.index_file_lengths().into_iter().all(is_exact) {
             write_indexes(disk, &options.dir, active)?;
         }
-        if !self.listing.has(PARTITION_METADATA) {
-            replace(disk, &options.dir.join(PARTITION_METADATA), &kafka::partition_metadata(options.topic))?;
-        }
         let needs_checkpoint = self.report != Recovery::default()
-            || self.trust == Trust::Unreadable
+            || self.state.segments.iter().any(|segment| segment.indexes_unsynced)
             || !self.listing.has(LEADER_EPOCH_CHECKPOINT);
-        let RecoveryPoint { segments, epochs, producers } = self.state;
-        Ok(Opened { segments, epochs, producers, durable, closing_snapshot, needs_checkpoint, report: self.report })
+        let Self { state: RecoveryPoint { segments, epochs, producers }, unwritten_snapshots, report, .. } = self;
+        Ok(Opened { segments, epochs, producers, unwritten_snapshots, closing_snapshot, needs_checkpoint, report })
     }
 
     /// Removes the files that belong to no segment of the recovered log. Returns the snapshot of the last close.
     fn remove_leftovers(&mut self) -> Result<Option<Offset>, LogError> {
         let end = self.active().summary.end;
-        let mut leftovers: Vec<_> =
-            self.listing.unfinished_snapshots().map(|name| self.options.dir.join(name)).collect();
+        let mut leftovers: Vec<_> = self.listing.unfinished().map(|name| self.options.dir.join(name)).collect();
         for kind in [FileKind::Log, FileKind::Index, FileKind::TimeIndex] {
             for (base, length) in
                 self.listing.all(kind).filter(|(base, _)| !self.has_segment(*base)).collect::<Vec<_>>()
             {
                 let path = self.path(kind, base);
                 if kind == FileKind::Log && length > 0 {
-                    if self.trust == Trust::Unreadable {
-                        return Err(LogError::damaged(path, format!("the segment before it ends at offset {end}")));
-                    }
                     tracing::warn!("removing {}, which lies beyond a torn tail at offset {end}", path.display());
                     self.report.cut_bytes += length;
                 }
@@ -229,12 +179,17 @@ impl Recovering<'_> {
 /// Makes a segment's index files hold its entries and no others. The next checkpoint syncs them.
 fn write_indexes(disk: &Disk, dir: &Path, segment: &mut Segment) -> Result<(), LogError> {
     let spill = segment.spill();
-    spill.write(disk, dir, false)?;
-    segment.spilled(&spill);
-    segment.indexes_unsynced = true;
-    for (kind, length) in segment.index_file_lengths() {
-        let path = kind.path(dir, segment.summary.base);
-        disk.open(&path, OpenMode::Write).and_then(|file| disk.truncate(&file, length)).during("truncate", &path)?;
+    if had_room(spill.clear_place(disk, dir).and_then(|()| spill.write(disk, dir, false)))? {
+        segment.spilled(&spill);
     }
+    segment.indexes_unsynced = true;
     Ok(())
+}
+
+/// A log on a full disk must open, so that it can be read. What found no room waits in memory for a checkpoint.
+fn had_room(written: Result<(), LogError>) -> Result<bool, LogError> {
+    match written {
+        Err(error) if error.is_disk_full() => Ok(false),
+        written => written.map(|()| true),
+    }
 }

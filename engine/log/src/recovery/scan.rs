@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use ringmill_rt::{BytePosition, Disk, File};
-use ringmill_wire::Offset;
 use ringmill_wire::batch::{BatchHeader, verify_crc};
+use ringmill_wire::{LeaderEpoch, Offset};
 
 use crate::LogError;
 use crate::error::IoContext;
@@ -33,9 +33,9 @@ impl<'a> Scan<'a> {
         Self { disk, path, file, limit, chunk: Vec::new(), chunk_start: BytePosition(0) }
     }
 
-    /// The batch that follows those in `so_far`. A batch's CRC leaves out its offset and length, so those are checked
-    /// against their neighbours.
-    pub(super) fn next(&mut self, so_far: &Summary) -> Result<Next, LogError> {
+    /// The batch that follows those in `so_far`, the last of which has `epoch`. A batch's CRC leaves out its offset,
+    /// length and leader epoch, so those are checked against their neighbours.
+    pub(super) fn next(&mut self, so_far: &Summary, epoch: LeaderEpoch) -> Result<Next, LogError> {
         let position = so_far.size;
         let invalid = |reason: &str| Ok(Next::Invalid(format!("at byte {position}, {reason}")));
         let remaining = self.limit - position;
@@ -57,6 +57,9 @@ impl<'a> Scan<'a> {
         }
         if header.last_offset_delta < 0 || !fits_an_index(so_far.base, &header, position) {
             return invalid("the batch does not fit the segment");
+        }
+        if header.leader_epoch < epoch {
+            return invalid(&format!("the leader epoch falls to {}", header.leader_epoch));
         }
         Ok(Next::Batch(header))
     }

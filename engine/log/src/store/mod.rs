@@ -3,8 +3,10 @@
 mod index_pages;
 mod open_files;
 
-use std::cell::Cell;
-use std::rc::Rc;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::rc::{Rc, Weak};
 
 use ringmill_rt::Rt;
 
@@ -12,6 +14,7 @@ pub(crate) use self::index_pages::IndexFile;
 use self::index_pages::IndexPages;
 use self::open_files::OpenFiles;
 pub use self::open_files::Records;
+use crate::log::Tenancy;
 
 /// The bounds on what a [`Store`] holds, however many logs and segments there are.
 #[derive(Clone, Copy, Debug)]
@@ -37,6 +40,7 @@ pub(crate) struct Shared {
     pub(crate) rt: Rt,
     pub(crate) files: OpenFiles,
     pub(crate) index_pages: IndexPages,
+    pub(crate) tenancies: RefCell<BTreeMap<PathBuf, Weak<Tenancy>>>,
     segments_known: Cell<u64>,
 }
 
@@ -57,6 +61,7 @@ impl Store {
             rt: rt.clone(),
             files: OpenFiles::new(rt, options.max_open_files.max(4)),
             index_pages: IndexPages::new(rt, options.index_cache_bytes),
+            tenancies: RefCell::default(),
             segments_known: Cell::new(0),
         }))
     }

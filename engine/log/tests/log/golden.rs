@@ -1,0 +1,78 @@
+//! A directory as the first release wrote it, which Kafka's `DumpLogSegments` accepts. Every later release must open
+//! it, so never change `golden/v1`: give a new format a directory of its own.
+
+use std::path::Path;
+
+use ringmill_log::batch::{BatchBuilder, Codec, ValidBatch};
+use ringmill_log::{LeaderEpoch, Log, LogConfig, LogOptions, Recovery};
+use ringmill_rt::{Host, HostOptions};
+use ringmill_wire::ProducerId;
+
+use crate::model::Model;
+use crate::rig::{Files, Process, Rig, options};
+
+const WRITTEN_MS: i64 = 1_700_000_000_000;
+const PRODUCERS: [i64; 2] = [1_000, 1_001];
+
+fn stored() -> Files {
+    let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/log/golden/v1");
+    let disk = Host::uring(HostOptions::default()).expect("the machine has io_uring").disk();
+    let names = disk.list(&dir).expect("the directory is there").into_iter().map(|entry| entry.name);
+    let read = |name| disk.read_file(&dir.join(name)).ok().flatten().expect("the file was listed");
+    names.map(|name| (name.to_string_lossy().into_owned(), read(name))).collect()
+}
+
+async fn open(process: &Process, epoch: i32) -> Log {
+    let config = LogConfig { segment_bytes: 600, index_interval_bytes: 100, ..LogConfig::default() };
+    let topic = "MTIzNDU2Nzg5MDEyMzQ1Ng".parse().expect("the id is valid");
+    let options = LogOptions { topic, leader_epoch: LeaderEpoch(epoch), ..options(config) };
+    Log::open(&process.store, options).await.expect("the log opens")
+}
+
+/// Each batch with its leader epoch.
+fn history() -> Vec<(i32, ValidBatch)> {
+    let producer =
+        |place: usize, epoch| BatchBuilder::new(Codec::None).producer(ProducerId(PRODUCERS[place]), epoch, 0);
+    let mut builders = [BatchBuilder::new(Codec::None), producer(0, 0), producer(1, 3)];
+    let senders = [0, 1, 1, 2, 1, 1, 0, 1, 1, 2].into_iter().zip([10, 30, 20, 20, 50, 40, 70, 60, 80, 90]);
+    let make = |(number, (sender, time_ms)): (usize, (usize, i64))| {
+        builders[sender].push(WRITTEN_MS + time_ms, Some(b"key"), Some(b"value"));
+        builders[sender].push(WRITTEN_MS + time_ms - 1, Some(b"key"), None);
+        (if number < 4 { 2 } else { 5 }, builders[sender].finish_valid())
+    };
+    senders.enumerate().map(make).collect()
+}
+
+#[test]
+fn every_file_is_written_as_it_always_was() {
+    let rig = Rig::new(1);
+    rig.run(async |process| {
+        let log = open(&process, 2).await;
+        for (epoch, batch) in history() {
+            log.begin_epoch(LeaderEpoch(epoch));
+            // The recovery point holds the time of each producer's last write.
+            process.machine.shift_wall_clock(WRITTEN_MS - process.rt.unix_ms());
+            log.append(batch).await.unwrap();
+        }
+        log.close().await.unwrap();
+    });
+    assert_eq!(rig.files(), stored());
+}
+
+#[test]
+fn the_stored_directory_opens_with_no_recovery() {
+    let (rig, mut model) = (Rig::new(1), Model::default());
+    stored().iter().for_each(|(name, bytes)| rig.write(name, bytes));
+    for (epoch, batch) in history() {
+        model.epoch = epoch;
+        model.push(batch);
+    }
+    model.check_files(&rig.machine, 100);
+    rig.run(async move |process| {
+        let log = open(&process, model.epoch).await;
+        assert_eq!(log.recovery(), Recovery::default());
+        model.check_everything(&process, &log).await;
+        log.expire_producers(WRITTEN_MS - 1);
+        model.check_retries(&log, PRODUCERS).await;
+    });
+}
