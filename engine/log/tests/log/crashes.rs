@@ -2,14 +2,16 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::time::Duration;
 
+use futures_lite::future::zip;
 use ringmill_log::batch::{BatchBuilder, Codec, ValidBatch};
 use ringmill_log::{LeaderEpoch, Log, LogConfig, LogError, LogOptions, Offset, Recovery};
-use ringmill_rt::AppendPath;
+use ringmill_rt::{AppendPath, Lane};
 use ringmill_wire::ProducerId;
 
 use crate::model::Model;
-use crate::rig::{Process, Rig, options};
+use crate::rig::{Process, Rig, batch, options, segments_of};
 
 const PRODUCER: i64 = 7;
 /// Three batches fill a segment, and each spans sectors, so that a power loss can leave holes.
@@ -270,4 +272,23 @@ fn recovery_from_a_crash_survives_a_fault_at_any_operation() {
 #[test]
 fn recovery_from_an_error_survives_a_fault_at_any_operation() {
     PATHS.into_iter().for_each(|path| two_faults(path, Fault::Error));
+}
+
+#[test]
+fn a_segment_that_is_created_during_a_sync_gets_its_name_synced_by_the_next() {
+    for seed in 0..20 {
+        let rig = Rig::new(seed);
+        rig.machine.set_sync_latency(Duration::from_secs(1)..=Duration::from_secs(1));
+        // The roll's own checkpoint would sync the directory too.
+        rig.machine.set_lane_latency(Lane::Background, Duration::from_secs(60)..=Duration::from_secs(60));
+        rig.run(async |process| {
+            let log = process.open(segments_of(1)).await;
+            log.append(batch(0)).await.unwrap();
+            let (synced, appended) = zip(log.sync(), log.append(batch(1))).await;
+            assert_eq!((synced.unwrap(), appended.unwrap().end_offset), (Offset(1), Offset(2)));
+            assert_eq!(log.sync().await.unwrap(), Offset(2));
+        });
+        rig.machine.power_loss();
+        assert_eq!(rig.run(async |process| process.open(segments_of(1)).await.end_offset()), Offset(2));
+    }
 }
