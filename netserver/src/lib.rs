@@ -1,1 +1,15 @@
-//! A drop-in replacement for the Apache Kafka broker, thread-per-core on io_uring.
+//! The broker, as a library: listeners, connections, one file for each API, the HTTP listener and the command line.
+//!
+//! [`Node::start`] runs a node on any [`Host`](ringmill_rt::Host), real or simulated. Only the command line and the
+//! HTTP listener reach the world by other means.
+//!
+//! This crate must never know a file format.
+
+mod api;
+pub mod cli;
+mod connection;
+mod http;
+mod node;
+mod server;
+
+pub use node::{Node, NodeError, Readiness, Stopper, host_options};

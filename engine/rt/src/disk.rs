@@ -10,6 +10,9 @@ use std::{fmt, slice};
 
 use crate::backend::{DiskBackend, FileBackend};
 
+const CANNOT_SYNC: [ErrorKind; 3] =
+    [ErrorKind::PermissionDenied, ErrorKind::InvalidInput, ErrorKind::ReadOnlyFilesystem];
+
 /// A place in a file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct BytePosition(pub u64);
@@ -183,7 +186,8 @@ impl Disk {
         };
         // A directory that exists may be the unsynced work of a process that was killed.
         match parent.map_or(Ok(()), |parent| self.sync_dir(parent)) {
-            Err(error) if existed && error.kind() == ErrorKind::PermissionDenied => Ok(()),
+            // A parent that cannot be opened or synced at all, such as a read-only root, is not that work.
+            Err(error) if existed && CANNOT_SYNC.contains(&error.kind()) => Ok(()),
             synced => synced,
         }
     }

@@ -151,21 +151,28 @@ impl Stream {
     /// Sends some of a range with no copy, waiting for room if there is none: by `splice` on that path, and otherwise
     /// by `sendfile`. A helper loads cold pages first. The range must not change until the peer has read it.
     pub async fn send_file(&self, file: &File, position: BytePosition, length: usize) -> Result<usize, SendError> {
-        assert!(length > 0);
-        let length = length.min(SLICE_BYTES);
-        let splice = self.rt.send_path() == SendPath::Splice;
         loop {
             self.writable().await;
-            if !file.backend().is_cached(position.0, length) {
-                let file = file.clone();
-                let load = self.rt.blocking(Lane::Reads, move |_| file.backend().load(position.0, length));
-                load.await.map_err(SendError::File)?;
+            match self.try_send_file(file, position, length).await? {
+                0 => {}
+                sent => return Ok(sent),
             }
-            match self.backend.try_send_file(file, position.0, length, splice) {
-                Err(SendError::Socket(error)) if error.kind() == ErrorKind::WouldBlock => {}
-                Ok(0) => return Err(SendError::File(ErrorKind::UnexpectedEof.into())),
-                sent => return sent,
-            }
+        }
+    }
+
+    /// As [`Stream::send_file`], but it waits only for the disk: with no room in the socket, it sends 0 bytes.
+    pub async fn try_send_file(&self, file: &File, position: BytePosition, length: usize) -> Result<usize, SendError> {
+        assert!(length > 0);
+        let length = length.min(SLICE_BYTES);
+        if !file.backend().is_cached(position.0, length) {
+            let file = file.clone();
+            let load = self.rt.blocking(Lane::Reads, move |_| file.backend().load(position.0, length));
+            load.await.map_err(SendError::File)?;
+        }
+        match self.backend.try_send_file(file, position.0, length, self.rt.send_path() == SendPath::Splice) {
+            Err(SendError::Socket(error)) if error.kind() == ErrorKind::WouldBlock => Ok(0),
+            Ok(0) => Err(SendError::File(ErrorKind::UnexpectedEof.into())),
+            sent => sent,
         }
     }
 
@@ -174,7 +181,8 @@ impl Stream {
         self.backend.set_cork(corked);
     }
 
-    async fn writable(&self) {
+    /// Ends when a write is worth trying.
+    pub async fn writable(&self) {
         poll_fn(|cx| self.backend.poll_writable(cx)).await;
     }
 }

@@ -1,1 +1,28 @@
-//! What runs on a core: hosted partitions, waiting requests, and the controller shard.
+//! What runs on a core, and the controller shard that tells it what to run.
+//!
+//! A [`Shard`] owns some of the node's partitions and knows who owns the rest. It takes appends and reads for any of
+//! them: one of its own is a plain call, and another shard's is one message. It learns of partitions, epochs and
+//! configs only from committed metadata, which the [`Supervisor`] on the controller's thread hands it.
+//!
+//! The decisions belong to `ringmill_cluster`; the code here moves bytes. It must never know of client connections.
+
+pub mod controller;
+mod data_dirs;
+mod fetch;
+mod hosting;
+mod links;
+mod lookup;
+mod partition;
+mod produce;
+mod routes;
+mod shard;
+mod supervisor;
+
+pub use data_dirs::{DataDirError, DataDirs};
+pub use fetch::{Fetched, Reading, Wanted};
+pub use links::{ShardLinks, SupervisorLinks, links};
+pub use lookup::OffsetQuery;
+pub use produce::{Acks, Producing, Submission};
+pub use routes::{Owned, Route};
+pub use shard::{Shard, ShardOptions, Stopping};
+pub use supervisor::{Supervisor, SupervisorError};

@@ -1,0 +1,184 @@
+//! One shard's memory for requests and responses.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use ringmill_rt::Signal;
+
+use super::blocks::{BLOCK_BYTES, Blocks};
+
+/// Frames up to this size have a reserve, so that heartbeats and fetches get through a flood of produce requests.
+const SMALL_FRAME_BYTES: usize = 16 * 1024;
+const MAX_BLOCKS: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Pool {
+    Main,
+    Reserve,
+    /// One frame at a time may finish whatever its size, or partial frames that fill the budget would never complete.
+    Overdraft,
+}
+
+struct Shared {
+    main_limit: usize,
+    reserve_limit: usize,
+    used: [Cell<usize>; 3],
+    overdrawn: Cell<bool>,
+    repaid: Signal,
+    short_of_memory: Signal,
+    short_of_files: Signal,
+    blocks: Blocks,
+}
+
+impl Shared {
+    fn used(&self, pool: Pool) -> &Cell<usize> {
+        &self.used[pool as usize]
+    }
+}
+
+/// The memory of one shard's connections. Clones are the same budget.
+#[derive(Clone)]
+pub struct Budget(Rc<Shared>);
+
+impl Budget {
+    /// A quarter of `bytes` goes to reusable read buffers, and an eighth to the reserve for small frames.
+    pub fn new(bytes: usize) -> Self {
+        let (block_bytes, reserve_limit) = (bytes / 4, bytes / 8);
+        Self(Rc::new(Shared {
+            main_limit: bytes - block_bytes - reserve_limit,
+            reserve_limit,
+            used: Default::default(),
+            overdrawn: Cell::new(false),
+            repaid: Signal::default(),
+            short_of_memory: Signal::default(),
+            short_of_files: Signal::default(),
+            blocks: Blocks::new((block_bytes / BLOCK_BYTES).min(MAX_BLOCKS)),
+        }))
+    }
+
+    /// Ends once the budget is spent, or a connection is waiting for it.
+    pub async fn short_of_memory(&self) {
+        self.0.short_of_memory.until(|| self.main_room() == 0 || self.0.repaid.has_waiters()).await;
+    }
+
+    /// Ends at the next [`Budget::report_short_of_files`].
+    pub async fn short_of_files(&self) {
+        self.0.short_of_files.wait().await;
+    }
+
+    /// Says that a fetch could not have a file because unsent responses hold too many.
+    pub fn report_short_of_files(&self) {
+        self.0.short_of_files.notify();
+    }
+
+    /// Charges for memory that is in use already, whether or not there is room.
+    pub(super) fn charge(&self, bytes: usize) -> Credit {
+        let mut credit = Credit { budget: self.clone(), pool: Pool::Main, bytes: 0 };
+        credit.grow(bytes);
+        credit
+    }
+
+    pub(super) async fn repaid(&self) {
+        self.0.short_of_memory.notify();
+        self.0.repaid.wait().await;
+    }
+
+    pub(super) fn blocks(&self) -> &Blocks {
+        &self.0.blocks
+    }
+
+    fn main_room(&self) -> usize {
+        self.0.main_limit.saturating_sub(self.0.used(Pool::Main).get())
+    }
+}
+
+/// Bytes drawn on a [`Budget`]. Dropping it repays them.
+pub struct Credit {
+    budget: Budget,
+    pool: Pool,
+    bytes: usize,
+}
+
+impl Credit {
+    /// How many more bytes its holder may read now. It holds the start of a frame of `frame_bytes`, and no more.
+    pub(super) fn allowance(&mut self, frame_bytes: usize) -> usize {
+        let (shared, missing) = (&self.budget.0, frame_bytes - self.bytes);
+        if self.pool == Pool::Main {
+            let room = self.budget.main_room();
+            if room > 0 {
+                return room;
+            } else if frame_bytes <= SMALL_FRAME_BYTES && shared.used(Pool::Reserve).get() < shared.reserve_limit {
+                self.move_to(Pool::Reserve);
+            } else if !shared.overdrawn.replace(true) {
+                self.move_to(Pool::Overdraft);
+            } else {
+                return 0;
+            }
+        }
+        missing
+    }
+
+    /// How many bytes may be read with no regard to where frames end.
+    pub(super) fn free_allowance(&self) -> usize {
+        self.budget.main_room()
+    }
+
+    pub(super) fn grow(&mut self, bytes: usize) {
+        let used = self.budget.0.used(self.pool);
+        used.set(used.get() + bytes);
+        self.bytes += bytes;
+        if self.budget.main_room() == 0 {
+            self.budget.0.short_of_memory.notify();
+        }
+    }
+
+    /// The credit for a whole frame at the front. A reserve or overdraft was for that frame alone, and goes with it.
+    pub(super) fn split(&mut self, bytes: usize) -> Credit {
+        self.bytes -= bytes;
+        assert!(self.pool == Pool::Main || self.bytes == 0);
+        Credit { budget: self.budget.clone(), pool: std::mem::replace(&mut self.pool, Pool::Main), bytes }
+    }
+
+    fn move_to(&mut self, pool: Pool) {
+        let (from, to) = (self.budget.0.used(self.pool), self.budget.0.used(pool));
+        from.set(from.get() - self.bytes);
+        to.set(to.get() + self.bytes);
+        self.pool = pool;
+        self.budget.0.repaid.notify();
+    }
+}
+
+impl Drop for Credit {
+    fn drop(&mut self) {
+        let shared = &self.budget.0;
+        shared.used(self.pool).set(shared.used(self.pool).get() - self.bytes);
+        if self.pool == Pool::Overdraft {
+            shared.overdrawn.set(false);
+        }
+        shared.repaid.notify();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: usize = 1 << 20;
+
+    #[test]
+    fn a_spent_budget_lets_small_frames_and_one_large_frame_finish() {
+        let budget = Budget::new(8 * MIB);
+        let flood = budget.charge(5 * MIB);
+        let (mut first, mut second, mut small) = (budget.charge(4), budget.charge(4), budget.charge(4));
+
+        assert_eq!(first.allowance(100 * MIB), 100 * MIB - 4);
+        first.grow(100 * MIB - 4);
+        assert_eq!(second.allowance(MIB), 0);
+        assert_eq!(small.allowance(100), 96);
+
+        drop(first.split(100 * MIB));
+        assert_eq!(second.allowance(MIB), MIB - 4);
+        drop(flood);
+        assert_eq!(first.free_allowance(), 5 * MIB);
+    }
+}

@@ -1,0 +1,166 @@
+//! Reads a connection's bytes, and cuts them into frames.
+
+use std::io::ErrorKind;
+
+use bytes::{Buf, BytesMut};
+use futures_lite::future::{self, poll_fn};
+use ringmill_rt::{Instant, Rt, Stream};
+
+use super::{Budget, ConnectionError, Credit, PROGRESS_BYTES, STALL};
+
+const LENGTH_BYTES: usize = 4;
+/// What one read takes, unless a frame needs more. It is checked and written while still in the CPU's cache.
+const READ_BYTES: usize = 256 * 1024;
+/// The same when no shared block is free.
+const OWN_READ_BYTES: usize = 8 * 1024;
+/// How much room a frame gets on the word of its length alone. Beyond that, room doubles as its bytes arrive.
+const TRUSTED_BYTES: usize = 1280 * 1024;
+/// A partial frame up to this size is moved out of its block while its connection waits.
+const MOVE_OUT_BYTES: usize = 4096;
+
+/// A request without its length.
+pub struct Frame {
+    /// The header and the body.
+    pub bytes: BytesMut,
+    /// To be held for as long as the bytes are.
+    pub credit: Credit,
+}
+
+/// The bytes of one connection that are not yet a request.
+pub struct Inbound {
+    rt: Rt,
+    budget: Budget,
+    max_frame_bytes: usize,
+    buffer: BytesMut,
+    is_block: bool,
+    /// Covers `buffer`.
+    credit: Credit,
+    /// When the partial frame will count as stalled, and the length at which that time was set.
+    stall: Option<(Instant, usize)>,
+}
+
+impl Inbound {
+    /// It holds no memory while it holds no bytes.
+    pub fn new(rt: &Rt, budget: &Budget, max_frame_bytes: usize) -> Self {
+        let (rt, credit) = (rt.clone(), budget.charge(0));
+        let budget = budget.clone();
+        Self { rt, budget, max_frame_bytes, buffer: BytesMut::new(), is_block: false, credit, stall: None }
+    }
+
+    /// The next frame, if all of it has been read.
+    pub fn next_frame(&mut self) -> Result<Option<Frame>, ConnectionError> {
+        let Some(length) = self.frame_bytes()?.filter(|length| *length <= self.buffer.len()) else { return Ok(None) };
+        let mut bytes = self.buffer.split_to(length);
+        bytes.advance(LENGTH_BYTES);
+        self.stall = None;
+        self.release_spare_room();
+        Ok(Some(Frame { bytes, credit: self.credit.split(length) }))
+    }
+
+    /// Whether [`Inbound::next_frame`] has a frame or an error to give.
+    pub fn has_frame(&self) -> bool {
+        !self.frame_bytes().is_ok_and(|length| length.is_none_or(|length| length > self.buffer.len()))
+    }
+
+    /// Reads more, waiting for the peer and for the budget. Call it when [`Inbound::next_frame`] has no frame.
+    /// Dropping the future loses nothing.
+    pub async fn fill(&mut self, stream: &Stream) -> Result<(), ConnectionError> {
+        loop {
+            self.readable(stream).await?;
+            let frame_bytes = self.frame_bytes()?;
+            let allowance = match frame_bytes {
+                Some(length) => self.credit.allowance(length),
+                // The length itself is always let in, as it decides what the frame may draw on.
+                None => self.credit.free_allowance().max(LENGTH_BYTES - self.buffer.len()),
+            };
+            if allowance == 0 {
+                self.stall = None;
+                self.release_spare_room();
+                self.budget.repaid().await;
+                continue;
+            }
+            let missing = frame_bytes.map_or(0, |length| length - self.buffer.len());
+            let room = self.make_room(missing);
+            match stream.try_read(&mut self.buffer, room.min(allowance).min(missing.max(READ_BYTES))) {
+                Ok(0) => return Err(ConnectionError::Closed),
+                Ok(read) => {
+                    self.credit.grow(read);
+                    return Ok(());
+                }
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+
+    async fn readable(&mut self, stream: &Stream) -> Result<(), ConnectionError> {
+        let readable = || poll_fn(|cx| stream.poll_readable(cx));
+        if future::poll_once(readable()).await.is_some() {
+            return Ok(());
+        }
+        self.release_spare_room();
+        let held = self.buffer.len();
+        if held == 0 {
+            readable().await;
+            return Ok(());
+        }
+        let current = self.stall.filter(|(_, set_at)| held < set_at + PROGRESS_BYTES);
+        let (deadline, _) = *self.stall.insert(current.unwrap_or_else(|| (self.rt.now() + STALL, held)));
+        let stalled = async {
+            self.rt.sleep_until(deadline).await;
+            self.budget.short_of_memory().await;
+            Err(ConnectionError::StalledSending)
+        };
+        let arrived = async {
+            readable().await;
+            Ok(())
+        };
+        future::or(stalled, arrived).await
+    }
+
+    /// The size of the frame at the front, with its length field.
+    fn frame_bytes(&self) -> Result<Option<usize>, ConnectionError> {
+        let Some(claimed) = self.buffer.first_chunk().copied().map(i32::from_be_bytes) else { return Ok(None) };
+        match usize::try_from(claimed) {
+            Ok(length) if length <= self.max_frame_bytes => Ok(Some(LENGTH_BYTES + length)),
+            _ => Err(ConnectionError::FrameLength { claimed, limit: self.max_frame_bytes }),
+        }
+    }
+
+    /// Returns how much can be read with no copy, which is at least a byte.
+    fn make_room(&mut self, missing: usize) -> usize {
+        let (held, spare) = (self.buffer.len(), self.buffer.capacity() - self.buffer.len());
+        let wanted = missing.min(TRUSTED_BYTES.max(held));
+        // A buffer of the frame's own is filled before it is grown, so that each byte is moved only a few times.
+        let enough = if self.is_block { wanted.max(1) } else { 1 };
+        if spare < enough {
+            match self.budget.blocks().take(held + wanted.max(READ_BYTES)) {
+                Some(block) => self.move_to(block, true),
+                None => self.move_to(BytesMut::with_capacity(held + wanted.max(OWN_READ_BYTES)), false),
+            }
+        }
+        self.buffer.capacity() - held
+    }
+
+    /// A connection that holds little must not keep a large buffer from the others.
+    fn release_spare_room(&mut self) {
+        if !self.has_frame() && self.buffer.len() <= MOVE_OUT_BYTES && (self.is_block || self.buffer.is_empty()) {
+            self.move_to(BytesMut::new(), false);
+        }
+    }
+
+    fn move_to(&mut self, mut buffer: BytesMut, is_block: bool) {
+        buffer.extend_from_slice(&self.buffer);
+        let old = std::mem::replace(&mut self.buffer, buffer);
+        if std::mem::replace(&mut self.is_block, is_block) {
+            self.budget.blocks().give_back(old);
+        }
+    }
+}
+
+impl Drop for Inbound {
+    fn drop(&mut self) {
+        self.buffer.clear();
+        self.move_to(BytesMut::new(), false);
+    }
+}

@@ -1,0 +1,175 @@
+//! Writes responses: bytes from memory, with ranges of files between them.
+
+use std::pin::pin;
+
+use bytes::BytesMut;
+use futures_lite::future;
+use ringmill_rt::{BytePosition, File, Instant, Rt, SendError, Stream};
+
+use super::{Budget, ConnectionError, PROGRESS_BYTES, STALL};
+
+/// Copied ranges are gathered into writes of about this size.
+const COPY_BYTES: usize = 256 * 1024;
+/// This much may stay with a connection for good, and is not charged.
+const KEPT_BYTES: usize = 4096;
+
+/// Bytes of a file that belong inside a response.
+#[derive(Clone, Copy)]
+pub struct FileRange<'a> {
+    /// They go before the byte at this index of [`Outbound::buffer`].
+    pub at: usize,
+    /// The file.
+    pub file: &'a File,
+    /// Where they start in it.
+    pub position: BytePosition,
+    /// How many there are.
+    pub length: usize,
+}
+
+/// The responses of one connection that have not been written.
+pub struct Outbound {
+    rt: Rt,
+    budget: Budget,
+    buffer: BytesMut,
+}
+
+impl Outbound {
+    /// An empty one.
+    pub fn new(rt: &Rt, budget: &Budget) -> Self {
+        Self { rt: rt.clone(), budget: budget.clone(), buffer: BytesMut::new() }
+    }
+
+    /// Where to encode whole frames, one after another.
+    pub fn buffer(&mut self) -> &mut BytesMut {
+        &mut self.buffer
+    }
+
+    /// Writes the buffer, with `ranges` in their places. After an error the connection is of no further use.
+    pub async fn flush(&mut self, stream: &Stream, ranges: &[FileRange<'_>]) -> Result<(), ConnectionError> {
+        let mut writer = Writer {
+            rt: &self.rt,
+            budget: &self.budget,
+            stream,
+            held_bytes: self.buffer.len(),
+            holds_files: !ranges.is_empty(),
+            stall: None,
+        };
+        if ranges.is_empty() {
+            writer.write_all(&self.buffer, false).await?;
+        } else {
+            Box::pin(writer.write_with_ranges(&self.buffer, ranges)).await?;
+        }
+        self.buffer.clear();
+        if self.buffer.capacity() > KEPT_BYTES {
+            self.buffer = BytesMut::new();
+        }
+        Ok(())
+    }
+}
+
+struct Writer<'a> {
+    rt: &'a Rt,
+    budget: &'a Budget,
+    stream: &'a Stream,
+    held_bytes: usize,
+    holds_files: bool,
+    /// When the peer will count as stalled, and how much more it must take before that time is put off.
+    stall: Option<(Instant, usize)>,
+}
+
+impl Writer<'_> {
+    async fn write_with_ranges(&mut self, bytes: &[u8], ranges: &[FileRange<'_>]) -> Result<(), ConnectionError> {
+        let path = self.rt.send_path();
+        let copied_bytes: usize = ranges.iter().map(|range| range.length).filter(|length| path.copies(*length)).sum();
+        let mut gathered = BytesMut::with_capacity((bytes.len() + copied_bytes).min(COPY_BYTES));
+        self.held_bytes += gathered.capacity();
+        // `sendfile` ends with a packet however short, which is waste if more follows.
+        let last = ranges.len() - 1;
+        self.stream.set_cork(ranges[..last].iter().any(|range| !path.copies(range.length)));
+
+        let mut next = 0;
+        for range in ranges {
+            gathered.extend_from_slice(&bytes[next..range.at]);
+            next = range.at;
+            if path.copies(range.length) {
+                self.copy(range, &mut gathered).await?;
+            } else {
+                self.write_all(&gathered, true).await?;
+                gathered.clear();
+                self.send(range).await?;
+            }
+        }
+        gathered.extend_from_slice(&bytes[next..]);
+        self.write_all(&gathered, false).await?;
+        self.stream.set_cork(false);
+        Ok(())
+    }
+
+    async fn copy(&mut self, range: &FileRange<'_>, gathered: &mut BytesMut) -> Result<(), ConnectionError> {
+        let mut done = 0;
+        while done < range.length {
+            if gathered.len() >= COPY_BYTES {
+                self.write_all(gathered, true).await?;
+                gathered.clear();
+            }
+            let length = (range.length - done).min(COPY_BYTES - gathered.len());
+            self.rt.read(range.file, range.position + done, length, gathered).await.map_err(ConnectionError::File)?;
+            done += length;
+            self.rt.yield_if_needed().await;
+        }
+        Ok(())
+    }
+
+    async fn send(&mut self, range: &FileRange<'_>) -> Result<(), ConnectionError> {
+        let (stream, mut done) = (self.stream, 0);
+        while done < range.length {
+            let (position, length) = (range.position + done, range.length - done);
+            // Only the wait for the peer is its fault, and not the wait for a cold page.
+            self.unless_stalled(stream.writable()).await?;
+            let sent = match stream.try_send_file(range.file, position, length).await {
+                Ok(sent) => sent,
+                Err(SendError::Socket(error)) => return Err(error.into()),
+                Err(SendError::File(error)) => return Err(ConnectionError::File(error)),
+            };
+            self.note_progress(sent);
+            done += sent;
+            self.rt.yield_if_needed().await;
+        }
+        Ok(())
+    }
+
+    async fn write_all(&mut self, mut bytes: &[u8], more: bool) -> Result<(), ConnectionError> {
+        while !bytes.is_empty() {
+            let written = self.unless_stalled(self.stream.write(bytes, more)).await??;
+            self.note_progress(written);
+            bytes = &bytes[written..];
+        }
+        Ok(())
+    }
+
+    fn note_progress(&mut self, bytes: usize) {
+        self.stall = self.stall.and_then(|(deadline, owed)| Some((deadline, owed.checked_sub(bytes)?)));
+    }
+
+    /// A consumer may rest with a response half read, so it is given up only for something that it holds.
+    async fn unless_stalled<T>(&mut self, work: impl Future<Output = T>) -> Result<T, ConnectionError> {
+        let mut work = pin!(work);
+        if let Some(done) = future::poll_once(&mut work).await {
+            return Ok(done);
+        }
+        let (deadline, _) = *self.stall.get_or_insert_with(|| (self.rt.now() + STALL, PROGRESS_BYTES));
+        let holds_memory = self.held_bytes > KEPT_BYTES;
+        let _charged = holds_memory.then(|| self.budget.charge(self.held_bytes));
+        let stalled = async {
+            self.rt.sleep_until(deadline).await;
+            let memory = only_if(holds_memory, self.budget.short_of_memory());
+            future::or(memory, only_if(self.holds_files, self.budget.short_of_files())).await;
+            Err(ConnectionError::StalledReading)
+        };
+        future::or(async { Ok(work.await) }, stalled).await
+    }
+}
+
+async fn only_if(condition: bool, event: impl Future<Output = ()>) {
+    if condition { event.await } else { future::pending().await }
+}

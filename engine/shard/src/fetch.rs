@@ -1,0 +1,222 @@
+//! Reads from many partitions at once, and waits for them to grow.
+//!
+//! Owners answer with watermarks and ranges of open files: descriptors cross shards, and bytes do not. A waiting fetch
+//! leaves each owner the watermarks that it saw. The owner reads again when one moves, and dropping the fetch cancels.
+
+use std::cell::Cell;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use futures_lite::future::poll_fn;
+use ringmill_log::Records;
+use ringmill_rt::{Instant, ShardId, Signal};
+use ringmill_wire::fetch::{self, PartitionResponse};
+use ringmill_wire::{ErrorCode, Offset, PartitionId};
+use smallvec::SmallVec;
+
+use crate::links::Message;
+use crate::shard::Answer;
+use crate::{Owned, Shard, Stopping};
+
+/// A response gives its files back without a word, so a read that lacked one is tried again after this long.
+const FILE_RETRY: Duration = Duration::from_millis(50);
+/// One response holds at most this fraction of the files that a shard's readers may hold.
+const FILE_SHARES: usize = 4;
+
+/// One partition of a fetch.
+#[derive(Clone, Copy, Debug)]
+pub struct Wanted {
+    /// The partition, or why it cannot be read.
+    pub partition: Result<Owned, ErrorCode>,
+    /// What the client asked of it.
+    pub request: fetch::Partition,
+}
+
+/// What one partition has for a fetch.
+pub struct Fetched {
+    /// Everything but the length of the records.
+    pub response: PartitionResponse,
+    /// They can exceed the limits, if their first batch does.
+    pub records: Option<Records>,
+    /// There are records, but unsent responses hold so many files that no more can be opened for readers.
+    pub(crate) lacks_file: bool,
+    /// There may be records, but the partitions before it have used up the response's bytes or files.
+    pub is_crowded_out: bool,
+}
+
+impl Fetched {
+    fn failed(index: i32, error: ErrorCode) -> Self {
+        Self { response: PartitionResponse::new(index, error), records: None, lacks_file: false, is_crowded_out: false }
+    }
+
+    pub(crate) fn empty(index: i32, high_watermark: Offset, log_start_offset: Offset) -> Self {
+        let mut fetched = Self::failed(index, ErrorCode::None);
+        fetched.response.high_watermark = high_watermark;
+        // No transaction can be open.
+        fetched.response.last_stable_offset = high_watermark;
+        fetched.response.log_start_offset = log_start_offset;
+        fetched
+    }
+}
+
+/// The partitions of a fetch that one shard owns, in the request's order.
+struct Group {
+    owner: ShardId,
+    places: Vec<usize>,
+    wanted: Arc<[(PartitionId, fetch::Partition)]>,
+    asked: Option<Answer<Vec<Fetched>>>,
+}
+
+/// A fetch in progress.
+pub struct Reading {
+    shard: Rc<Shard>,
+    max_bytes: usize,
+    groups: SmallVec<[Group; 2]>,
+    fetched: Vec<Fetched>,
+}
+
+impl Reading {
+    /// Reads what each partition has now. The caller shares out `max_bytes`; each owner only stops once its own
+    /// partitions have that much.
+    pub async fn start(shard: &Rc<Shard>, wanted: &[Wanted], max_bytes: usize) -> Result<Self, Stopping> {
+        let mut owned: SmallVec<[(ShardId, Vec<_>, Vec<_>); 2]> = SmallVec::new();
+        let mut fetched = Vec::with_capacity(wanted.len());
+        for (place, Wanted { partition, request }) in wanted.iter().enumerate() {
+            fetched.push(Fetched::failed(request.index, partition.err().unwrap_or(ErrorCode::None)));
+            let Ok(Owned { id, owner }) = *partition else { continue };
+            let group = owned.iter().position(|(shard, ..)| *shard == owner).unwrap_or_else(|| {
+                owned.push((owner, Vec::new(), Vec::new()));
+                owned.len() - 1
+            });
+            owned[group].1.push(place);
+            owned[group].2.push((id, *request));
+        }
+        let ask = |(owner, places, wanted): (_, _, Vec<_>)| {
+            let wanted = Arc::<[_]>::from(wanted);
+            let sent = wanted.clone();
+            let asked = shard.ask(owner, move |shard| async move { shard.read(&sent, max_bytes).await });
+            Group { owner, places, wanted, asked: Some(asked) }
+        };
+        let mut reading =
+            Self { shard: shard.clone(), max_bytes, groups: owned.into_iter().map(ask).collect(), fetched };
+        while reading.groups.iter().any(|group| group.asked.is_some()) {
+            reading.next_answers().await?;
+        }
+        Ok(reading)
+    }
+
+    /// What each partition had when it was last read, in the request's order.
+    pub fn fetched(&self) -> &[Fetched] {
+        &self.fetched
+    }
+
+    /// The same, and the end of any waiting.
+    pub fn finish(self) -> Vec<Fetched> {
+        self.fetched
+    }
+
+    /// Waits until some partition has changed and been read again. Dropping the future loses nothing.
+    pub async fn changed(&mut self) -> Result<(), Stopping> {
+        for group in self.groups.iter_mut().filter(|group| group.asked.is_none()) {
+            let fetched = group.places.iter().map(|place| &self.fetched[*place]);
+            let lacks_file = fetched.clone().any(|fetched| fetched.lacks_file);
+            let seen: Vec<_> = fetched.map(|fetched| fetched.response.high_watermark).collect();
+            let (wanted, max_bytes) = (group.wanted.clone(), self.max_bytes);
+            group.asked = Some(self.shard.ask(group.owner, move |shard| async move {
+                if lacks_file {
+                    shard.rt().sleep(FILE_RETRY).await;
+                } else {
+                    shard.watch(wanted.iter().map(|(id, _)| *id).zip(seen)).await;
+                }
+                shard.read(&wanted, max_bytes).await
+            }));
+        }
+        self.next_answers().await
+    }
+
+    async fn next_answers(&mut self) -> Result<(), Stopping> {
+        poll_fn(|cx| {
+            let mut outcome = Poll::Pending;
+            for group in &mut self.groups {
+                if let Some(Poll::Ready(answer)) = group.asked.as_mut().map(|asked| asked.as_mut().poll(cx)) {
+                    group.asked = None;
+                    group.places.iter().zip(answer?).for_each(|(place, fetched)| self.fetched[*place] = fetched);
+                    outcome = Poll::Ready(Ok(()));
+                }
+            }
+            outcome
+        })
+        .await
+    }
+}
+
+/// Readers' files are counted by their owner, and may be held by any shard's clients, so all are told of a shortage.
+#[derive(Default)]
+pub(crate) struct FileShortage {
+    last_told: Cell<Option<Instant>>,
+    heard: Signal,
+}
+
+impl Shard {
+    /// Ends when next a read on any shard lacks a file because unsent responses hold too many.
+    pub async fn short_of_files(&self) {
+        self.file_shortage.heard.wait().await;
+    }
+
+    fn tell_of_file_shortage(&self) {
+        let now = self.rt().now();
+        if self.file_shortage.last_told.get().is_some_and(|told| now - told < FILE_RETRY) {
+            return;
+        }
+        self.file_shortage.last_told.set(Some(now));
+        self.file_shortage.heard.notify();
+        for peer in (0..self.shard_count()).map(ShardId).filter(|peer| *peer != self.id()) {
+            self.send(peer, Message::Run(Box::new(|shard| shard.file_shortage.heard.notify())));
+        }
+    }
+
+    async fn read(&self, wanted: &[(PartitionId, fetch::Partition)], max_bytes: usize) -> Vec<Fetched> {
+        let max_files = (self.store.max_files_for_readers() / FILE_SHARES).max(1);
+        let (mut bytes, mut files) = (0, 0);
+        let mut all = Vec::with_capacity(wanted.len());
+        for (id, request) in wanted {
+            let has_room = files == 0 || (bytes < max_bytes && files < max_files);
+            let limit = usize::try_from(request.max_bytes).unwrap_or(0).min(max_bytes.saturating_sub(bytes));
+            let fetched = async { self.partition(*id)?.fetch(request, has_room.then_some(limit)).await }.await;
+            let mut fetched = fetched.unwrap_or_else(|error| Fetched::failed(id.index, error));
+            // Only the first records of a response may exceed the limits.
+            fetched.records = fetched.records.filter(|records| files == 0 || records.length() <= limit);
+            fetched.is_crowded_out = !has_room && request.fetch_offset < fetched.response.high_watermark;
+            if let Some(records) = &fetched.records {
+                bytes += records.length();
+                files += 1;
+            }
+            if fetched.lacks_file {
+                self.tell_of_file_shortage();
+            }
+            all.push(fetched);
+            self.rt().yield_if_needed().await;
+        }
+        all
+    }
+
+    /// Ends once any partition's high watermark is not the one that was seen.
+    async fn watch(&self, seen: impl Iterator<Item = (PartitionId, Offset)>) {
+        let mut partitions = SmallVec::<[_; 4]>::new();
+        for (id, high_watermark) in seen {
+            match self.partition(id) {
+                Ok(partition) if partition.high_watermark() == Ok(high_watermark) => partitions.push(partition),
+                _ => return,
+            }
+        }
+        let mut changes: SmallVec<[_; 4]> = partitions.iter().map(|partition| partition.changed.wait()).collect();
+        poll_fn(|cx| {
+            let any = changes.iter_mut().any(|change| Pin::new(change).poll(cx).is_ready());
+            if any { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await;
+    }
+}

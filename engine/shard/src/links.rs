@@ -1,0 +1,93 @@
+//! The mailboxes of a node: one for each ordered pair of shards, and one each way between a shard and the controller.
+
+use std::rc::Rc;
+
+use futures_lite::future;
+use ringmill_cluster::{ControllerRequest, ControllerResponse};
+use ringmill_rt::mailbox::{self, Inbox, Outbox};
+use ringmill_rt::{Queue, Rt, ShardId};
+
+use crate::produce::ProduceMessage;
+use crate::shard::{Shard, Stopping};
+
+/// Bursts beyond this wait on the sender's side, so it need only cover the time that a receiver takes to wake.
+const CAPACITY: usize = 64;
+
+type Work = Box<dyn FnOnce(&Rc<Shard>) + Send>;
+
+pub(crate) enum Message {
+    Produce(ProduceMessage),
+    Run(Work),
+}
+
+pub(crate) type ControllerCall = (ControllerRequest, oneshot::Sender<ControllerResponse>);
+
+/// One shard's ends, on their way to its thread.
+pub struct ShardLinks {
+    pub(crate) id: ShardId,
+    /// By shard, with nothing in this shard's own place.
+    pub(crate) to_peers: Vec<Option<Outbox<Message>>>,
+    pub(crate) from_peers: Vec<(ShardId, Inbox<Message>)>,
+    pub(crate) to_controller: Outbox<ControllerCall>,
+    pub(crate) from_controller: Inbox<Message>,
+}
+
+impl ShardLinks {
+    /// Whose ends they are.
+    pub fn id(&self) -> ShardId {
+        self.id
+    }
+}
+
+/// The controller's ends, on their way to its thread.
+pub struct SupervisorLinks {
+    pub(crate) to_shards: Vec<Outbox<Message>>,
+    pub(crate) from_shards: Vec<Inbox<ControllerCall>>,
+}
+
+/// Makes every mailbox of a node with this many shards.
+pub fn links(shards: usize) -> (SupervisorLinks, Vec<ShardLinks>) {
+    let mut supervisor = SupervisorLinks { to_shards: Vec::new(), from_shards: Vec::new() };
+    let mut all: Vec<_> = (0..shards)
+        .map(|number| {
+            let (to_controller, from_shard) = mailbox::channel(CAPACITY);
+            let (to_shard, from_controller) = mailbox::channel(CAPACITY);
+            supervisor.to_shards.push(to_shard);
+            supervisor.from_shards.push(from_shard);
+            let (to_peers, from_peers) = (Vec::new(), Vec::new());
+            ShardLinks { id: ShardId(number), to_peers, from_peers, to_controller, from_controller }
+        })
+        .collect();
+    for from in 0..shards {
+        for to in 0..shards {
+            let (outbox, inbox) = (from != to).then(|| mailbox::channel(CAPACITY)).unzip();
+            all[from].to_peers.push(outbox);
+            all[to].from_peers.extend(inbox.map(|inbox| (ShardId(from), inbox)));
+        }
+    }
+    (supervisor, all)
+}
+
+/// A message that has its shard run `work`, and the answer to it. Work starts in the order of the messages, and is
+/// dropped if the answer's future is.
+pub(crate) fn question<T, F, W>(rt: &Rt, work: W) -> (Message, impl Future<Output = Result<T, Stopping>> + use<T, F, W>)
+where
+    T: Send + 'static,
+    F: Future<Output = T> + 'static,
+    W: FnOnce(Rc<Shard>) -> F + Send + 'static,
+{
+    let (reply, answer) = oneshot::channel();
+    let (interest, lost_interest) = oneshot::channel::<()>();
+    let message = Message::Run(Box::new(move |shard| {
+        let (rt, work) = (shard.rt().clone(), work(shard.clone()));
+        let answered = async move { drop(reply.send(work.await)) };
+        let cancelled = async move { _ = rt.remote(lost_interest).await };
+        shard.rt().run_or_spawn(Queue::Requests, future::or(answered, cancelled));
+    }));
+    let rt = rt.clone();
+    let answer = async move {
+        let _interest = interest;
+        rt.remote(answer).await.map_err(|_| Stopping)
+    };
+    (message, answer)
+}

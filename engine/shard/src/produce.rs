@@ -1,0 +1,250 @@
+//! The way of a produce request's batches to their owners, and of the acknowledgements back.
+//!
+//! Batches join their partitions' intakes in the order in which they were submitted, here or through a mailbox. One
+//! task then writes every partition that has any, so the batches that arrived together leave in one write each.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker};
+
+use ringmill_net::server::Credit;
+use ringmill_rt::{Queue, ShardId, Signal};
+use ringmill_wire::batch::ValidBatch;
+use ringmill_wire::produce::PartitionResponse;
+use slab::Slab;
+use smallvec::SmallVec;
+
+use crate::links::Message;
+use crate::partition::Partition;
+use crate::{Owned, Shard};
+
+/// What an acknowledgement waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Acks {
+    /// `acks=0` and `acks=1`: the leader's page cache, or its disk where the topic asks for that.
+    Leader,
+    /// `acks=all`: the high watermark.
+    All,
+}
+
+/// A batch on its way to its partition.
+pub struct Submission {
+    /// Which of the request's responses is this batch's.
+    pub place: usize,
+    /// Where it goes.
+    pub partition: Owned,
+    /// The batch.
+    pub batch: ValidBatch,
+}
+
+pub(crate) enum ProduceMessage {
+    Append {
+        call: usize,
+        acks: Acks,
+        submissions: Vec<Submission>,
+    },
+    /// Sent only when the acknowledgements are not ready as soon as the batches are written.
+    Written {
+        call: usize,
+    },
+    /// In the order of the submissions.
+    Answered {
+        call: usize,
+        responses: Vec<PartitionResponse>,
+    },
+}
+
+/// Who waits for a call.
+enum Caller {
+    Local { credit: Cell<Option<Credit>>, waker: Cell<Option<Waker>> },
+    Peer { shard: Rc<Shard>, origin: ShardId, call: usize },
+}
+
+/// The batches of one request, or of the part of it that another shard sent here.
+struct Call {
+    acks: Acks,
+    responses: RefCell<Vec<PartitionResponse>>,
+    unwritten: Cell<usize>,
+    unanswered: Cell<usize>,
+    caller: Caller,
+}
+
+impl Call {
+    fn new(acks: Acks, responses: Vec<PartitionResponse>, batches: usize, caller: Caller) -> Rc<Self> {
+        let (unwritten, unanswered) = (Cell::new(batches), Cell::new(batches));
+        Rc::new(Self { acks, responses: RefCell::new(responses), unwritten, unanswered, caller })
+    }
+
+    fn advance(&self, written: usize, answered: usize) {
+        self.unwritten.set(self.unwritten.get() - written);
+        self.unanswered.set(self.unanswered.get() - answered);
+        let (all_written, all_answered) = (written > 0 && self.unwritten.get() == 0, self.unanswered.get() == 0);
+        match &self.caller {
+            Caller::Local { credit, waker } => {
+                if all_written {
+                    credit.take();
+                }
+                if all_answered {
+                    waker.take().into_iter().for_each(Waker::wake);
+                }
+            }
+            Caller::Peer { shard, origin, call } if all_answered => {
+                let answered = ProduceMessage::Answered { call: *call, responses: self.responses.take() };
+                shard.send(*origin, Message::Produce(answered));
+            }
+            Caller::Peer { shard, origin, call } if all_written => {
+                shard.send(*origin, Message::Produce(ProduceMessage::Written { call: *call }));
+            }
+            Caller::Peer { .. } => {}
+        }
+    }
+}
+
+/// One batch's claim on its call.
+pub(crate) struct Ticket {
+    call: Rc<Call>,
+    place: usize,
+    is_written: bool,
+}
+
+impl Ticket {
+    pub(crate) fn acks(&self) -> Acks {
+        self.call.acks
+    }
+
+    /// The batch has left memory, and its answer has to wait.
+    pub(crate) fn written(&mut self) {
+        self.is_written = true;
+        self.call.advance(1, 0);
+    }
+
+    pub(crate) fn answer(self, response: PartitionResponse) {
+        self.call.responses.borrow_mut()[self.place] = response;
+        self.call.advance(usize::from(!self.is_written), 1);
+    }
+}
+
+/// A request whose batches are on their way. Dropping it does not stop them.
+pub struct Producing(Rc<Call>);
+
+impl Producing {
+    /// Whether every batch has its answer.
+    pub fn is_done(&self) -> bool {
+        self.0.unanswered.get() == 0
+    }
+
+    /// Ready once [`Producing::is_done`].
+    pub fn poll_done(&self, cx: &mut Context<'_>) -> Poll<()> {
+        match &self.0.caller {
+            Caller::Local { waker, .. } if !self.is_done() => {
+                waker.set(Some(cx.waker().clone()));
+                Poll::Pending
+            }
+            _ => Poll::Ready(()),
+        }
+    }
+
+    /// The request's responses.
+    pub fn into_responses(self) -> Vec<PartitionResponse> {
+        assert!(self.is_done());
+        self.0.responses.take()
+    }
+}
+
+/// The part of a local call that another shard is working on.
+struct Forwarded {
+    call: Rc<Call>,
+    places: SmallVec<[usize; 4]>,
+    is_written: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Appends {
+    forwarded: RefCell<Slab<Forwarded>>,
+    due: RefCell<Vec<Rc<Partition>>>,
+    became_due: Signal,
+}
+
+impl Shard {
+    /// Sends batches to their partitions, behind all that this shard has sent before. `responses` has a place for each
+    /// partition of the request, and those of the submissions are overwritten. `credit` is dropped once all are written.
+    pub fn produce(
+        &self,
+        acks: Acks,
+        responses: Vec<PartitionResponse>,
+        submissions: impl ExactSizeIterator<Item = Submission>,
+        credit: Credit,
+    ) -> Producing {
+        let batches = submissions.len();
+        let caller = Caller::Local { credit: Cell::new((batches > 0).then_some(credit)), waker: Cell::new(None) };
+        let call = Call::new(acks, responses, batches, caller);
+        let mut remote: SmallVec<[(ShardId, Vec<Submission>); 4]> = SmallVec::new();
+        for submission in submissions {
+            let owner = submission.partition.owner;
+            if owner == self.id() {
+                self.take_in(&call, submission.place, submission);
+            } else if let Some((_, group)) = remote.iter_mut().find(|(shard, _)| *shard == owner) {
+                group.push(submission);
+            } else {
+                remote.push((owner, vec![submission]));
+            }
+        }
+        for (owner, submissions) in remote {
+            let places = submissions.iter().map(|submission| submission.place).collect();
+            let forwarded = Forwarded { call: call.clone(), places, is_written: false };
+            let call = self.appends.forwarded.borrow_mut().insert(forwarded);
+            self.send(owner, Message::Produce(ProduceMessage::Append { call, acks, submissions }));
+        }
+        Producing(call)
+    }
+
+    pub(crate) fn handle_produce_message(self: &Rc<Self>, from: ShardId, message: ProduceMessage) {
+        match message {
+            ProduceMessage::Append { call, acks, submissions } => {
+                let blank = |_| PartitionResponse::failed(0, ringmill_wire::ErrorCode::UnknownServerError);
+                let caller = Caller::Peer { shard: self.clone(), origin: from, call };
+                let call = Call::new(acks, submissions.iter().map(blank).collect(), submissions.len(), caller);
+                for (place, submission) in submissions.into_iter().enumerate() {
+                    self.take_in(&call, place, submission);
+                }
+            }
+            ProduceMessage::Written { call } => {
+                let forwarded = &mut self.appends.forwarded.borrow_mut()[call];
+                forwarded.is_written = true;
+                forwarded.call.advance(forwarded.places.len(), 0);
+            }
+            ProduceMessage::Answered { call, responses } => {
+                let Forwarded { call, places, is_written } = self.appends.forwarded.borrow_mut().remove(call);
+                for (&place, response) in places.iter().zip(responses) {
+                    Ticket { call: call.clone(), place, is_written }.answer(response);
+                }
+            }
+        }
+    }
+
+    fn take_in(&self, call: &Rc<Call>, place: usize, submission: Submission) {
+        let (ticket, id) = (Ticket { call: call.clone(), place, is_written: false }, submission.partition.id);
+        match self.partition(id) {
+            Ok(partition) => {
+                if partition.take_in(submission.batch, ticket) {
+                    self.appends.due.borrow_mut().push(partition);
+                    self.appends.became_due.notify();
+                }
+            }
+            Err(error) => ticket.answer(PartitionResponse::failed(id.index, error)),
+        }
+    }
+
+    /// It runs after the tasks that were woken with the one that woke it, so it finds their batches too.
+    pub(crate) async fn write_due_partitions(self: Rc<Self>) {
+        let mut due = Vec::new();
+        loop {
+            self.appends.became_due.until(|| !self.appends.due.borrow().is_empty()).await;
+            std::mem::swap(&mut due, &mut self.appends.due.borrow_mut());
+            for partition in due.drain(..) {
+                self.rt().run_or_spawn(Queue::Requests, partition.write_intake());
+                self.rt().yield_if_needed().await;
+            }
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! One shard: its state, its mailboxes and its life from start to stop.
+
+use std::cell::{Cell, RefCell};
+use std::ops::Range;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use ringmill_cluster::{ControllerRequest, ControllerResponse, Delta, Image};
+use ringmill_config::{BrokerConfig, TopicConfig};
+use ringmill_log::{Store, StoreOptions};
+use ringmill_rt::mailbox::{Receiver, Sender};
+use ringmill_rt::{Queue, Rt, ShardId, Signal};
+use ringmill_wire::{ErrorCode, PartitionId, ProducerId, TopicRef};
+use rustc_hash::FxHashMap;
+
+use crate::DataDirs;
+use crate::fetch::FileShortage;
+use crate::links::{ControllerCall, Message, ShardLinks, question};
+use crate::partition::Partition;
+use crate::produce::Appends;
+use crate::routes::{Route, Routes};
+
+/// What a shard starts with.
+#[derive(Clone)]
+pub struct ShardOptions {
+    /// The node's configuration.
+    pub config: Arc<BrokerConfig>,
+    /// Where partitions live.
+    pub data_dirs: Arc<DataDirs>,
+    /// This shard's share of open files and index cache.
+    pub store: StoreOptions,
+}
+
+/// There will be no answer, as the node is stopping.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the broker is stopping")]
+pub struct Stopping;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Phase {
+    Starting,
+    Serving,
+    /// No new request is to be taken.
+    Draining,
+    /// Its own clients are gone. It still serves the other shards.
+    Drained,
+    /// The controller has gone.
+    Ended,
+}
+
+pub(crate) type Answer<T> = Pin<Box<dyn Future<Output = Result<T, Stopping>>>>;
+
+/// One core's share of a node.
+pub struct Shard {
+    rt: Rt,
+    id: ShardId,
+    pub(crate) options: ShardOptions,
+    pub(crate) store: Store,
+    peers: Vec<Option<Sender<Message>>>,
+    controller: Sender<ControllerCall>,
+    image: RefCell<Option<Rc<Image>>>,
+    routes: RefCell<Routes>,
+    /// `None` for a partition whose log could not be opened.
+    pub(crate) partitions: RefCell<FxHashMap<PartitionId, Option<Rc<Partition>>>>,
+    pub(crate) appends: Appends,
+    producer_ids: RefCell<Range<i64>>,
+    pub(crate) file_shortage: FileShortage,
+    phase: Cell<Phase>,
+    phase_changed: Signal,
+}
+
+impl Shard {
+    /// Starts the shard's tasks on the current thread. It has no partitions until the controller says so.
+    pub fn start(rt: &Rt, links: ShardLinks, options: ShardOptions) -> Rc<Self> {
+        let shard = Rc::new(Self {
+            rt: rt.clone(),
+            id: links.id,
+            store: Store::new(rt, options.store),
+            options,
+            peers: links.to_peers.into_iter().map(|outbox| outbox.map(|outbox| outbox.open(rt))).collect(),
+            controller: links.to_controller.open(rt),
+            image: RefCell::default(),
+            routes: RefCell::default(),
+            partitions: RefCell::default(),
+            appends: Appends::default(),
+            producer_ids: RefCell::default(),
+            file_shortage: FileShortage::default(),
+            phase: Cell::new(Phase::Starting),
+            phase_changed: Signal::default(),
+        });
+        for (peer, inbox) in links.from_peers {
+            rt.spawn(Queue::Requests, shard.clone().receive(peer, inbox.open(rt)));
+        }
+        let (listener, inbox) = (shard.clone(), links.from_controller.open(rt));
+        rt.spawn(Queue::Requests, async move {
+            listener.clone().receive(listener.id, inbox).await;
+            listener.enter(Phase::Ended);
+        });
+        rt.spawn(Queue::Requests, shard.clone().write_due_partitions());
+        rt.spawn(Queue::Background, shard.clone().checkpoint_periodically());
+        shard
+    }
+
+    async fn receive(self: Rc<Self>, from: ShardId, mut inbox: Receiver<Message>) {
+        while let Some(message) = inbox.recv().await {
+            match message {
+                Message::Produce(message) => self.handle_produce_message(from, message),
+                Message::Run(work) => work(&self),
+            }
+            self.rt.yield_if_needed().await;
+        }
+    }
+
+    /// The thread's runtime.
+    pub fn rt(&self) -> &Rt {
+        &self.rt
+    }
+
+    /// Which shard this is.
+    pub fn id(&self) -> ShardId {
+        self.id
+    }
+
+    /// How many shards the node has.
+    pub fn shard_count(&self) -> usize {
+        self.peers.len()
+    }
+
+    /// The node's configuration.
+    pub fn config(&self) -> &BrokerConfig {
+        &self.options.config
+    }
+
+    /// The committed metadata. Every partition in it has been opened by its owner.
+    ///
+    /// # Panics
+    /// Before [`Shard::started`] has returned true.
+    pub fn image(&self) -> Rc<Image> {
+        self.image.borrow().clone().expect("a shard has metadata once it has started")
+    }
+
+    /// How to reach a topic's partitions, or Kafka's error for a topic that is unknown by that name or id.
+    pub fn route(&self, topic: &TopicRef) -> Result<Rc<Route>, ErrorCode> {
+        self.routes.borrow().get(topic)
+    }
+
+    /// Lets this shard's clients see a change, which every owner has acted on already.
+    pub(crate) async fn publish(&self, delta: &Delta) {
+        delta.removed.iter().for_each(|topic| self.routes.borrow_mut().remove(topic.id));
+        for topic in delta.changed.iter().filter_map(|id| delta.image.topic_by_id(*id)) {
+            let config = TopicConfig::resolve(self.config(), topic.configs());
+            self.routes.borrow_mut().insert(Route::new(topic, &config, self.shard_count()));
+            self.rt.yield_if_needed().await;
+        }
+        self.image.replace(Some(Rc::new(delta.image.clone())));
+    }
+
+    pub(crate) fn partition(&self, id: PartitionId) -> Result<Rc<Partition>, ErrorCode> {
+        match self.partitions.borrow().get(&id) {
+            Some(Some(partition)) => Ok(partition.clone()),
+            Some(None) => Err(ErrorCode::KafkaStorageError),
+            None => Err(ErrorCode::UnknownTopicOrPartition),
+        }
+    }
+
+    pub(crate) fn send(&self, to: ShardId, message: Message) {
+        self.peers[to.0].as_ref().expect("a shard sends nothing to itself").send(message);
+    }
+
+    /// Runs `work` on a shard. Another shard is asked at once; this one does the work when the answer is awaited.
+    pub(crate) fn ask<T, F>(
+        self: &Rc<Self>,
+        on: ShardId,
+        work: impl FnOnce(Rc<Self>) -> F + Send + 'static,
+    ) -> Answer<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = T> + 'static,
+    {
+        if on == self.id {
+            let shard = self.clone();
+            return Box::pin(async move { Ok(work(shard).await) });
+        }
+        let (message, answer) = question(&self.rt, work);
+        self.send(on, message);
+        Box::pin(answer)
+    }
+
+    /// The controller's answer. By then every shard shows the effect to its clients.
+    pub async fn ask_controller(&self, request: ControllerRequest) -> Result<ControllerResponse, Stopping> {
+        let (reply, answer) = oneshot::channel();
+        self.controller.send((request, reply));
+        self.rt.remote(answer).await.map_err(|_| Stopping)
+    }
+
+    /// An id that no producer has had, from a block that the controller has committed.
+    pub async fn new_producer_id(&self) -> Result<ProducerId, ErrorCode> {
+        loop {
+            if let Some(id) = self.producer_ids.borrow_mut().next() {
+                return Ok(ProducerId(id));
+            }
+            let broker = self.config().node_id;
+            let epoch = self.image().broker(broker).expect("a broker registers before it serves").epoch;
+            match self.ask_controller(ControllerRequest::AllocateProducerIds { broker, epoch }).await {
+                Ok(ControllerResponse::AllocateProducerIds(Ok(block))) => {
+                    self.producer_ids.replace(block.start.0..block.end.0);
+                }
+                _ => return Err(ErrorCode::CoordinatorLoadInProgress),
+            }
+        }
+    }
+
+    pub(crate) fn enter(&self, phase: Phase) {
+        self.phase.set(self.phase.get().max(phase));
+        self.phase_changed.notify();
+    }
+
+    pub(crate) async fn reached(&self, phase: Phase) {
+        self.phase_changed.until(|| self.phase.get() >= phase).await;
+    }
+
+    /// Waits until the node's partitions are open. False if the node stops instead.
+    pub async fn started(&self) -> bool {
+        self.reached(Phase::Serving).await;
+        !self.is_stopping()
+    }
+
+    /// Whether the node has begun to stop.
+    pub fn is_stopping(&self) -> bool {
+        self.phase.get() >= Phase::Draining
+    }
+
+    /// Ends when the node begins to stop.
+    pub async fn stopping(&self) {
+        self.reached(Phase::Draining).await;
+    }
+
+    /// Says that this shard's clients are gone, and waits until the node has closed its logs.
+    pub async fn finish(&self) {
+        self.enter(Phase::Drained);
+        self.reached(Phase::Ended).await;
+    }
+}

@@ -1,0 +1,65 @@
+//! ApiVersions, and the table of what is served.
+
+use std::ops::RangeInclusive;
+
+use ringmill_shard::Stopping;
+use ringmill_wire::messages::api_versions_response::ApiVersion;
+use ringmill_wire::messages::{ApiVersionsRequest, ApiVersionsResponse};
+use ringmill_wire::{ApiKey, ErrorCode, fetch, produce};
+
+use super::Client;
+
+const SERVED: [(ApiKey, RangeInclusive<i16>); 13] = [
+    (ApiKey::Produce, produce::VERSIONS),
+    (ApiKey::Fetch, fetch::VERSIONS),
+    (ApiKey::ListOffsets, 1..=10),
+    (ApiKey::Metadata, 0..=13),
+    (ApiKey::FindCoordinator, 0..=6),
+    (ApiKey::ApiVersions, 0..=4),
+    (ApiKey::CreateTopics, 2..=7),
+    (ApiKey::DeleteTopics, 1..=6),
+    (ApiKey::InitProducerId, 0..=5),
+    (ApiKey::OffsetForLeaderEpoch, 2..=4),
+    (ApiKey::CreatePartitions, 0..=3),
+    (ApiKey::DescribeCluster, 0..=2),
+    (ApiKey::DescribeTopicPartitions, 0..=0),
+];
+
+pub(super) fn is_served(key: ApiKey, version: i16) -> bool {
+    SERVED.iter().any(|(served, versions)| *served == key && versions.contains(&version))
+}
+
+fn advertised() -> impl Iterator<Item = ApiVersion> {
+    SERVED.iter().map(|(key, versions)| {
+        // As Kafka does. Unless it sees Produce v0, librdkafka before 2.11.1 silently stops compressing.
+        let min = if *key == ApiKey::Produce { 0 } else { *versions.start() };
+        ApiVersion::default().with_api_key(*key as i16).with_min_version(min).with_max_version(*versions.end())
+    })
+}
+
+/// The answer, in the layout of v0, to a version that is too new: it tells the client which to try next.
+pub(super) fn unsupported() -> ApiVersionsResponse {
+    let own = advertised().filter(|api| api.api_key == ApiKey::ApiVersions as i16).collect();
+    ApiVersionsResponse::default().with_error_code(ErrorCode::UnsupportedVersion.code()).with_api_keys(own)
+}
+
+pub(super) async fn handle(
+    _: &Client<'_>,
+    request: ApiVersionsRequest,
+    version: i16,
+) -> Result<ApiVersionsResponse, Stopping> {
+    let is_valid =
+        version < 3 || (is_label(&request.client_software_name) && is_label(&request.client_software_version));
+    Ok(match is_valid {
+        true => ApiVersionsResponse::default().with_api_keys(advertised().collect()),
+        false => ApiVersionsResponse::default().with_error_code(ErrorCode::InvalidRequest.code()),
+    })
+}
+
+/// Letters, digits, `.` and `-`, with a letter or a digit at each end.
+fn is_label(label: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_alphanumeric();
+    label.starts_with(is_plain)
+        && label.ends_with(is_plain)
+        && label.chars().all(|c| is_plain(c) || c == '.' || c == '-')
+}

@@ -1,0 +1,63 @@
+//! CreateTopics.
+
+use ringmill_cluster::{ControllerRequest, ControllerResponse, CreatedTopic, NewTopic, TopicResult};
+use ringmill_config::{BrokerConfig, describe_created_topic};
+use ringmill_shard::Stopping;
+use ringmill_wire::messages::create_topics_request::CreatableTopic;
+use ringmill_wire::messages::create_topics_response::{CreatableTopicConfigs, CreatableTopicResult};
+use ringmill_wire::messages::{CreateTopicsRequest, CreateTopicsResponse, TopicName};
+use ringmill_wire::{BrokerId, StrBytes};
+
+use super::{Client, error_fields, text};
+
+const FIRST_VERSION_WITH_CONFIGS: i16 = 5;
+
+pub(super) async fn handle(
+    client: &Client<'_>,
+    request: CreateTopicsRequest,
+    version: i16,
+) -> Result<CreateTopicsResponse, Stopping> {
+    let shard = &client.server.shard;
+    let (topics, validate_only) = (request.topics.into_iter().map(new_topic).collect(), request.validate_only);
+    let answer = shard.ask_controller(ControllerRequest::CreateTopics { topics, validate_only }).await?;
+    let ControllerResponse::CreateTopics(results) = answer else { unreachable!("an answer is of its request's kind") };
+    let mut response = CreateTopicsResponse::default();
+    for result in results {
+        response.topics.push(topic_result(result, shard.config(), version));
+        shard.rt().yield_if_needed().await;
+    }
+    Ok(response)
+}
+
+fn new_topic(topic: CreatableTopic) -> NewTopic {
+    let assignments = topic.assignments.iter().map(|assignment| {
+        (assignment.partition_index, assignment.broker_ids.iter().map(|id| BrokerId(id.0)).collect())
+    });
+    let configs =
+        topic.configs.iter().map(|config| (config.name.to_string(), config.value.as_ref().map(ToString::to_string)));
+    NewTopic {
+        name: topic.name.to_string(),
+        partitions: topic.num_partitions,
+        replication_factor: topic.replication_factor,
+        assignments: assignments.collect(),
+        configs: configs.collect(),
+    }
+}
+
+fn topic_result(topic: TopicResult<CreatedTopic>, broker: &BrokerConfig, version: i16) -> CreatableTopicResult {
+    let (code, message) = error_fields(&topic.result);
+    let result = CreatableTopicResult::default().with_name(TopicName(text(&topic.name)));
+    let result = result.with_error_code(code).with_error_message(message);
+    let Some(created) = topic.result.ok().filter(|_| version >= FIRST_VERSION_WITH_CONFIGS) else { return result };
+    let configs = describe_created_topic(broker, &created.configs).into_iter().map(|entry| {
+        CreatableTopicConfigs::default()
+            .with_name(StrBytes::from_static_str(entry.name))
+            .with_value(Some(StrBytes::from_string(entry.value)))
+            .with_config_source(entry.source.code())
+    });
+    result
+        .with_topic_id(created.id.0)
+        .with_num_partitions(created.partitions)
+        .with_replication_factor(created.replication_factor)
+        .with_configs(Some(configs.collect()))
+}

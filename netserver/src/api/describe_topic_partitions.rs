@@ -1,0 +1,77 @@
+//! DescribeTopicPartitions: topics in the order of their names, a page of partitions at a time.
+
+use ringmill_cluster::Topic;
+use ringmill_shard::Stopping;
+use ringmill_wire::messages::describe_topic_partitions_response::{
+    Cursor, DescribeTopicPartitionsResponsePartition, DescribeTopicPartitionsResponseTopic,
+};
+use ringmill_wire::messages::{DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse, TopicName};
+use ringmill_wire::{ErrorCode, topic};
+
+use super::metadata::{absence_of, broker_ids};
+use super::{Client, operations, text};
+
+pub(super) async fn handle(
+    client: &Client<'_>,
+    request: DescribeTopicPartitionsRequest,
+    _: i16,
+) -> Result<DescribeTopicPartitionsResponse, Stopping> {
+    let (shard, mut response) = (&client.server.shard, DescribeTopicPartitionsResponse::default());
+    let image = shard.image();
+    let (first_topic, first_partition) =
+        request.cursor.as_ref().map_or(("", 0), |cursor| (cursor.topic_name.as_str(), cursor.partition_index));
+    let mut names: Vec<_> = request.topics.iter().map(|topic| topic.name.as_str()).collect();
+    if first_partition < 0 || (request.cursor.is_some() && !names.is_empty() && !names.contains(&first_topic)) {
+        return Ok(response.with_topics(names.into_iter().map(|name| entry(name, ErrorCode::InvalidRequest)).collect()));
+    }
+    if names.is_empty() {
+        names.extend(image.topics().map(Topic::name));
+    }
+    names.retain(|name| *name >= first_topic);
+    names.sort_unstable();
+    names.dedup();
+
+    let most = i32::try_from(shard.config().max_request_partition_size_limit).unwrap_or(i32::MAX);
+    let mut room = request.response_partition_limit.min(most).max(1);
+    let cursor =
+        |name, index| Some(Cursor::default().with_topic_name(TopicName(text(name))).with_partition_index(index));
+    for name in names {
+        if room == 0 {
+            return Ok(response.with_next_cursor(cursor(name, 0)));
+        }
+        let Some(topic) = image.topic(name) else {
+            response.topics.push(entry(name, absence_of(name)).with_topic_authorized_operations(operations::ON_TOPIC));
+            continue;
+        };
+        let start = if name == first_topic { first_partition.min(topic.partition_count()) } else { 0 };
+        let end = start + room.min(topic.partition_count() - start);
+        response.topics.push(describe(topic, start..end));
+        room -= end - start;
+        if end < topic.partition_count() {
+            return Ok(response.with_next_cursor(cursor(name, end)));
+        }
+    }
+    Ok(response)
+}
+
+fn entry(name: &str, error: ErrorCode) -> DescribeTopicPartitionsResponseTopic {
+    let topic = DescribeTopicPartitionsResponseTopic::default().with_is_internal(topic::is_internal(name));
+    topic.with_name(Some(TopicName(text(name)))).with_error_code(error.code())
+}
+
+fn describe(topic: &Topic, indexes: std::ops::Range<i32>) -> DescribeTopicPartitionsResponseTopic {
+    let partitions = indexes.filter_map(|index| Some((index, topic.partition(index)?))).map(|(index, partition)| {
+        DescribeTopicPartitionsResponsePartition::default()
+            .with_partition_index(index)
+            .with_leader_id(partition.leader.0.into())
+            .with_leader_epoch(partition.leader_epoch.0)
+            .with_replica_nodes(broker_ids(&partition.replicas))
+            .with_isr_nodes(broker_ids(&partition.isr))
+            .with_eligible_leader_replicas(Some(Vec::new()))
+            .with_last_known_elr(Some(Vec::new()))
+    });
+    entry(topic.name(), ErrorCode::None)
+        .with_topic_id(topic.id().0)
+        .with_partitions(partitions.collect())
+        .with_topic_authorized_operations(operations::ON_TOPIC)
+}

@@ -1,0 +1,145 @@
+//! Fetch: the owners find the ranges; this shard waits for enough, applies the limits, and sends.
+
+mod session;
+
+use std::time::Duration;
+
+use futures_lite::future;
+use ringmill_log::Records;
+use ringmill_net::server::FileRange;
+use ringmill_shard::{Fetched, Reading, Stopping, Wanted};
+use ringmill_wire::fetch::{self, IsolationLevel, PartitionResponse, Response};
+use ringmill_wire::{ErrorCode, TopicRange, TopicRanges};
+
+pub(crate) use self::session::{Session, SessionSlots};
+use super::{Client, Request, RequestError};
+
+/// The partitions that a fetch reads: those of its request, or those of its session.
+struct Targets {
+    topics: TopicRanges,
+    wanted: Vec<Wanted>,
+}
+
+/// What a response lists.
+#[derive(Default)]
+struct Answer {
+    topics: TopicRanges,
+    partitions: Vec<PartitionResponse>,
+    records: Vec<Option<Records>>,
+}
+
+pub(super) async fn serve(client: &mut Client<'_>, request: Request) -> Result<(), RequestError> {
+    let Request { version, correlation_id, body, credit, .. } = request;
+    // A copy, so that a long wait does not keep a shared read buffer from being reused.
+    let request = fetch::Request::decode(bytes::Bytes::copy_from_slice(&body), version)?;
+    drop(body);
+
+    let (answer, error) = match session::targets(client, &request, version) {
+        Ok(targets) => {
+            let max_bytes =
+                usize::try_from(request.max_bytes).unwrap_or(0).min(client.server.shard.config().fetch_max_bytes);
+            let mut fetched = read(client, &request, &targets.wanted, max_bytes).await?;
+            apply_limits(&mut fetched, &targets.wanted, max_bytes, request.isolation_level);
+            (
+                answer(targets, fetched, client.fetch_session.as_mut().filter(|_| request.session_epoch >= 0)),
+                ErrorCode::None,
+            )
+        }
+        Err(error) => (Answer::default(), error),
+    };
+    let in_session = client.fetch_session.as_ref().filter(|_| request.session_epoch >= 0 && !error.is_error());
+    let session_id = in_session.map_or(0, Session::id);
+    drop((request, credit));
+
+    let mut holes = Vec::new();
+    let response =
+        Response { error, session_id, topics: &answer.topics, partitions: &answer.partitions, ..Response::default() };
+    response.encode(client.outbound.buffer(), &mut holes, correlation_id, version)?;
+    let Answer { records, .. } = { answer };
+    let range = |hole: &fetch::Hole| {
+        let records = records[hole.partition].as_ref().expect("a hole is left only for records");
+        FileRange { at: hole.position, file: records.file(), position: records.position(), length: hole.length }
+    };
+    Ok(client.outbound.flush(&client.stream, &holes.iter().map(range).collect::<Vec<_>>()).await?)
+}
+
+/// Reads, and waits for `min_bytes` for as long as the request allows and nothing needs the wait to end.
+async fn read(
+    client: &Client<'_>,
+    request: &fetch::Request,
+    wanted: &[Wanted],
+    max_bytes: usize,
+) -> Result<Vec<Fetched>, Stopping> {
+    let (server, shard) = (client.server, &client.server.shard);
+    let deadline = server.rt().now() + Duration::from_millis(request.max_wait_ms.try_into().unwrap_or(0));
+    let min_bytes = usize::try_from(request.min_bytes).unwrap_or(0).min(max_bytes.max(1));
+    let mut reading = Reading::start(shard, wanted, max_bytes).await?;
+
+    let enough = async {
+        while !is_enough(reading.fetched(), min_bytes) {
+            reading.changed().await?;
+        }
+        Ok(())
+    };
+    let cut_short = async {
+        // A client that has gone must not leave its watches behind for the length of its wait.
+        let gone = future::or(client.stream.hung_up(), shard.stopping());
+        let crowding = async {
+            server.rt().sleep(ringmill_net::server::STALL).await;
+            future::or(server.budget.short_of_memory(), server.budget.short_of_files()).await;
+        };
+        future::or(server.rt().sleep_until(deadline), future::or(gone, crowding)).await;
+        Ok(())
+    };
+    future::or(enough, cut_short).await?;
+    Ok(reading.finish())
+}
+
+fn is_enough(fetched: &[Fetched], min_bytes: usize) -> bool {
+    let cannot_wait = |fetched: &Fetched| {
+        fetched.response.error.is_error()
+            || fetched.response.diverging_epoch.is_some()
+            || fetched.is_crowded_out
+            || fetched.records.as_ref().is_some_and(Records::ends_segment)
+    };
+    let bytes: usize = fetched.iter().filter_map(|fetched| fetched.records.as_ref()).map(Records::length).sum();
+    fetched.is_empty() || bytes >= min_bytes || fetched.iter().any(cannot_wait)
+}
+
+/// Shares out `max_bytes` in the request's order. The first partition with records gets a whole batch whatever the
+/// limits, and any other gets at least that or nothing.
+fn apply_limits(fetched: &mut [Fetched], wanted: &[Wanted], max_bytes: usize, isolation: IsolationLevel) {
+    let mut given = 0;
+    for (fetched, wanted) in fetched.iter_mut().zip(wanted) {
+        let limit = usize::try_from(wanted.request.max_bytes).unwrap_or(0).min(max_bytes.saturating_sub(given));
+        fetched.records.take_if(|records| given > 0 && records.first_batch_bytes() > limit);
+        if let Some(records) = &mut fetched.records {
+            records.truncate(limit);
+            fetched.response.records_len = records.length();
+            given += records.length();
+        }
+        if isolation == IsolationLevel::ReadCommitted && !fetched.response.error.is_error() {
+            fetched.response.aborted_transactions = Some(Vec::new());
+        }
+    }
+}
+
+/// Lists every partition, or in a session only those with something new to tell.
+fn answer(targets: Targets, fetched: Vec<Fetched>, mut session: Option<&mut Session>) -> Answer {
+    let mut answer = Answer::default();
+    let mut fetched = fetched.into_iter().enumerate();
+    for TopicRange { topic, partitions } in targets.topics {
+        let first = answer.partitions.len();
+        for (place, Fetched { response, records, .. }) in fetched.by_ref().take(partitions.len()) {
+            if session.as_mut().is_none_or(|session| session.is_news(place, &response)) {
+                answer.partitions.push(response);
+                answer.records.push(records);
+            }
+        }
+        if answer.partitions.len() > first {
+            answer.topics.push(TopicRange { topic, partitions: first..answer.partitions.len() });
+        }
+    }
+    session.into_iter().for_each(Session::rotate);
+    answer
+}

@@ -1,0 +1,195 @@
+//! Fetch sessions, by which a client names only the partitions that have changed, and hears only of those.
+//!
+//! A session belongs to its connection. A client that reconnects is told that it is not found, and opens another, as
+//! it does when Kafka evicts one.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use indexmap::IndexMap;
+use ringmill_shard::{Route, Shard, Wanted};
+use ringmill_wire::fetch::{self, PartitionResponse};
+use ringmill_wire::{ErrorCode, Offset, StrBytes, TopicRange, TopicRanges, TopicRef};
+
+use super::Targets;
+use crate::api::{Client, text};
+
+const NO_SESSION: i32 = -1;
+const NEW_SESSION: i32 = 0;
+const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
+/// The partitions that one shard's sessions may hold in all, at about 200 bytes each.
+const MAX_PARTITIONS: usize = 100_000;
+
+/// How many more sessions a shard has room for. A client that gets none sends full requests.
+pub(crate) struct SessionSlots {
+    sessions: Cell<usize>,
+    partitions: Cell<usize>,
+}
+
+impl SessionSlots {
+    pub(crate) fn new(sessions: usize) -> Self {
+        Self { sessions: Cell::new(sessions), partitions: Cell::new(MAX_PARTITIONS) }
+    }
+}
+
+struct Cached {
+    request: fetch::Partition,
+    /// The name that the topic had when it was last found.
+    name: Option<StrBytes>,
+    /// The high watermark and log start that the client was last told.
+    told: Option<(Offset, Offset)>,
+    had_records: bool,
+}
+
+pub(crate) struct Session {
+    id: i32,
+    next_epoch: i32,
+    by_topic_id: bool,
+    partitions: IndexMap<(TopicRef, i32), Cached>,
+    slots: Rc<SessionSlots>,
+    /// How many of the slots' partitions it has taken.
+    taken: usize,
+}
+
+/// Opens, continues or closes the connection's session as the request says, and returns what is to be read.
+pub(super) fn targets(client: &mut Client<'_>, request: &fetch::Request, version: i16) -> Result<Targets, ErrorCode> {
+    let (server, current) = (client.server, &mut client.fetch_session);
+    let by_topic_id = version >= FIRST_VERSION_WITH_TOPIC_IDS;
+    match request.session_epoch {
+        NO_SESSION => drop(current.take_if(|session| session.id == request.session_id)),
+        NEW_SESSION => {
+            *current = None;
+            let id = (server.rt().random_u64() % i32::MAX as u64) as i32 + 1;
+            *current = Session::open(id, by_topic_id, &server.session_slots);
+            current.take_if(|session| request.partitions.is_empty() || !session.update(request));
+        }
+        epoch => {
+            let session = current.as_mut().filter(|session| session.id == request.session_id);
+            let session = session.ok_or(ErrorCode::FetchSessionIdNotFound)?;
+            if epoch != session.next_epoch {
+                return Err(ErrorCode::InvalidFetchSessionEpoch);
+            } else if by_topic_id != session.by_topic_id {
+                return Err(ErrorCode::FetchSessionTopicIdError);
+            } else if !session.update(request) {
+                *current = None;
+                return Err(ErrorCode::FetchSessionIdNotFound);
+            }
+            session.next_epoch = epoch.checked_add(1).unwrap_or(1);
+            // As in Kafka, a session ends with its last partition.
+            current.take_if(|session| session.partitions.is_empty());
+        }
+    }
+    Ok(match current {
+        Some(session) if request.session_epoch != NO_SESSION => session.targets(&server.shard),
+        _ if request.session_epoch > NEW_SESSION => Targets { topics: TopicRanges::new(), wanted: Vec::new() },
+        _ => requested(&server.shard, request),
+    })
+}
+
+fn requested(shard: &Shard, request: &fetch::Request) -> Targets {
+    let mut wanted = Vec::with_capacity(request.partitions.len());
+    for range in &request.topics {
+        let route = shard.route(&range.topic);
+        wanted.extend(request.partitions[range.partitions.clone()].iter().map(|partition| want(&route, partition)));
+    }
+    Targets { topics: request.topics.clone(), wanted }
+}
+
+fn want(route: &Result<Rc<Route>, ErrorCode>, request: &fetch::Partition) -> Wanted {
+    let partition = route.as_ref().map_err(|error| *error).and_then(|route| route.partition(request.index));
+    Wanted { partition, request: *request }
+}
+
+impl Session {
+    fn open(id: i32, by_topic_id: bool, slots: &Rc<SessionSlots>) -> Option<Self> {
+        slots.sessions.set(slots.sessions.get().checked_sub(1)?);
+        Some(Self { id, next_epoch: 1, by_topic_id, partitions: IndexMap::new(), slots: slots.clone(), taken: 0 })
+    }
+
+    pub(super) fn id(&self) -> i32 {
+        self.id
+    }
+
+    /// Takes in a request's changes. False if the shard has no room for them.
+    fn update(&mut self, request: &fetch::Request) -> bool {
+        for range in &request.topics {
+            let topic = match &range.topic {
+                // No topic has such a name, and it is not worth remembering.
+                TopicRef::Name(name) if name.len() > ringmill_wire::topic::MAX_NAME_LENGTH => return false,
+                TopicRef::Name(name) => TopicRef::Name(text(name)),
+                TopicRef::Id(id) => TopicRef::Id(*id),
+            };
+            for &request in &request.partitions[range.partitions.clone()] {
+                let fresh = || Cached { request, name: None, told: None, had_records: false };
+                self.partitions.entry((topic.clone(), request.index)).or_insert_with(fresh).request = request;
+            }
+        }
+        let mut forgotten = Vec::new();
+        for range in &request.forgotten_topics {
+            let place_of = |index: &i32| self.partitions.get_index_of(&(range.topic.clone(), *index));
+            forgotten.extend(request.forgotten_partitions[range.partitions.clone()].iter().filter_map(place_of));
+        }
+        if !forgotten.is_empty() {
+            forgotten.sort_unstable();
+            let mut places = 0..;
+            self.partitions.retain(|_, _| places.next().is_some_and(|place| forgotten.binary_search(&place).is_err()));
+            self.partitions.shrink_to_fit();
+        }
+
+        let Some(left) = (self.slots.partitions.get() + self.taken).checked_sub(self.partitions.len()) else {
+            return false;
+        };
+        self.slots.partitions.set(left);
+        self.taken = self.partitions.len();
+        true
+    }
+
+    fn targets(&mut self, shard: &Shard) -> Targets {
+        let mut targets = Targets { topics: TopicRanges::new(), wanted: Vec::with_capacity(self.partitions.len()) };
+        let mut route = Err(ErrorCode::UnknownServerError);
+        for (place, ((topic, _), cached)) in self.partitions.iter_mut().enumerate() {
+            match targets.topics.last_mut() {
+                Some(range) if range.topic == *topic => range.partitions.end += 1,
+                _ => {
+                    targets.topics.push(TopicRange { topic: topic.clone(), partitions: place..place + 1 });
+                    route = shard.route(topic);
+                }
+            }
+            let mut wanted = want(&route, &cached.request);
+            match (&route, &cached.name) {
+                (Ok(route), None) if self.by_topic_id => cached.name = Some(route.name.clone()),
+                // The id was known, and has gone. The client is told whether its name has passed to another topic.
+                (Err(_), Some(name)) => {
+                    let successor = shard.route(&TopicRef::Name(name.clone()));
+                    wanted.partition = successor.and(Err(ErrorCode::InconsistentTopicId));
+                }
+                _ => {}
+            }
+            targets.wanted.push(wanted);
+        }
+        targets
+    }
+
+    /// Notes the response for the partition at `place` among the targets, and says whether the client needs it.
+    pub(super) fn is_news(&mut self, place: usize, response: &PartitionResponse) -> bool {
+        let cached = &mut self.partitions[place];
+        let is_plain = !response.error.is_error() && response.diverging_epoch.is_none();
+        let marks = is_plain.then_some((response.high_watermark, response.log_start_offset));
+        cached.had_records = response.records_len > 0;
+        std::mem::replace(&mut cached.told, marks) != marks || !is_plain || cached.had_records
+    }
+
+    /// Moves the partitions that were served to the back, so that the byte limit starves none.
+    pub(super) fn rotate(&mut self) {
+        if !self.partitions.values().map(|cached| cached.had_records).is_sorted() {
+            self.partitions.sort_by(|_, a, _, b| a.had_records.cmp(&b.had_records));
+        }
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.slots.sessions.set(self.slots.sessions.get() + 1);
+        self.slots.partitions.set(self.slots.partitions.get() + self.taken);
+    }
+}

@@ -1,0 +1,74 @@
+//! ListOffsets.
+
+use indexmap::IndexMap;
+use ringmill_log::TimestampedOffset;
+use ringmill_shard::{OffsetQuery, Stopping};
+use ringmill_wire::messages::list_offsets_response::{ListOffsetsPartitionResponse, ListOffsetsTopicResponse};
+use ringmill_wire::messages::{ListOffsetsRequest, ListOffsetsResponse};
+use ringmill_wire::{ErrorCode, LeaderEpoch, TopicRef};
+
+use super::Client;
+
+const FIRST_VERSION_WITH_EPOCHS: i16 = 4;
+
+pub(super) async fn handle(
+    client: &Client<'_>,
+    request: ListOffsetsRequest,
+    version: i16,
+) -> Result<ListOffsetsResponse, Stopping> {
+    let shard = &client.server.shard;
+    let mut mentions = IndexMap::<_, usize>::new();
+    for topic in &request.topics {
+        let keys = topic.partitions.iter().map(|partition| (topic.name.as_str(), partition.partition_index));
+        keys.for_each(|key| *mentions.entry(key).or_default() += 1);
+    }
+    let mut questions = Vec::new();
+    for topic in &request.topics {
+        let route = shard.route(&TopicRef::Name(topic.name.0.clone()));
+        questions.extend(topic.partitions.iter().map(|partition| {
+            if mentions[&(topic.name.as_str(), partition.partition_index)] > 1 {
+                return Err(ErrorCode::InvalidRequest);
+            }
+            let query = query(partition.timestamp, version).ok_or(ErrorCode::UnsupportedVersion)?;
+            let owned = route.clone()?.partition(partition.partition_index)?;
+            Ok((owned, LeaderEpoch(partition.current_leader_epoch), query))
+        }));
+    }
+    drop(mentions);
+
+    let mut answers = shard.find_offsets(questions).await?.into_iter();
+    let topics = request.topics.into_iter().map(|topic| {
+        let answered = topic.partitions.iter().zip(answers.by_ref());
+        let partitions = answered.map(|(asked, answer)| partition(asked.partition_index, answer, version));
+        ListOffsetsTopicResponse::default().with_partitions(partitions.collect()).with_name(topic.name)
+    });
+    Ok(ListOffsetsResponse::default().with_topics(topics.collect()))
+}
+
+/// Each negative time has a meaning, from some version on.
+fn query(timestamp: i64, version: i16) -> Option<OffsetQuery> {
+    match (timestamp, version) {
+        (0.., _) => Some(OffsetQuery::Time(timestamp)),
+        (-1, _) => Some(OffsetQuery::Latest),
+        (-2, _) | (-4, 8..) => Some(OffsetQuery::Earliest),
+        (-3, 7..) => Some(OffsetQuery::LargestTimestamp),
+        (-5, 9..) => Some(OffsetQuery::LatestTiered),
+        _ => None,
+    }
+}
+
+fn partition(
+    index: i32,
+    answer: Result<Option<TimestampedOffset>, ErrorCode>,
+    version: i16,
+) -> ListOffsetsPartitionResponse {
+    let response = ListOffsetsPartitionResponse::default().with_partition_index(index);
+    match answer {
+        Ok(Some(found)) => {
+            let epoch = if version >= FIRST_VERSION_WITH_EPOCHS { found.leader_epoch } else { LeaderEpoch::NONE };
+            response.with_offset(found.offset.0).with_timestamp(found.timestamp).with_leader_epoch(epoch.0)
+        }
+        Ok(None) => response,
+        Err(error) => response.with_error_code(error.code()),
+    }
+}

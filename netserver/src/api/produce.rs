@@ -1,0 +1,125 @@
+//! Produce: each batch is checked here, on the connection's shard, and appended by its partition's owner.
+
+use std::task::{Context, Poll};
+
+use bytes::BytesMut;
+use ringmill_shard::{Acks, Producing, Route, Submission};
+use ringmill_wire::batch::{ProduceRules, Rejection, ValidBatch};
+use ringmill_wire::produce::{self, PartitionResponse, Response};
+use ringmill_wire::{ErrorCode, TopicRanges, TopicRef, topic};
+use smallvec::SmallVec;
+
+use super::{Request, RequestError, text};
+use crate::server::Server;
+
+/// The checking that one request may cause, in bytes walked: this much, and this much more for each of its own bytes.
+/// One batch is bounded by itself; this stops a request that is thousands of bombs.
+const WORK_BYTES: u64 = 256 << 20;
+const WORK_PER_BYTE: u64 = 32;
+
+/// A request whose batches are with their partitions.
+pub(crate) struct PendingProduce {
+    correlation_id: i32,
+    version: i16,
+    wants_answer: bool,
+    topics: TopicRanges,
+    partition_count: usize,
+    producing: Producing,
+}
+
+pub(super) async fn start(server: &Server, request: Request) -> Result<PendingProduce, RequestError> {
+    let Request { version, correlation_id, body, credit, .. } = request;
+    let mut work_left = WORK_BYTES + WORK_PER_BYTE * body.len() as u64;
+    let produce::Request { acks, mut topics, partitions, .. } = produce::Request::decode(body, version)?;
+
+    let now_ms = server.rt().unix_ms();
+    let mut responses = Vec::with_capacity(partitions.len());
+    let mut submissions = SmallVec::<[Submission; 1]>::with_capacity(partitions.len());
+    let mut partitions = partitions.into_iter();
+    for range in &mut topics {
+        let route = server.shard.route(&range.topic);
+        // The name is a slice of the frame, which must not outlive the append.
+        if let TopicRef::Name(name) = &mut range.topic {
+            *name = route.as_ref().map_or_else(|_| text(name), |route| route.name.clone());
+        }
+        for produce::Partition { index, records } in partitions.by_ref().take(range.partitions.len()) {
+            let owned =
+                route.as_deref().map_err(|error| *error).and_then(|route| Ok((route, admit(route, index, acks)?)));
+            let (place, mut response) = (responses.len(), PartitionResponse::failed(index, ErrorCode::None));
+            match owned {
+                Ok((route, partition)) => match check(server, records, route, version, now_ms, &mut work_left) {
+                    Ok(batch) => submissions.push(Submission { place, partition, batch }),
+                    Err(rejection) => response = PartitionResponse::rejected(index, rejection),
+                },
+                Err(error) => response.error = error,
+            }
+            responses.push(response);
+            server.rt().yield_if_needed().await;
+        }
+    }
+
+    let (partition_count, wants_answer) = (responses.len(), acks != 0);
+    let acks = if acks == -1 { Acks::All } else { Acks::Leader };
+    let producing = server.shard.produce(acks, responses, submissions.into_iter(), credit);
+    Ok(PendingProduce { correlation_id, version, wants_answer, topics, partition_count, producing })
+}
+
+fn admit(route: &Route, index: i32, acks: i16) -> Result<ringmill_shard::Owned, ErrorCode> {
+    let partition = route.partition(index)?;
+    match acks {
+        -1..=1 if topic::is_internal(&route.name) => Err(ErrorCode::InvalidTopicException),
+        -1..=1 => Ok(partition),
+        _ => Err(ErrorCode::InvalidRequiredAcks),
+    }
+}
+
+fn check(
+    server: &Server,
+    records: BytesMut,
+    route: &Route,
+    version: i16,
+    now_ms: i64,
+    work_left: &mut u64,
+) -> Result<ValidBatch, Rejection> {
+    if *work_left == 0 {
+        return Err(Rejection::new(ErrorCode::MessageTooLarge, "the request's batches decompress to too much in all"));
+    }
+    let rules = ProduceRules { zstd_allowed: version >= produce::FIRST_VERSION_WITH_ZSTD, ..route.rules.clone() };
+    let mut validator = server.validator.borrow_mut();
+    let walked_before = validator.bytes_walked();
+    let checked = validator.validate(records, &rules, now_ms);
+    *work_left = work_left.saturating_sub(validator.bytes_walked() - walked_before);
+    match checked? {
+        // Nothing could ever commit it, and `read_committed` consumers must not see it.
+        batch if batch.header().is_transactional() => {
+            Err(Rejection::new(ErrorCode::InvalidTxnState, "the partition has not been added to a transaction"))
+        }
+        batch => Ok(batch),
+    }
+}
+
+impl PendingProduce {
+    pub(crate) fn partition_count(&self) -> usize {
+        self.partition_count
+    }
+
+    pub(crate) fn is_done(&self) -> bool {
+        self.producing.is_done()
+    }
+
+    pub(crate) fn poll_done(&self, cx: &mut Context<'_>) -> Poll<()> {
+        self.producing.poll_done(cx)
+    }
+
+    /// Encodes the response. With acks=0 there is none, and a failure closes the connection.
+    pub(crate) fn answer(self, out: &mut BytesMut) -> Result<(), RequestError> {
+        let partitions = self.producing.into_responses();
+        if !self.wants_answer {
+            let failure = partitions.iter().find(|partition| partition.error.is_error());
+            return failure.map_or(Ok(()), |partition| Err(RequestError::Unacknowledged(partition.error)));
+        }
+        let response =
+            Response { topics: &self.topics, partitions: &partitions, throttle_time_ms: 0, node_endpoints: &[] };
+        Ok(response.encode(out, self.correlation_id, self.version)?)
+    }
+}

@@ -1,0 +1,76 @@
+//! `ringmill start`.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use ringmill_config::{BrokerConfig, NoticeKind};
+use ringmill_rt::Host;
+use ringmill_rt::process::{self, StopSignals};
+
+use super::Failure;
+use crate::{Node, NodeError, host_options, http};
+
+/// Hundreds of times any real file. It keeps a mistaken path, such as a segment's, from being read whole.
+const MAX_FILE_BYTES: u64 = 16 << 20;
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// Kafka's server.properties. Without one: a node on 127.0.0.1:9092, with its data in ./ringmill-data.
+    file: Option<PathBuf>,
+    /// Sets a key, over what the file says.
+    #[arg(long = "override", value_name = "KEY=VALUE")]
+    overrides: Vec<String>,
+}
+
+pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
+    process::abort_on_panic();
+    let out_of_resources = |error| Failure::new(error, "raise `ulimit -u`");
+    let signals = StopSignals::block().map_err(out_of_resources)?;
+    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).log_internal_errors(false).init();
+
+    let config = load(&arguments)?;
+    let host = Host::uring(host_options(&config)).map_err(|error| Failure::new(&error, error.help()))?;
+    let http_listener = config.http_listener.as_ref().map(http::bind).transpose()?.flatten();
+    let (node, stopper) = Node::start(&host, config)?;
+    if let Some(listener) = http_listener {
+        http::serve(listener, node.readiness()).map_err(out_of_resources)?;
+    }
+    let wait_for_signal = move || {
+        tracing::info!("stopping on {}", signals.wait().unwrap_or("a signal"));
+        stopper.stop();
+    };
+    std::thread::Builder::new().name("signals".into()).spawn(wait_for_signal).map_err(out_of_resources)?;
+    node.join()?;
+    tracing::info!("stopped cleanly");
+    Ok(())
+}
+
+fn load(arguments: &Arguments) -> Result<BrokerConfig, Failure> {
+    let bytes = arguments.file.as_deref().map(read).transpose()?;
+    let source = arguments.file.as_ref().map_or_else(String::new, |file| format!("{}: ", file.display()));
+    let loaded = BrokerConfig::load(bytes.as_deref(), &arguments.overrides);
+    let loaded = loaded.map_err(|error| Failure::new(format_args!("{source}{error}"), error.help()))?;
+    for notice in &loaded.notices {
+        match notice.kind {
+            NoticeKind::Ignored => tracing::info!("{source}{notice}"),
+            NoticeKind::Unknown | NoticeKind::Duplicate | NoticeKind::Caution => tracing::warn!("{source}{notice}"),
+        }
+    }
+    Ok(loaded.config)
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, Failure> {
+    let help = "name a server.properties file, or none to start with the defaults";
+    let mut bytes = Vec::new();
+    match std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)) {
+        Ok(length) if length as u64 <= MAX_FILE_BYTES => Ok(bytes),
+        Ok(_) => Err(Failure::new(format_args!("{} is over {} MiB long", path.display(), MAX_FILE_BYTES >> 20), help)),
+        Err(error) => Err(Failure::new(format_args!("cannot read {}: {error}", path.display()), help)),
+    }
+}
+
+impl From<NodeError> for Failure {
+    fn from(error: NodeError) -> Self {
+        Self::new(&error, error.help())
+    }
+}

@@ -1,0 +1,5 @@
+//! The `ringmill` command.
+
+fn main() -> std::process::ExitCode {
+    ringmill::cli::main()
+}

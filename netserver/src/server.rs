@@ -1,0 +1,112 @@
+//! One shard's side of its clients: what their connections share, and how they begin and end.
+
+use std::cell::{Cell, RefCell};
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_lite::future;
+use ringmill_net::server::{Budget, ConnectionError};
+use ringmill_rt::mailbox::Inbox;
+use ringmill_rt::{Instant, Queue, Rt, Signal, Socket};
+use ringmill_shard::Shard;
+use ringmill_wire::batch::Validator;
+
+use crate::api::{RequestError, SessionSlots};
+use crate::connection::Connection;
+
+/// How long a stop waits for clients to take the answers that they are owed.
+const STOP_GRACE: Duration = Duration::from_secs(2);
+/// A shard logs at most this many closed connections in each period, so that no client can fill the log.
+const LOGGED_CLOSES: u32 = 10;
+const LOG_PERIOD: Duration = Duration::from_secs(10);
+
+/// A connection on its way to its shard.
+pub(crate) struct Accepted {
+    pub(crate) socket: Socket,
+    /// Its listener's place in the configuration.
+    pub(crate) listener: usize,
+    /// Counts it among the node's connections until it is dropped.
+    pub(crate) counted: Arc<()>,
+}
+
+pub(crate) struct Server {
+    pub(crate) shard: Rc<Shard>,
+    pub(crate) budget: Budget,
+    pub(crate) validator: RefCell<Validator>,
+    pub(crate) session_slots: Rc<SessionSlots>,
+    connections: Cell<usize>,
+    connection_ended: Signal,
+    closes_logged: Cell<(Instant, u32)>,
+}
+
+impl Server {
+    pub(crate) fn new(shard: Rc<Shard>, memory_bytes: usize) -> Rc<Self> {
+        let sessions = shard.config().max_incremental_fetch_session_cache_slots.div_ceil(shard.shard_count());
+        Rc::new(Self {
+            budget: Budget::new(memory_bytes),
+            validator: RefCell::new(Validator::new()),
+            session_slots: Rc::new(SessionSlots::new(sessions)),
+            connections: Cell::new(0),
+            connection_ended: Signal::default(),
+            closes_logged: Cell::new((shard.rt().now(), 0)),
+            shard,
+        })
+    }
+
+    pub(crate) fn rt(&self) -> &Rt {
+        self.shard.rt()
+    }
+
+    /// Serves the connections that arrive, until the node stops and they have ended.
+    pub(crate) async fn serve(self: Rc<Self>, connections: Inbox<Accepted>) {
+        let relay = async {
+            loop {
+                self.shard.short_of_files().await;
+                self.budget.report_short_of_files();
+            }
+        };
+        let admit = async {
+            let mut connections = connections.open(self.rt());
+            while let Some(accepted) = connections.recv().await {
+                self.connections.set(self.connections.get() + 1);
+                self.rt().spawn(Queue::Requests, self.clone().serve_one(accepted));
+            }
+            self.shard.stopping().await;
+        };
+        future::or(self.shard.stopping(), future::or(admit, relay)).await;
+        self.connection_ended.until(|| self.connections.get() == 0).await;
+    }
+
+    async fn serve_one(self: Rc<Self>, Accepted { socket, listener, counted }: Accepted) {
+        let peer = socket.peer();
+        let grace_over = async {
+            self.shard.stopping().await;
+            self.rt().sleep(STOP_GRACE).await;
+            Ok(())
+        };
+        let served = Connection::new(&self, socket.open(self.rt()), listener).serve();
+        if let Err(error) = future::or(served, grace_over).await {
+            self.log_close(peer, &error);
+        }
+        drop(counted);
+        self.connections.set(self.connections.get() - 1);
+        self.connection_ended.notify();
+    }
+
+    fn log_close(&self, peer: SocketAddr, error: &RequestError) {
+        use ConnectionError::{Closed, File, Socket};
+        if matches!(error, RequestError::Connection(Closed | Socket(_)) | RequestError::Stopping(_)) {
+            return;
+        }
+        let (now, (since, logged)) = (self.rt().now(), self.closes_logged.get());
+        let (since, logged) = if now - since >= LOG_PERIOD { (now, 0) } else { (since, logged) };
+        self.closes_logged.set((since, logged.saturating_add(1)));
+        match error {
+            _ if logged >= LOGGED_CLOSES => {}
+            RequestError::Connection(File(_)) => tracing::error!("closed the connection from {peer}: {error}"),
+            _ => tracing::warn!("closed the connection from {peer}: {error}"),
+        }
+    }
+}
