@@ -31,9 +31,9 @@ pub struct Route {
 
 impl Route {
     pub(crate) fn new(topic: &Topic, config: &TopicConfig, shards: usize) -> Self {
-        let defaults = ProduceRules::default();
         let rules = ProduceRules {
             max_message_bytes: config.max_message_bytes,
+            max_decompressed_message_bytes: config.max_decompressed_message_bytes,
             require_key: config.compact,
             timestamp_type: config.timestamp_type,
             timestamp_before_max_ms: config.timestamp_before_max_ms,
@@ -42,9 +42,9 @@ impl Route {
             compression_levels: CompressionLevels {
                 gzip: config.gzip_level,
                 zstd: config.zstd_level,
-                ..defaults.compression_levels
+                lz4: config.lz4_level,
             },
-            ..defaults
+            ..ProduceRules::default()
         };
         let owners = topic.partitions().map(|(_, partition)| ShardId(partition.slot.shard(shards))).collect();
         Self { id: topic.id(), name: StrBytes::from_string(topic.name().to_owned()), rules, owners }

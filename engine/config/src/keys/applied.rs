@@ -169,6 +169,11 @@ pub(super) const LOG: Family = Family {
             .at_least(0)
             .cluster_wide()
             .about("The default of the topic key `max.message.bytes`."),
+        int("max.decompressed.message.bytes")
+            .default("2147483639")
+            .between(1, 2_147_483_639)
+            .cluster_wide()
+            .about("The default of the topic key of the same name."),
         string("compression.type")
             .default("producer")
             .one_of(COMPRESSION_TYPES)

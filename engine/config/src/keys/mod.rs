@@ -22,7 +22,6 @@ const TIMESTAMP_TYPES: &[&str] = &["CreateTime", "LogAppendTime"];
 pub(crate) const SECURITY_PROTOCOLS: &[&str] = &["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
 
 const NO_RETENTION: &str = "this version neither deletes nor compacts old records";
-const NO_RECORD_LIMIT: &str = "this version bounds what a whole batch decompresses to, but not each record";
 const NO_REPLICATION: &str = "this version runs as one node";
 const NO_TIERED_STORAGE: &str = "Ringmill has no tiered storage";
 
@@ -33,7 +32,6 @@ pub static BROKER_FAMILIES: &[Family] = &[
     applied::TOPICS,
     applied::LOG,
     ringmill::RINGMILL,
-    unbuilt::RECORD_SIZE,
     unbuilt::RETENTION,
     unbuilt::GROUPS,
     unbuilt::TRANSACTIONS,
@@ -55,15 +53,8 @@ pub static BROKER_FAMILIES: &[Family] = &[
 ];
 
 /// Every topic key.
-pub static TOPIC_FAMILIES: &[Family] = &[
-    topic::APPLIED,
-    topic::RECORD_SIZE,
-    topic::RETENTION,
-    topic::REPLICATION,
-    topic::SHARE_GROUPS,
-    topic::TIERED_STORAGE,
-    topic::REMOVED,
-];
+pub static TOPIC_FAMILIES: &[Family] =
+    &[topic::APPLIED, topic::RETENTION, topic::REPLICATION, topic::SHARE_GROUPS, topic::TIERED_STORAGE, topic::REMOVED];
 
 /// Open-ended families of broker keys: each prefix, and the reason why what starts with it has no effect.
 pub static IGNORED_PREFIXES: &[(&str, &str)] = &[

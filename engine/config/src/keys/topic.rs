@@ -1,8 +1,7 @@
 //! Kafka's topic keys.
 
 use super::{
-    CLEANUP_POLICIES, COMPRESSION_TYPES, NEVER, NO_RECORD_LIMIT, NO_REPLICATION, NO_RETENTION, NO_TIERED_STORAGE,
-    TIMESTAMP_TYPES,
+    CLEANUP_POLICIES, COMPRESSION_TYPES, NEVER, NO_REPLICATION, NO_RETENTION, NO_TIERED_STORAGE, TIMESTAMP_TYPES,
 };
 use crate::key::{Bounds, BrokerSynonym, Condition, Family, boolean, double, ignored, int, list, long, string};
 
@@ -69,6 +68,11 @@ pub(super) const APPLIED: Family = Family {
             .at_least(0)
             .inherits(&[same("message.max.bytes")])
             .about("The largest record batch, as compressed."),
+        int("max.decompressed.message.bytes")
+            .default("2147483639")
+            .between(1, 2_147_483_639)
+            .inherits(&[same("max.decompressed.message.bytes")])
+            .about("The largest single record of a compressed batch, once decompressed."),
         string("compression.type")
             .default("producer")
             .one_of(COMPRESSION_TYPES)
@@ -117,18 +121,6 @@ pub(super) const APPLIED: Family = Family {
                  records.",
             ),
     ],
-};
-
-pub(super) const RECORD_SIZE: Family = Family {
-    title: "Record size",
-    keys: &ignored(
-        NO_RECORD_LIMIT,
-        [int("max.decompressed.message.bytes")
-            .default("2147483639")
-            .between(1, 2_147_483_639)
-            .inherits(&[same("max.decompressed.message.bytes")])
-            .about("The largest single record of a compressed batch, once decompressed.")],
-    ),
 };
 
 pub(super) const RETENTION: Family = Family {

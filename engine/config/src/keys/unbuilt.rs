@@ -1,6 +1,6 @@
 //! Kafka's broker keys for features that this version lacks. Their values are checked all the same.
 
-use super::{NEVER, NO_RECORD_LIMIT, NO_REPLICATION, NO_RETENTION};
+use super::{NEVER, NO_REPLICATION, NO_RETENTION};
 use crate::key::{Bounds, Condition, Family, boolean, class, double, ignored, int, list, long, short, string};
 
 pub(super) const RETENTION: Family = Family {
@@ -163,13 +163,5 @@ pub(super) const REPLICATION: Family = Family {
             boolean("unclean.leader.election.enable").default("false").cluster_wide().critical(),
             long("unclean.leader.election.interval.ms").default("300000").at_least(1).internal(),
         ],
-    ),
-};
-
-pub(super) const RECORD_SIZE: Family = Family {
-    title: "Record size",
-    keys: &ignored(
-        NO_RECORD_LIMIT,
-        [int("max.decompressed.message.bytes").default("2147483639").between(1, 2_147_483_639).cluster_wide()],
     ),
 };

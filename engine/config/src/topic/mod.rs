@@ -35,6 +35,8 @@ pub struct TopicConfig {
     pub preallocate: bool,
     /// `max.message.bytes`.
     pub max_message_bytes: usize,
+    /// `max.decompressed.message.bytes`.
+    pub max_decompressed_message_bytes: usize,
     /// `compression.type`. `None` keeps the producer's codec.
     pub compression: Option<Codec>,
     /// `compression.gzip.level`. -1 is the codec's default.
@@ -93,6 +95,7 @@ impl TopicConfig {
             flush_ms: finite("flush.ms"),
             preallocate: value("preallocate").boolean(),
             max_message_bytes: value("max.message.bytes").number(),
+            max_decompressed_message_bytes: value("max.decompressed.message.bytes").number(),
             compression: codec(value("compression.type").text()),
             gzip_level: value("compression.gzip.level").number(),
             lz4_level: value("compression.lz4.level").number(),
