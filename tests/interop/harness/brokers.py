@@ -76,7 +76,7 @@ class Broker(ABC):
                 command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, process_group=0
             )
 
-    def wait_until_ready(self) -> None:
+    def wait_until_ready(self, interval_s: float = 0.05) -> None:
         def ready() -> bool:
             self.assert_running()
             try:
@@ -84,7 +84,7 @@ class Broker(ABC):
             except OSError:
                 return False
 
-        wait_until("the broker is ready", ready)
+        wait_until("the broker is ready", ready, interval_s)
 
     def assert_running(self) -> None:
         assert self._process is not None, "the broker is not running"

@@ -29,12 +29,12 @@ def run(command: Sequence[str], stdin: bytes = b"") -> bytes:
     )
 
 
-def wait_until(what: str, condition: Callable[[], bool]) -> None:
+def wait_until(what: str, condition: Callable[[], bool], interval_s: float = 0.05) -> None:
     deadline = time.monotonic() + LIMIT_S
     while not condition():
         if time.monotonic() > deadline:
             raise AssertionError(f"waited {LIMIT_S} s in vain until {what}")
-        time.sleep(0.05)
+        time.sleep(interval_s)
 
 
 def _end(output: bytes | None, length: int) -> str:
