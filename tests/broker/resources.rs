@@ -73,7 +73,8 @@ fn by_default_each_cpu_has_a_shard_pinned_to_it_and_no_other_thread_is_pinned() 
     let ((shards, others), all) = (threads_after_work(&broker), threads::own_cpus());
 
     assert!(shards.iter().map(|shard| &shard.cpus[..]).eq(all.chunks(1)), "{shards:?}");
-    assert!(others.iter().all(|thread| thread.cpus == all), "{others:?}");
+    let pinned: Vec<_> = others.iter().filter(|thread| thread.cpus != all).collect();
+    assert!(pinned.is_empty(), "{pinned:?}");
     for name in ["controller", "http", "io-read-0", "io-file-0", "io-slow-0"] {
         assert!(others.iter().any(|thread| thread.name == name), "no {name} in {others:?}");
     }
