@@ -4,6 +4,7 @@
 
 use std::cell::Cell;
 use std::collections::VecDeque;
+use std::rc::Rc;
 use std::task::Poll;
 
 use futures_lite::future::{self, poll_fn};
@@ -23,12 +24,15 @@ pub(crate) struct Connection<'a> {
     inbound: Inbound,
     pending: VecDeque<PendingProduce>,
     pending_partitions: usize,
+    /// When bytes last moved, in either direction.
+    last_active: Rc<Cell<Instant>>,
 }
 
 impl<'a> Connection<'a> {
     pub(crate) fn new(server: &'a Server, stream: Stream, listener: usize) -> Self {
         let (rt, config) = (server.rt(), server.shard.config());
-        let outbound = Outbound::new(rt, &server.budget);
+        let last_active = Rc::new(Cell::new(rt.now()));
+        let outbound = Outbound::new(rt, &server.budget, last_active.clone());
         Self {
             client: Client {
                 server,
@@ -40,13 +44,14 @@ impl<'a> Connection<'a> {
             inbound: Inbound::new(rt, &server.budget, config.socket_request_max_bytes),
             pending: VecDeque::new(),
             pending_partitions: 0,
+            last_active,
         }
     }
 
     /// Serves until the client goes, errs or idles, or the node stops.
     pub(crate) async fn serve(mut self) -> Result<(), RequestError> {
         let server = self.client.server;
-        let last_active = Cell::new(server.rt().now());
+        let last_active = self.last_active.clone();
         let idle = async {
             let Some(limit) = server.shard.config().connections_max_idle else { return future::pending().await };
             while server.rt().now() < last_active.get() + limit {
@@ -55,7 +60,7 @@ impl<'a> Connection<'a> {
             Ok(())
         };
         let busy = async {
-            let ended = self.take_requests(&last_active).await;
+            let ended = self.take_requests().await;
             if ended.as_ref().err().is_none_or(RequestError::leaves_answers_owed) {
                 self.answer_all_pending().await?;
             }
@@ -64,7 +69,7 @@ impl<'a> Connection<'a> {
         future::or(busy, idle).await
     }
 
-    async fn take_requests(&mut self, last_active: &Cell<Instant>) -> Result<(), RequestError> {
+    async fn take_requests(&mut self) -> Result<(), RequestError> {
         let server = self.client.server;
         while !server.shard.is_stopping() {
             while self.has_room() {
@@ -73,9 +78,9 @@ impl<'a> Connection<'a> {
                 server.rt().yield_if_needed().await;
             }
             self.answer_the_done().await?;
-            last_active.set(server.rt().now());
             if !(self.has_room() && self.inbound.has_frame()) {
                 self.wait().await?;
+                self.last_active.set(server.rt().now());
             }
         }
         Ok(())

@@ -1,6 +1,8 @@
 //! Writes responses: bytes from memory, with ranges of files between them.
 
+use std::cell::Cell;
 use std::pin::pin;
+use std::rc::Rc;
 
 use bytes::BytesMut;
 use futures_lite::future;
@@ -31,12 +33,13 @@ pub struct Outbound {
     rt: Rt,
     budget: Budget,
     buffer: BytesMut,
+    last_active: Rc<Cell<Instant>>,
 }
 
 impl Outbound {
-    /// An empty one.
-    pub fn new(rt: &Rt, budget: &Budget) -> Self {
-        Self { rt: rt.clone(), budget: budget.clone(), buffer: BytesMut::new() }
+    /// An empty one. It sets `last_active` whenever the socket takes bytes.
+    pub fn new(rt: &Rt, budget: &Budget, last_active: Rc<Cell<Instant>>) -> Self {
+        Self { rt: rt.clone(), budget: budget.clone(), buffer: BytesMut::new(), last_active }
     }
 
     /// Where to encode whole frames, one after another.
@@ -50,6 +53,7 @@ impl Outbound {
             rt: &self.rt,
             budget: &self.budget,
             stream,
+            last_active: &self.last_active,
             held_bytes: self.buffer.len(),
             holds_files: !ranges.is_empty(),
             stall: None,
@@ -71,6 +75,7 @@ struct Writer<'a> {
     rt: &'a Rt,
     budget: &'a Budget,
     stream: &'a Stream,
+    last_active: &'a Cell<Instant>,
     held_bytes: usize,
     holds_files: bool,
     /// When the peer will count as stalled, and how much more it must take before that time is put off.
@@ -148,6 +153,7 @@ impl Writer<'_> {
     }
 
     fn note_progress(&mut self, bytes: usize) {
+        self.last_active.set(self.rt.now());
         self.stall = self.stall.and_then(|(deadline, owed)| Some((deadline, owed.checked_sub(bytes)?)));
     }
 
