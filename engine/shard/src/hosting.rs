@@ -142,8 +142,10 @@ impl Shard {
             for partition in self.online_partitions() {
                 partition.log.expire_producers(self.rt().unix_ms().saturating_sub(expiration_ms));
                 // One at a time, as nobody waits for it, and it shares the disk with those who do.
-                if let (Err(fault), Ok(())) = (partition.log.checkpoint().await, partition.log.health()) {
-                    tracing::warn!("the recovery point stays behind: {fault}");
+                match (partition.log.checkpoint().await, partition.log.health()) {
+                    (_, Err(fault)) => _ = partition.report(&fault),
+                    (Err(fault), Ok(())) => tracing::warn!("the recovery point stays behind: {fault}"),
+                    (Ok(_), Ok(())) => {}
                 }
                 self.rt().yield_if_needed().await;
             }

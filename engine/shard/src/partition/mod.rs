@@ -92,10 +92,13 @@ impl Partition {
         self.fail_waiters(ErrorCode::UnknownTopicOrPartition);
     }
 
-    /// Logs a fault, and gives the code that a client gets for it.
-    fn report(&self, fault: &LogError) -> ErrorCode {
+    /// Logs a fault, and gives the code that a client gets for it. If it has failed the log, waiting fetches end.
+    pub(crate) fn report(&self, fault: &LogError) -> ErrorCode {
         if matches!(fault, LogError::Closed) {
             return ErrorCode::NotLeaderOrFollower;
+        }
+        if self.log.health().is_err() {
+            self.changed.notify();
         }
         let now = self.rt.now();
         if self.fault_logged.get().is_none_or(|logged| now - logged >= FAULT_LOG_INTERVAL) {
