@@ -77,6 +77,7 @@ impl<'a> Connection<'a> {
                 self.take(Request::parse(frame)?).await?;
                 server.rt().yield_if_needed().await;
             }
+            self.client.outbound.set_holds_requests(self.inbound.holds_memory());
             self.answer_the_done().await?;
             if !(self.has_room() && self.inbound.has_frame()) {
                 self.wait().await?;
@@ -92,6 +93,7 @@ impl<'a> Connection<'a> {
 
     async fn take(&mut self, request: Request) -> Result<(), RequestError> {
         if !request.may_overlap() {
+            self.client.outbound.set_holds_requests(self.inbound.holds_memory() || request.holds_memory());
             self.answer_all_pending().await?;
         }
         if let Some(produce) = api::dispatch(&mut self.client, request).await? {

@@ -73,7 +73,9 @@ fn by_default_each_cpu_has_a_shard_pinned_to_it_and_no_other_thread_is_pinned() 
     let ((shards, others), all) = (threads_after_work(&broker), threads::own_cpus());
 
     assert!(shards.iter().map(|shard| &shard.cpus[..]).eq(all.chunks(1)), "{shards:?}");
-    let pinned: Vec<_> = others.iter().filter(|thread| thread.cpus != all).collect();
+    // The kernel's workers for a ring are kept off that ring's CPU, which on two CPUs leaves each of them one.
+    let fewest = |thread: &Thread| all.len() - usize::from(thread.name.starts_with("iou-wrk"));
+    let pinned: Vec<_> = others.iter().filter(|thread| thread.cpus.len() < fewest(thread)).collect();
     assert!(pinned.is_empty(), "{pinned:?}");
     for name in ["controller", "http", "io-read-0", "io-file-0", "io-slow-0"] {
         assert!(others.iter().any(|thread| thread.name == name), "no {name} in {others:?}");

@@ -32,6 +32,8 @@ pub enum Lane {
     Reads,
     /// Opening, creating and renaming, which writers wait for.
     Files,
+    /// Computing that would hold a shard for too long, and cannot yield.
+    Compute,
     /// Slow work that nobody waits for: checkpoints, unlinking, closing.
     Background,
 }
@@ -157,7 +159,12 @@ impl Rt {
     ) -> io::Result<()> {
         if length > 0 && !file.backend().read_cached(position.0, length, into) {
             let file = file.clone();
-            let bytes = self.blocking(Lane::Reads, move |disk| disk.read_exact(&file, position, length)).await?;
+            // A plain read would leave read-ahead marks, which this thread would later trip.
+            let read = move |disk: &Disk| {
+                file.backend().load(position.0, length)?;
+                disk.read_exact(&file, position, length)
+            };
+            let bytes = self.blocking(Lane::Reads, read).await?;
             into.extend_from_slice(&bytes);
         }
         Ok(())

@@ -1,15 +1,15 @@
 //! Waiting for a condition that another task on the same thread brings about.
 
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
 /// A condition variable for the tasks of one thread. Waiters are woken in the order in which they came.
 #[derive(Default)]
 pub struct Signal {
-    /// Sorted by ticket.
-    waiters: RefCell<VecDeque<(u64, Waker)>>,
+    /// By ticket.
+    waiters: RefCell<BTreeMap<u64, Waker>>,
     next_ticket: Cell<u64>,
 }
 
@@ -21,7 +21,7 @@ impl Signal {
 
     /// Wakes the task that has waited longest, and says whether there was one.
     pub fn notify_one(&self) -> bool {
-        let first = self.waiters.borrow_mut().pop_front();
+        let first = self.waiters.borrow_mut().pop_first();
         first.map(|(_, waker)| waker.wake()).is_some()
     }
 
@@ -41,10 +41,6 @@ impl Signal {
             self.wait().await;
         }
     }
-
-    fn place_of(&self, ticket: u64) -> Option<usize> {
-        self.waiters.borrow().binary_search_by_key(&ticket, |(ticket, _)| *ticket).ok()
-    }
 }
 
 /// The future of [`Signal::wait`]. Dropping it leaves nothing behind.
@@ -58,12 +54,13 @@ impl Future for Signalled<'_> {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let signal = self.signal;
-        match self.ticket.map(|ticket| signal.place_of(ticket)) {
+        let mut waiters = signal.waiters.borrow_mut();
+        match self.ticket.map(|ticket| waiters.get_mut(&ticket)) {
             Some(None) => return Poll::Ready(()),
-            Some(Some(place)) => signal.waiters.borrow_mut()[place].1.clone_from(cx.waker()),
+            Some(Some(waker)) => waker.clone_from(cx.waker()),
             None => {
                 let ticket = signal.next_ticket.replace(signal.next_ticket.get() + 1);
-                signal.waiters.borrow_mut().push_back((ticket, cx.waker().clone()));
+                waiters.insert(ticket, cx.waker().clone());
                 self.ticket = Some(ticket);
             }
         }
@@ -73,8 +70,8 @@ impl Future for Signalled<'_> {
 
 impl Drop for Signalled<'_> {
     fn drop(&mut self) {
-        if let Some(place) = self.ticket.and_then(|ticket| self.signal.place_of(ticket)) {
-            self.signal.waiters.borrow_mut().remove(place);
+        if let Some(ticket) = &self.ticket {
+            self.signal.waiters.borrow_mut().remove(ticket);
         }
     }
 }

@@ -18,7 +18,8 @@ use crate::partition::{Partition, Settings};
 
 /// Enough to keep the helpers busy, and few enough that a roll or an open behind them does not wait long.
 const CONCURRENT_LOGS: usize = 8;
-const MIN_CHECKPOINT_INTERVAL: Duration = Duration::from_millis(100);
+const MIN_INTERVAL: Duration = Duration::from_millis(100);
+const MAX_EXPIRY_INTERVAL: Duration = Duration::from_secs(600);
 
 /// What opening some logs came to.
 #[derive(Clone, Copy, Debug, Default)]
@@ -133,14 +134,24 @@ impl Shard {
         u128::from(self.rt().random_u64()) << 64 | u128::from(self.rt().random_u64())
     }
 
-    /// Keeps recovery after a crash short, and forgets the producers that have gone quiet.
-    pub(crate) async fn checkpoint_periodically(self: Rc<Self>) {
-        let config = self.config();
-        let expiration_ms = i64::try_from(config.producer_id_expiration.as_millis()).unwrap_or(i64::MAX);
+    /// Forgets the producers that have gone quiet.
+    pub(crate) async fn expire_producers_periodically(self: Rc<Self>) {
+        let expiration = self.config().producer_id_expiration;
+        let expiration_ms = i64::try_from(expiration.as_millis()).unwrap_or(i64::MAX);
         loop {
-            self.rt().sleep(config.log_flush_offset_checkpoint_interval.max(MIN_CHECKPOINT_INTERVAL)).await;
+            self.rt().sleep(expiration.clamp(MIN_INTERVAL, MAX_EXPIRY_INTERVAL)).await;
             for partition in self.online_partitions() {
                 partition.log.expire_producers(self.rt().unix_ms().saturating_sub(expiration_ms));
+                self.rt().yield_if_needed().await;
+            }
+        }
+    }
+
+    /// Keeps recovery after a crash short.
+    pub(crate) async fn checkpoint_periodically(self: Rc<Self>) {
+        loop {
+            self.rt().sleep(self.config().log_flush_offset_checkpoint_interval.max(MIN_INTERVAL)).await;
+            for partition in self.online_partitions() {
                 // One at a time, as nobody waits for it, and it shares the disk with those who do.
                 match (partition.log.checkpoint().await, partition.log.health()) {
                     (_, Err(fault)) => _ = partition.report(&fault),

@@ -99,6 +99,7 @@ impl Shard {
         });
         rt.spawn(Queue::Requests, shard.clone().write_due_partitions());
         rt.spawn(Queue::Background, shard.clone().checkpoint_periodically());
+        rt.spawn(Queue::Background, shard.clone().expire_producers_periodically());
         shard
     }
 

@@ -1,11 +1,11 @@
 //! ListOffsets.
 
-use indexmap::IndexMap;
 use ringmill_log::TimestampedOffset;
 use ringmill_shard::{OffsetQuery, Stopping};
 use ringmill_wire::messages::list_offsets_response::{ListOffsetsPartitionResponse, ListOffsetsTopicResponse};
 use ringmill_wire::messages::{ListOffsetsRequest, ListOffsetsResponse};
 use ringmill_wire::{ErrorCode, LeaderEpoch, TopicRef};
+use rustc_hash::FxHashMap;
 
 use super::Client;
 
@@ -17,24 +17,20 @@ pub(super) async fn handle(
     version: i16,
 ) -> Result<ListOffsetsResponse, Stopping> {
     let shard = &client.server.shard;
-    let mut mentions = IndexMap::<_, usize>::new();
-    for topic in &request.topics {
-        let keys = topic.partitions.iter().map(|partition| (topic.name.as_str(), partition.partition_index));
-        keys.for_each(|key| *mentions.entry(key).or_default() += 1);
-    }
     let mut questions = Vec::new();
+    let mut mentions = FxHashMap::<_, usize>::default();
     for topic in &request.topics {
         let route = shard.route(&TopicRef::Name(topic.name.0.clone()));
         questions.extend(topic.partitions.iter().map(|partition| {
-            if mentions[&(topic.name.as_str(), partition.partition_index)] > 1 {
-                return Err(ErrorCode::InvalidRequest);
-            }
             let query = query(partition.timestamp, version).ok_or(ErrorCode::UnsupportedVersion)?;
             let owned = route.clone()?.partition(partition.partition_index)?;
+            *mentions.entry(owned.id).or_default() += 1;
             Ok((owned, LeaderEpoch(partition.current_leader_epoch), query))
         }));
+        shard.rt().yield_if_needed().await;
     }
-    drop(mentions);
+    let repeats = questions.iter_mut().filter(|question| question.is_ok_and(|(owned, ..)| mentions[&owned.id] > 1));
+    repeats.for_each(|question| *question = Err(ErrorCode::InvalidRequest));
 
     let mut answers = shard.find_offsets(questions).await?.into_iter();
     let topics = request.topics.into_iter().map(|topic| {

@@ -20,11 +20,14 @@ use ringmill_net::server::{ConnectionError, Credit, Frame, Outbound};
 use ringmill_rt::Stream;
 use ringmill_shard::Stopping;
 use ringmill_wire::{Api, ApiError, ApiKey, DecodeError, EncodeError, ErrorCode, RequestHeader, StrBytes};
-use ringmill_wire::{decode_request, encode_response};
+use ringmill_wire::{MAX_REQUEST_ELEMENTS, decode_request, encode_response};
 
 pub(crate) use self::fetch::SessionSlots;
 pub(crate) use self::produce::PendingProduce;
 use crate::server::Server;
+
+/// About what one topic or partition of a request comes to in memory, decoded and with its answer.
+const ELEMENT_BYTES: usize = 400;
 
 /// Why a connection is closed.
 #[derive(Debug, thiserror::Error)]
@@ -79,6 +82,11 @@ impl Request {
         })
     }
 
+    /// Whether it holds memory that other connections could use.
+    pub(crate) fn holds_memory(&self) -> bool {
+        self.body.len() > 4096 || self.credit.is_overdraft()
+    }
+
     /// Whether it may start while earlier requests are unanswered.
     pub(crate) fn may_overlap(&self) -> bool {
         self.key == ApiKey::Produce
@@ -98,6 +106,7 @@ pub(crate) async fn dispatch(
         _ if is_served => Box::pin(serve_generated(client, request)).await?,
         ApiKey::ApiVersions => {
             encode_response(client.outbound.buffer(), request.correlation_id, 0, &api_versions::unsupported())?;
+            drop(request);
         }
         api => return Err(DecodeError::UnsupportedVersion { api, version: request.version }.into()),
     }
@@ -125,9 +134,11 @@ async fn serve_generated(client: &mut Client<'_>, request: Request) -> Result<()
 
 async fn call<R: Api>(
     client: &mut Client<'_>,
-    Request { version, correlation_id, body, credit, .. }: Request,
+    Request { version, correlation_id, body, mut credit, .. }: Request,
     handle: impl AsyncFnOnce(&Client<'_>, R, i16) -> Result<R::Response, Stopping>,
 ) -> Result<(), RequestError> {
+    // An element can be as short as two bytes.
+    credit.expand((body.len() / 2).min(MAX_REQUEST_ELEMENTS) * ELEMENT_BYTES).await;
     let response = handle(client, decode_request::<R>(body.freeze(), version)?, version).await?;
     encode_response(client.outbound.buffer(), correlation_id, version, &response)?;
     drop(credit);

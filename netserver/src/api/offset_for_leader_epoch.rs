@@ -20,6 +20,7 @@ pub(super) async fn handle(
             let owned = route.clone()?.partition(asked.partition)?;
             Ok((owned, LeaderEpoch(asked.current_leader_epoch), LeaderEpoch(asked.leader_epoch)))
         }));
+        shard.rt().yield_if_needed().await;
     }
 
     let mut answers = shard.find_epoch_ends(questions).await?.into_iter();

@@ -3,13 +3,14 @@
 use std::task::{Context, Poll};
 
 use bytes::BytesMut;
+use ringmill_rt::{Disk, Lane};
 use ringmill_shard::{Acks, Producing, Route, Submission};
-use ringmill_wire::batch::{ProduceRules, Rejection, ValidBatch};
+use ringmill_wire::batch::{Attempt, ProduceRules, Rejection, ValidBatch, Validator};
 use ringmill_wire::produce::{self, PartitionResponse, Response};
 use ringmill_wire::{ErrorCode, TopicRanges, TopicRef, topic};
 use smallvec::SmallVec;
 
-use super::{Request, RequestError, text};
+use super::{ELEMENT_BYTES, Request, RequestError, text};
 use crate::server::Server;
 
 /// The checking that one request may cause, in bytes walked: this much, and this much more for each of its own bytes.
@@ -28,11 +29,11 @@ pub(crate) struct PendingProduce {
 }
 
 pub(super) async fn start(server: &Server, request: Request) -> Result<PendingProduce, RequestError> {
-    let Request { version, correlation_id, body, credit, .. } = request;
+    let Request { version, correlation_id, body, mut credit, .. } = request;
     let mut work_left = WORK_BYTES + WORK_PER_BYTE * body.len() as u64;
     let produce::Request { acks, mut topics, partitions, .. } = produce::Request::decode(body, version)?;
+    credit.expand(partitions.len() * ELEMENT_BYTES).await;
 
-    let now_ms = server.rt().unix_ms();
     let mut responses = Vec::with_capacity(partitions.len());
     let mut submissions = SmallVec::<[Submission; 1]>::with_capacity(partitions.len());
     let mut partitions = partitions.into_iter();
@@ -46,9 +47,16 @@ pub(super) async fn start(server: &Server, request: Request) -> Result<PendingPr
             let owned =
                 route.as_deref().map_err(|error| *error).and_then(|route| Ok((route, admit(route, index, acks)?)));
             let (place, mut response) = (responses.len(), PartitionResponse::failed(index, ErrorCode::None));
+            let sent_bytes = records.len();
             match owned {
-                Ok((route, partition)) => match check(server, records, route, version, now_ms, &mut work_left) {
-                    Ok(batch) => submissions.push(Submission { place, partition, batch }),
+                Ok((route, partition)) => match check(server, records, route, version, &mut work_left).await {
+                    Ok(batch) => {
+                        // The topic's codec may make it longer.
+                        if batch.len() > sent_bytes {
+                            credit.expand(batch.len()).await;
+                        }
+                        submissions.push(Submission { place, partition, batch });
+                    }
                     Err(rejection) => response = PartitionResponse::rejected(index, rejection),
                 },
                 Err(error) => response.error = error,
@@ -73,22 +81,37 @@ fn admit(route: &Route, index: i32, acks: i16) -> Result<ringmill_shard::Owned, 
     }
 }
 
-fn check(
+async fn check(
     server: &Server,
     records: BytesMut,
     route: &Route,
     version: i16,
-    now_ms: i64,
     work_left: &mut u64,
 ) -> Result<ValidBatch, Rejection> {
     if *work_left == 0 {
         return Err(Rejection::new(ErrorCode::MessageTooLarge, "the request's batches decompress to too much in all"));
     }
     let rules = ProduceRules { zstd_allowed: version >= produce::FIRST_VERSION_WITH_ZSTD, ..route.rules.clone() };
-    let mut validator = server.validator.borrow_mut();
-    let walked_before = validator.bytes_walked();
-    let checked = validator.validate(records, &rules, now_ms);
-    *work_left = work_left.saturating_sub(validator.bytes_walked() - walked_before);
+    let now_ms = server.rt().unix_ms();
+    let (attempt, mut work) = {
+        let mut validator = server.validator.borrow_mut();
+        let walked_before = validator.bytes_walked();
+        (validator.validate_if_light(records, &rules, now_ms), validator.bytes_walked() - walked_before)
+    };
+    let checked = match attempt {
+        Attempt::Judged(checked) => checked,
+        // The connection waits for the helper, so its requests keep their order.
+        Attempt::TooHeavy(records) => {
+            let validate = move |_: &Disk| {
+                let mut validator = Validator::new();
+                (validator.validate(records, &rules, now_ms), validator.bytes_walked())
+            };
+            let (checked, walked) = Box::pin(server.rt().blocking(Lane::Compute, validate)).await;
+            work += walked;
+            checked
+        }
+    };
+    *work_left = work_left.saturating_sub(work);
     match checked? {
         // Nothing could ever commit it, and `read_committed` consumers must not see it.
         batch if batch.header().is_transactional() => {

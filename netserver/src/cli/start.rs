@@ -2,6 +2,7 @@
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use ringmill_config::{BrokerConfig, NoticeKind};
 use ringmill_rt::Host;
@@ -38,6 +39,15 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
     let wait_for_signal = move || {
         tracing::info!("stopping on {}", signals.wait().unwrap_or("a signal"));
         stopper.stop();
+        // A long recovery or a slow disk can hold a stop up, and being killed loses nothing. A repeat within a moment
+        // is the same request come by two ways, as when `timeout` signals both the process and its group.
+        let first = Instant::now();
+        while let Ok(signal) = signals.wait() {
+            if first.elapsed() > Duration::from_secs(1) {
+                tracing::warn!("exiting at once on a second {signal}");
+                std::process::exit(1);
+            }
+        }
     };
     std::thread::Builder::new().name("signals".into()).spawn(wait_for_signal).map_err(out_of_resources)?;
     node.join()?;

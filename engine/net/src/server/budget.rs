@@ -9,6 +9,8 @@ use super::blocks::{BLOCK_BYTES, Blocks};
 
 /// Frames up to this size have a reserve, so that heartbeats and fetches get through a flood of produce requests.
 const SMALL_FRAME_BYTES: usize = 16 * 1024;
+/// What a request may grow to without waiting, so that the reserve is of use to the frames that it lets in.
+const SMALL_REQUEST_BYTES: usize = 64 * 1024;
 const MAX_BLOCKS: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,7 +54,7 @@ impl Budget {
             repaid: Signal::default(),
             short_of_memory: Signal::default(),
             short_of_files: Signal::default(),
-            blocks: Blocks::new((block_bytes / BLOCK_BYTES).min(MAX_BLOCKS)),
+            blocks: Blocks::new((block_bytes / BLOCK_BYTES).clamp((bytes >= BLOCK_BYTES).into(), MAX_BLOCKS)),
         }))
     }
 
@@ -100,6 +102,29 @@ pub struct Credit {
 }
 
 impl Credit {
+    /// Charges for memory that a request is about to grow into, such as decoded or decompressed forms of its bytes.
+    /// When the budget is spent, only small requests and one large one go on.
+    pub async fn expand(&mut self, bytes: usize) {
+        if self.bytes + bytes > SMALL_REQUEST_BYTES && self.pool != Pool::Overdraft {
+            if self.pool == Pool::Reserve {
+                self.move_to(Pool::Main);
+            }
+            while self.budget.main_room() < bytes && self.pool == Pool::Main {
+                if self.budget.0.overdrawn.replace(true) {
+                    self.budget.repaid().await;
+                } else {
+                    self.move_to(Pool::Overdraft);
+                }
+            }
+        }
+        self.grow(bytes);
+    }
+
+    /// Whether it is the one that may go over the budget, which others may be waiting to be.
+    pub fn is_overdraft(&self) -> bool {
+        self.pool == Pool::Overdraft
+    }
+
     /// How many more bytes its holder may read now. It holds the start of a frame of `frame_bytes`, and no more.
     pub(super) fn allowance(&mut self, frame_bytes: usize) -> usize {
         let (shared, missing) = (&self.budget.0, frame_bytes - self.bytes);

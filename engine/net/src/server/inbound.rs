@@ -62,6 +62,11 @@ impl Inbound {
         !self.frame_bytes().is_ok_and(|length| length.is_none_or(|length| length > self.buffer.len()))
     }
 
+    /// Whether it holds memory that other connections could use.
+    pub fn holds_memory(&self) -> bool {
+        self.buffer.len() > MOVE_OUT_BYTES || self.credit.is_overdraft()
+    }
+
     /// Reads more, waiting for the peer and for the budget. Call it when [`Inbound::next_frame`] has no frame.
     /// Dropping the future loses nothing.
     pub async fn fill(&mut self, stream: &Stream) -> Result<(), ConnectionError> {

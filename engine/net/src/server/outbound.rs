@@ -33,13 +33,19 @@ pub struct Outbound {
     rt: Rt,
     budget: Budget,
     buffer: BytesMut,
+    holds_requests: bool,
     last_active: Rc<Cell<Instant>>,
 }
 
 impl Outbound {
     /// An empty one. It sets `last_active` whenever the socket takes bytes.
     pub fn new(rt: &Rt, budget: &Budget, last_active: Rc<Cell<Instant>>) -> Self {
-        Self { rt: rt.clone(), budget: budget.clone(), buffer: BytesMut::new(), last_active }
+        Self { rt: rt.clone(), budget: budget.clone(), buffer: BytesMut::new(), holds_requests: false, last_active }
+    }
+
+    /// Says whether later requests hold memory, which a peer that does not read keeps from others too.
+    pub fn set_holds_requests(&mut self, holds_requests: bool) {
+        self.holds_requests = holds_requests;
     }
 
     /// Where to encode whole frames, one after another.
@@ -55,6 +61,7 @@ impl Outbound {
             stream,
             last_active: &self.last_active,
             held_bytes: self.buffer.len(),
+            holds_requests: self.holds_requests,
             holds_files: !ranges.is_empty(),
             stall: None,
         };
@@ -77,6 +84,7 @@ struct Writer<'a> {
     stream: &'a Stream,
     last_active: &'a Cell<Instant>,
     held_bytes: usize,
+    holds_requests: bool,
     holds_files: bool,
     /// When the peer will count as stalled, and how much more it must take before that time is put off.
     stall: Option<(Instant, usize)>,
@@ -168,7 +176,7 @@ impl Writer<'_> {
         let _charged = holds_memory.then(|| self.budget.charge(self.held_bytes));
         let stalled = async {
             self.rt.sleep_until(deadline).await;
-            let memory = only_if(holds_memory, self.budget.short_of_memory());
+            let memory = only_if(holds_memory || self.holds_requests, self.budget.short_of_memory());
             future::or(memory, only_if(self.holds_files, self.budget.short_of_files())).await;
             Err(ConnectionError::StalledReading)
         };

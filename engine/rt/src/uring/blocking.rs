@@ -6,21 +6,25 @@ use crate::backend::BlockingJob;
 use crate::{Disk, Lane};
 
 /// Enough to keep a disk's queue busy; they sleep when there is no work.
-const THREADS_PER_LANE: usize = 4;
+const DISK_THREADS: usize = 4;
+/// Few, as they compete with the shards for CPUs.
+const COMPUTE_THREADS: usize = 2;
 
 /// The threads end once this is dropped and their queues are empty.
 pub(super) struct BlockingHelpers {
     reads: flume::Sender<BlockingJob>,
     files: flume::Sender<BlockingJob>,
+    compute: flume::Sender<BlockingJob>,
     background: flume::Sender<BlockingJob>,
 }
 
 impl BlockingHelpers {
     pub(super) fn start(disk: &Disk) -> io::Result<Self> {
         Ok(Self {
-            reads: start_lane("io-read", disk)?,
-            files: start_lane("io-file", disk)?,
-            background: start_lane("io-slow", disk)?,
+            reads: start_lane("io-read", DISK_THREADS, disk)?,
+            files: start_lane("io-file", DISK_THREADS, disk)?,
+            compute: start_lane("compute", COMPUTE_THREADS, disk)?,
+            background: start_lane("io-slow", DISK_THREADS, disk)?,
         })
     }
 
@@ -28,15 +32,16 @@ impl BlockingHelpers {
         let queue = match lane {
             Lane::Reads => &self.reads,
             Lane::Files => &self.files,
+            Lane::Compute => &self.compute,
             Lane::Background => &self.background,
         };
         assert!(queue.send(job).is_ok(), "every helper of a lane has panicked");
     }
 }
 
-fn start_lane(name: &str, disk: &Disk) -> io::Result<flume::Sender<BlockingJob>> {
+fn start_lane(name: &str, threads: usize, disk: &Disk) -> io::Result<flume::Sender<BlockingJob>> {
     let (queue, jobs) = flume::unbounded::<BlockingJob>();
-    for number in 0..THREADS_PER_LANE {
+    for number in 0..threads {
         let (jobs, disk) = (jobs.clone(), disk.clone());
         let work = move || jobs.iter().for_each(|job| job(&disk));
         std::thread::Builder::new().name(format!("{name}-{number}")).spawn(work)?;

@@ -13,6 +13,7 @@ use futures_lite::future::poll_fn;
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, SpliceFFlags, fcntl, splice};
 use nix::libc;
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use socket2::{Domain, Socket, Type};
 
 use super::file::borrow_descriptor;
@@ -24,6 +25,9 @@ const PIPE_BYTES: i32 = 1024 * 1024;
 
 pub(super) struct Bound {
     socket: Socket,
+    /// The ring polls this, and not the socket. A ring outlives a killed process by some milliseconds, and would keep
+    /// the port from the next one; an epoll holds nothing open.
+    arrivals: Epoll,
     address: SocketAddr,
 }
 
@@ -42,7 +46,9 @@ impl Bound {
         socket.bind(&address.into())?;
         socket.listen(options.backlog.try_into().unwrap_or(i32::MAX))?;
         let address = socket.local_addr()?.as_socket().unwrap_or(address);
-        Ok(Self { socket, address })
+        let arrivals = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
+        arrivals.add(&socket, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;
+        Ok(Self { socket, arrivals, address })
     }
 }
 
@@ -107,16 +113,16 @@ impl Sockets {
         Self { ring, pipe: RefCell::new(None) }
     }
 
-    fn watch(&self, socket: &Socket) -> Watch {
+    fn watch(&self, descriptor: &impl AsRawFd) -> Watch {
         let readiness = Rc::<Readiness>::default();
         readiness.writable.raise();
-        self.ring.watch_readable(socket.as_raw_fd(), &readiness);
+        self.ring.watch_readable(descriptor.as_raw_fd(), &readiness);
         Watch { ring: self.ring.clone(), readiness }
     }
 
     pub(super) fn listen(&self, bound: Box<dyn BoundBackend>) -> Box<dyn AcceptBackend> {
         let bound = (bound as Box<dyn Any>).downcast::<Bound>().expect("a real thread is given only real listeners");
-        Box::new(Accepting { watch: self.watch(&bound.socket), socket: bound.socket })
+        Box::new(Accepting { watch: self.watch(&bound.arrivals.0), bound })
     }
 
     pub(super) fn adopt(self: &Rc<Self>, socket: Box<dyn SocketBackend>) -> Box<dyn StreamBackend> {
@@ -128,7 +134,7 @@ impl Sockets {
 
 struct Accepting {
     watch: Watch,
-    socket: Socket,
+    bound: Box<Bound>,
 }
 
 impl AcceptBackend for Accepting {
@@ -137,7 +143,7 @@ impl AcceptBackend for Accepting {
         loop {
             ready!(readable.poll(cx));
             // Without the flag an accepted socket blocks, and `sendfile` to a slow reader would stall the thread.
-            match self.socket.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC) {
+            match self.bound.socket.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC) {
                 Ok((socket, peer)) => {
                     let peer = peer.as_socket().expect("a TCP peer has an IP address");
                     let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());

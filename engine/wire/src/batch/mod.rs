@@ -44,4 +44,4 @@ pub use record::{Header, Headers, Record};
 pub use rules::{ProduceRules, TimestampType};
 pub use stored::{Batches, StoredBatch, batches, first_record_at_or_after, for_each_record};
 pub use valid::ValidBatch;
-pub use validator::Validator;
+pub use validator::{Attempt, Validator};

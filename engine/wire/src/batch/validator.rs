@@ -18,6 +18,20 @@ const MIN_LENGTH: i32 = 14;
 /// What a listed record error counts for in [`Validator::bytes_walked`].
 const RECORD_ERROR_COST: u64 = 1 << 10;
 
+/// The most that a light batch decompresses to. Even as the smallest of records, that is walked in a few ms.
+const LIGHT_WALK_BYTES: u64 = 2 << 20;
+/// The most that a light batch has to compress anew.
+const LIGHT_REBUILD_BYTES: u64 = 32 << 10;
+
+/// What [`Validator::validate_if_light`] comes to.
+#[derive(Debug)]
+pub enum Attempt {
+    /// What [`Validator::validate`] would have said.
+    Judged(Result<ValidBatch, Rejection>),
+    /// The records as they were, since judging them would take long.
+    TooHeavy(BytesMut),
+}
+
 /// Checks producers' batches. Keep one for each shard: it reuses its decompression contexts, which it makes when
 /// first needed and lets go after an outsized batch.
 #[derive(Default)]
@@ -49,33 +63,61 @@ impl Validator {
     ///
     /// That happens in place and with no allocation, unless the topic asks for another codec or the records' offsets
     /// are out of order. Bytes after the batch that are too few to be another are dropped, as Kafka drops them.
-    pub fn validate(
+    pub fn validate(&mut self, records: BytesMut, rules: &ProduceRules, now_ms: i64) -> Result<ValidBatch, Rejection> {
+        match self.attempt(records, rules, now_ms, false) {
+            Attempt::Judged(judged) => judged,
+            Attempt::TooHeavy(_) => unreachable!("only a light attempt gives up"),
+        }
+    }
+
+    /// The same, for a thread that must not be held: it gives up on a batch that decompresses to megabytes, or that
+    /// has much to compress anew.
+    pub fn validate_if_light(&mut self, records: BytesMut, rules: &ProduceRules, now_ms: i64) -> Attempt {
+        self.attempt(records, rules, now_ms, true)
+    }
+
+    fn attempt(&mut self, mut records: BytesMut, rules: &ProduceRules, now_ms: i64, only_light: bool) -> Attempt {
+        match self.correct(&mut records, rules, now_ms, only_light) {
+            Ok(Some(header)) => Attempt::Judged(Ok(ValidBatch::new(header, records))),
+            Ok(None) => Attempt::TooHeavy(records),
+            Err(rejection) => Attempt::Judged(Err(rejection)),
+        }
+    }
+
+    /// The header of the corrected batch, or `None` on giving up.
+    fn correct(
         &mut self,
-        mut records: BytesMut,
+        records: &mut BytesMut,
         rules: &ProduceRules,
         now_ms: i64,
-    ) -> Result<ValidBatch, Rejection> {
-        let size = sole_batch_size(&records, rules)?;
+        only_light: bool,
+    ) -> Result<Option<BatchHeader>, Rejection> {
+        let size = sole_batch_size(records, rules)?;
         records.truncate(size);
-        let sent = self.check_envelope(&records, rules)?;
+        let sent = self.check_envelope(records, rules)?;
         let codec = sent.codec()?;
         check_header(&sent)?;
 
+        let max_bytes = rules.max_decompressed_bytes.max(rules.max_message_bytes) as u64;
         let limits = Limits {
-            batch_bytes: rules.max_decompressed_bytes.max(rules.max_message_bytes) as u64,
+            batch_bytes: if only_light && codec != Codec::None { max_bytes.min(LIGHT_WALK_BYTES) } else { max_bytes },
             record_bytes: rules.max_decompressed_message_bytes,
         };
         let payload = &records[BatchHeader::SIZE..];
         let mut stream = self.decompressor.open(codec, payload, limits);
         let mut judge = Judge::new(&sent, rules, now_ms);
         let (mut max_timestamp, mut in_order) = (NO_TIMESTAMP, true);
-        walk::outlines(&mut stream, sent.record_count, |index, record| {
+        let walked = walk::outlines(&mut stream, sent.record_count, |index, record| {
             let timestamp = sent.base_timestamp.wrapping_add(record.timestamp_delta);
             max_timestamp = max_timestamp.max(timestamp);
             in_order &= record.offset_delta == index;
             judge.check(index, record, timestamp);
             ControlFlow::<Infallible>::Continue(())
-        })?;
+        });
+        match walked {
+            Err(BatchError::DecompressedTooLarge(limit)) if limit < max_bytes => return Ok(None),
+            walked => _ = walked?,
+        }
         self.bytes_handled += judge.listed.len() as u64 * RECORD_ERROR_COST;
         judge.verdict()?;
         let bytes = stream.uncompressed_size();
@@ -90,16 +132,19 @@ impl Validator {
             header.max_timestamp = now_ms;
         }
         if stored_codec != codec || !in_order {
+            if only_light && stored_codec != Codec::None && bytes > LIGHT_REBUILD_BYTES {
+                return Ok(None);
+            }
             let rewrite =
                 if in_order { Rewrite::Copy { bytes } } else { Rewrite::Renumber { count: sent.record_count } };
             self.bytes_handled += bytes;
             let rebuilt = rebuild(&mut self.decompressor.open(codec, payload, limits), rewrite, stored_codec, rules)?;
-            records = rebuilt;
-            header.seal(&mut records);
+            *records = rebuilt;
+            header.seal(records);
         } else if header != sent {
-            header.seal(&mut records);
+            header.seal(records);
         }
-        Ok(ValidBatch::new(header, records))
+        Ok(Some(header))
     }
 
     /// The checks that come before the checksum is trusted, and the checksum.

@@ -2,17 +2,20 @@
 
 mod session;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures_lite::future;
 use ringmill_log::Records;
-use ringmill_net::server::FileRange;
-use ringmill_shard::{Fetched, Reading, Stopping, Wanted};
+use ringmill_net::server::{FileRange, STALL};
+use ringmill_shard::{Fetched, Reading, Shard, Stopping, Wanted};
 use ringmill_wire::fetch::{self, IsolationLevel, PartitionResponse, Response};
-use ringmill_wire::{ErrorCode, TopicRange, TopicRanges};
+use ringmill_wire::{CurrentLeader, ErrorCode, NodeEndpoint, TopicRange, TopicRanges};
 
 pub(crate) use self::session::{Session, SessionSlots};
-use super::{Client, Request, RequestError};
+use super::{Client, ELEMENT_BYTES, Request, RequestError, text};
+
+const OVERDRAWN_PATIENCE: Duration = Duration::from_millis(50);
 
 /// The partitions that a fetch reads: those of its request, or those of its session.
 struct Targets {
@@ -29,16 +32,21 @@ struct Answer {
 }
 
 pub(super) async fn serve(client: &mut Client<'_>, request: Request) -> Result<(), RequestError> {
-    let Request { version, correlation_id, body, credit, .. } = request;
+    let Request { version, correlation_id, body, mut credit, .. } = request;
     // A copy, so that a long wait does not keep a shared read buffer from being reused.
     let request = fetch::Request::decode(bytes::Bytes::copy_from_slice(&body), version)?;
     drop(body);
+    let cached = client.fetch_session.as_ref().map_or(0, Session::partition_count);
+    credit.expand((request.partitions.len() + cached) * ELEMENT_BYTES).await;
+    // A wait holds memory and files, and gives way when others lack them.
+    let patience = if credit.is_overdraft() { OVERDRAWN_PATIENCE } else { STALL };
 
     let (answer, error) = match session::targets(client, &request, version) {
         Ok(targets) => {
             let max_bytes =
                 usize::try_from(request.max_bytes).unwrap_or(0).min(client.server.shard.config().fetch_max_bytes);
-            let mut fetched = read(client, &request, &targets.wanted, max_bytes).await?;
+            let mut fetched = read(client, &request, &targets.wanted, max_bytes, patience).await?;
+            hint_at_leaders(&client.server.shard, &mut fetched, &targets.wanted);
             apply_limits(&mut fetched, &targets.wanted, max_bytes, request.isolation_level);
             (
                 answer(targets, fetched, client.fetch_session.as_mut().filter(|_| request.session_epoch >= 0)),
@@ -52,8 +60,9 @@ pub(super) async fn serve(client: &mut Client<'_>, request: Request) -> Result<(
     drop((request, credit));
 
     let mut holes = Vec::new();
-    let response =
-        Response { error, session_id, topics: &answer.topics, partitions: &answer.partitions, ..Response::default() };
+    let node_endpoints = &hinted_endpoints(client, &answer.partitions);
+    let (topics, partitions) = (&answer.topics, &answer.partitions);
+    let response = Response { throttle_time_ms: 0, error, session_id, topics, partitions, node_endpoints };
     response.encode(client.outbound.buffer(), &mut holes, correlation_id, version)?;
     let Answer { records, .. } = { answer };
     let range = |hole: &fetch::Hole| {
@@ -69,6 +78,7 @@ async fn read(
     request: &fetch::Request,
     wanted: &[Wanted],
     max_bytes: usize,
+    patience: Duration,
 ) -> Result<Vec<Fetched>, Stopping> {
     let (server, shard) = (client.server, &client.server.shard);
     let deadline = server.rt().now() + Duration::from_millis(request.max_wait_ms.try_into().unwrap_or(0));
@@ -85,7 +95,7 @@ async fn read(
         // A client that has gone must not leave its watches behind for the length of its wait.
         let gone = future::or(client.stream.hung_up(), shard.stopping());
         let crowding = async {
-            server.rt().sleep(ringmill_net::server::STALL).await;
+            server.rt().sleep(patience).await;
             future::or(server.budget.short_of_memory(), server.budget.short_of_files()).await;
         };
         future::or(server.rt().sleep_until(deadline), future::or(gone, crowding)).await;
@@ -122,6 +132,36 @@ fn apply_limits(fetched: &mut [Fetched], wanted: &[Wanted], max_bytes: usize, is
             fetched.response.aborted_transactions = Some(Vec::new());
         }
     }
+}
+
+/// Tells a client that is behind who leads now, which saves it a Metadata request.
+fn hint_at_leaders(shard: &Shard, fetched: &mut [Fetched], wanted: &[Wanted]) {
+    for (Fetched { response, .. }, wanted) in fetched.iter_mut().zip(wanted) {
+        if let (ErrorCode::FencedLeaderEpoch | ErrorCode::NotLeaderOrFollower, Ok(owned)) =
+            (response.error, wanted.partition)
+        {
+            let image = shard.image();
+            let partition = image.partition(owned.id);
+            response.current_leader =
+                partition.map(|state| CurrentLeader { id: state.leader, epoch: state.leader_epoch });
+        }
+    }
+}
+
+fn hinted_endpoints(client: &Client<'_>, partitions: &[PartitionResponse]) -> Vec<NodeEndpoint> {
+    let leaders: BTreeSet<_> = partitions.iter().filter_map(|partition| Some(partition.current_leader?.id)).collect();
+    let endpoint = |id| {
+        let image = client.server.shard.image();
+        let broker = image.broker(id)?;
+        let endpoint = broker.endpoints.get(client.listener)?;
+        Some(NodeEndpoint {
+            id,
+            host: text(&endpoint.host),
+            port: endpoint.port,
+            rack: broker.rack.as_deref().map(text),
+        })
+    };
+    leaders.into_iter().filter_map(endpoint).collect()
 }
 
 /// Lists every partition, or in a session only those with something new to tell.

@@ -9,7 +9,9 @@ use std::rc::Rc;
 use indexmap::IndexMap;
 use ringmill_shard::{Route, Shard, Wanted};
 use ringmill_wire::fetch::{self, PartitionResponse};
+use ringmill_wire::topic::MAX_NAME_LENGTH;
 use ringmill_wire::{ErrorCode, Offset, StrBytes, TopicRange, TopicRanges, TopicRef};
+use rustc_hash::FxHashSet;
 
 use super::Targets;
 use crate::api::{Client, text};
@@ -86,13 +88,23 @@ pub(super) fn targets(client: &mut Client<'_>, request: &fetch::Request, version
     })
 }
 
+/// A partition that is named again is read once, as in Kafka.
 fn requested(shard: &Shard, request: &fetch::Request) -> Targets {
-    let mut wanted = Vec::with_capacity(request.partitions.len());
+    let mut targets = Targets { topics: TopicRanges::new(), wanted: Vec::with_capacity(request.partitions.len()) };
+    let (mut seen, may_repeat) = (FxHashSet::default(), request.partitions.len() > 1);
     for range in &request.topics {
-        let route = shard.route(&range.topic);
-        wanted.extend(request.partitions[range.partitions.clone()].iter().map(|partition| want(&route, partition)));
+        let (route, first) = (shard.route(&range.topic), targets.wanted.len());
+        let wanted = request.partitions[range.partitions.clone()].iter().map(|partition| want(&route, partition));
+        let mut is_repeat = |wanted: &Wanted| may_repeat && wanted.partition.is_ok_and(|owned| !seen.insert(owned.id));
+        targets.wanted.extend(wanted.filter(|wanted| !is_repeat(wanted)));
+        targets.topics.push(TopicRange { topic: range.topic.clone(), partitions: first..targets.wanted.len() });
     }
-    Targets { topics: request.topics.clone(), wanted }
+    targets
+}
+
+/// No topic has such a name, and it is not worth hashing for each partition.
+fn is_overlong(topic: &TopicRef) -> bool {
+    matches!(topic, TopicRef::Name(name) if name.len() > MAX_NAME_LENGTH)
 }
 
 fn want(route: &Result<Rc<Route>, ErrorCode>, request: &fetch::Partition) -> Wanted {
@@ -110,12 +122,18 @@ impl Session {
         self.id
     }
 
+    pub(super) fn partition_count(&self) -> usize {
+        self.partitions.len()
+    }
+
     /// Takes in a request's changes. False if the shard has no room for them.
     fn update(&mut self, request: &fetch::Request) -> bool {
+        if request.partitions.len() > self.slots.partitions.get() + self.taken {
+            return false;
+        }
         for range in &request.topics {
             let topic = match &range.topic {
-                // No topic has such a name, and it is not worth remembering.
-                TopicRef::Name(name) if name.len() > ringmill_wire::topic::MAX_NAME_LENGTH => return false,
+                topic if is_overlong(topic) => return false,
                 TopicRef::Name(name) => TopicRef::Name(text(name)),
                 TopicRef::Id(id) => TopicRef::Id(*id),
             };
@@ -125,7 +143,7 @@ impl Session {
             }
         }
         let mut forgotten = Vec::new();
-        for range in &request.forgotten_topics {
+        for range in request.forgotten_topics.iter().filter(|range| !is_overlong(&range.topic)) {
             let place_of = |index: &i32| self.partitions.get_index_of(&(range.topic.clone(), *index));
             forgotten.extend(request.forgotten_partitions[range.partitions.clone()].iter().filter_map(place_of));
         }
