@@ -100,7 +100,8 @@ fn a_stop_does_not_wait_long_for_a_client_that_never_reads() {
         world.within(secs(5), "the stop", broker.stop()).await.unwrap();
 
         assert!(client.receive(&fetch).await.is_err());
-        assert_eq!(broker.machine.open_files(), 0);
+        // The last close is a helper's, and nothing waits for it.
+        world.until("every file and socket is closed", || broker.machine.open_files() == 0).await;
     });
 }
 

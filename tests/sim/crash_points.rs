@@ -21,6 +21,13 @@ fn a_power_loss_at_any_file_operation_breaks_no_promise() {
     at_every_operation(Death::PowerLoss, &["log.flush.interval.messages=1"]);
 }
 
+/// The control for the test above: the simulated disk does lose what was not synced, and the check does notice.
+#[test]
+#[should_panic(expected = "has lost records")]
+fn without_flush_messages_a_power_loss_does_lose_acknowledged_records() {
+    at_every_operation(Death::PowerLoss, &[]);
+}
+
 async fn short_life(broker: &Broker, promises: &mut Promises) -> Result<(), ClientError> {
     if !broker.start_unless_killed().await {
         return Ok(());
@@ -41,7 +48,7 @@ async fn short_life(broker: &Broker, promises: &mut Promises) -> Result<(), Clie
 }
 
 fn at_every_operation(death: Death, settings: &'static [&'static str]) {
-    each_seed(2, |seed| {
+    each_seed(4, |seed| {
         let survives =
             |operation| Scenario::run(seed, async move |world| die_at(world, settings, death, operation).await);
         let operations = (1..).find(|&operation| survives(operation)).unwrap() - 1;
