@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use ringmill_net::client::{Topic, requests};
 use ringmill_wire::Offset;
+use ringmill_wire::batch::Codec;
 
-use crate::harness::batches::{batch, sized};
+use crate::harness::batches::{batch, compressed, sized};
 use crate::harness::frames::encoded;
 use crate::harness::responses::{fetched_offsets, outcomes};
 use crate::harness::{Broker, FOREVER_MS, ringmill_only, threads};
@@ -105,6 +106,48 @@ fn a_consumer_that_stops_reading_holds_up_nobody_and_can_resume() {
         let (_, offsets) = fetched_offsets(paused.receive(unread)).remove(0);
         assert!(!offsets.is_empty() && offsets.iter().copied().eq(0..offsets.len() as i64), "{send_path}: {offsets:?}");
     }
+}
+
+#[test]
+fn a_client_that_sends_large_requests_and_reads_no_small_answer_holds_up_nobody() {
+    ringmill_only!();
+    let cramped = Cramped::start("auto");
+    // Many small answers fill the socket, and then each large frame finds the broker unable to answer it.
+    let small = encoded(12, &requests::metadata(Some(&[cramped.topic.name.as_str()]))).repeat(2000);
+    let large = encoded(9, &requests::produce(&cramped.topic, [(1, sized(900_000))]));
+    let _flood = cramped.flood(&[], &[&small[..], &large[..]].concat());
+    cramped.assert_healthy();
+}
+
+#[test]
+fn requests_that_decompress_to_far_more_than_the_budget_take_turns() {
+    ringmill_only!();
+    let cramped = Cramped::start("auto");
+    let topic = cramped.broker.client().new_topic(40, &[("compression.type", "uncompressed")]);
+    let small = compressed(Codec::Zstd, &["0".repeat(1_000_000).as_str()]);
+    let request = requests::produce(&topic, (0..40).map(|index| (index, small.clone())));
+    let mut clients = [(); 8].map(|()| cramped.broker.client());
+    let pending = clients.each_mut().map(|client| client.send(&request));
+
+    for (client, pending) in clients.iter_mut().zip(pending) {
+        assert!(outcomes(client.receive(pending)).iter().all(Result::is_ok));
+    }
+    cramped.assert_healthy();
+}
+
+#[test]
+fn idle_http_connections_take_no_descriptor_from_the_logs() {
+    ringmill_only!();
+    let mut broker = Broker::stopped();
+    let command = broker.command_under_ulimit("-n 256");
+    broker.boot_with(command);
+    let idle: Vec<_> = (0..150).map(|_| TcpStream::connect(broker.http_address).unwrap()).collect();
+
+    let topic = broker.client().new_topic(8, &[]);
+    (0..8).for_each(|partition| assert_eq!(broker.client().produce(&topic, partition, batch(&["a"])), 0));
+    assert!(threads::socket_count(broker.process()) < 50);
+    drop(idle);
+    assert_eq!(broker.http_status("/ready"), 200);
 }
 
 #[test]

@@ -250,3 +250,13 @@ fn deleting_a_topic_ends_the_waits_on_it() {
     let error = fetch_errors(consumer.receive(waiting))[0];
     assert!(gone.contains(&error), "{error}");
 }
+
+#[test]
+fn a_partition_that_is_named_again_and_again_is_read_once() {
+    let broker = Broker::start();
+    let mut client = broker.client();
+    let topic = client.new_topic(1, &[]);
+    client.produce(&topic, 0, batch(&["a"]));
+
+    assert_eq!(fetched_offsets(client.call(&from_start(&topic, [0; 50_000]))), [(0, vec![0])]);
+}

@@ -34,10 +34,19 @@ fn fetch_all(client: &mut Client, topic: &Topic) {
     }
 }
 
+/// On a disk mounted with `discard`, merely deleting 10,000 directories takes minutes.
+fn roomy_tmpfs() -> Option<tempfile::TempDir> {
+    let space = nix::sys::statvfs::statvfs("/dev/shm").ok()?;
+    let is_roomy = space.blocks_available() * space.fragment_size() > 1 << 30;
+    is_roomy.then(|| tempfile::tempdir_in("/dev/shm").ok())?
+}
+
 #[test]
 fn ten_thousand_partitions_work_with_4096_descriptors() {
     ringmill_only!();
+    let in_memory = roomy_tmpfs();
     let mut broker = Broker::stopped();
+    in_memory.iter().for_each(|directory| _ = broker.set("log.dirs", directory.path().display()));
     let command = broker.command_under_ulimit("-n 4096");
     broker.boot_with(command);
     let mut client = broker.client();

@@ -168,7 +168,7 @@ impl IndexSpill {
             let path = spill.file.path(dir, self.base);
             let file = disk.open(&path, OpenMode::Create).during("open", &path)?;
             disk.write_all(&file, BytePosition(spill.position), &spill.bytes).during("write", &path)?;
-            if sync {
+            if sync && spill.position + spill.bytes.len() as u64 > 0 {
                 disk.sync(&file).during(SYNC, &path)?;
             }
         }

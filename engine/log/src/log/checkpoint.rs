@@ -36,13 +36,18 @@ enum Background {
 }
 
 impl Upkeep {
-    pub(super) fn new(is_behind: bool, snapshots: Vec<(Offset, Vec<u8>)>, closing_snapshot: Option<Offset>) -> Self {
+    pub(super) fn new(
+        is_behind: bool,
+        snapshots: Vec<(Offset, Vec<u8>)>,
+        closing_snapshot: Option<Offset>,
+        epochs_written: Option<Vec<u8>>,
+    ) -> Self {
         Self {
             changes: is_behind.into(),
             changes_recorded: 0,
             snapshots,
             closing_snapshot,
-            epochs_written: None,
+            epochs_written,
             background: Background::Idle,
         }
     }

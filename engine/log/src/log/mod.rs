@@ -22,7 +22,7 @@ pub(crate) use self::lifecycle::Tenancy;
 pub use self::read::{ReadLimits, TimestampedOffset};
 use crate::epochs::Epochs;
 use crate::error::IoContext;
-use crate::format::FileKind;
+use crate::format::{FileKind, kafka};
 use crate::producers::Producers;
 use crate::recovery::{self, Opened, Recovery};
 use crate::segment::{Segment, Summary};
@@ -166,6 +166,7 @@ impl Log {
         let open = |stored| OpenSegment { id: store.new_segment_id(), stored, distrust_indexes: false };
         let segments: Vec<_> = opened.segments.into_iter().map(open).collect();
         let Summary { size, end, .. } = segments.last().expect("a log has a segment").stored.summary;
+        let epochs_written = opened.report.created.then(|| kafka::leader_epoch_checkpoint(&opened.epochs));
         let state = State {
             head: Head::new(&store.rt, &config, size),
             config,
@@ -175,7 +176,12 @@ impl Log {
             assigned: end,
             durable: end,
             names_unsynced: false,
-            upkeep: Upkeep::new(opened.needs_checkpoint, opened.unwritten_snapshots, opened.closing_snapshot),
+            upkeep: Upkeep::new(
+                opened.needs_checkpoint,
+                opened.unwritten_snapshots,
+                opened.closing_snapshot,
+                epochs_written,
+            ),
             fault: None,
         };
         Self(Rc::new(Inner {

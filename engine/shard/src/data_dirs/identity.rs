@@ -50,7 +50,7 @@ impl Identity {
 mod tests {
     use super::*;
 
-    const VERSION_1: &str = "version=1\nnode.id=7\ndirectory.id=AAAAAAAAQACAAAAAAAAAAg\ncluster.id=MkU3OEVBNTcwNTJENDM2Qg\ncrc32c=00000000\n";
+    const VERSION_1: &str = "version=1\nnode.id=7\ndirectory.id=AAAAAAAAQACAAAAAAAAAAg\ncluster.id=MkU3OEVBNTcwNTJENDM2Qg\ncrc32c=e7dad144\n";
 
     #[test]
     fn version_1_stays_readable() {

@@ -2,7 +2,7 @@
 
 use bytes::BytesMut;
 use ringmill_wire::ErrorCode;
-use ringmill_wire::batch::{Codec, ProduceRules, Validator};
+use ringmill_wire::batch::{Attempt, Codec, ProduceRules, Validator};
 
 use crate::NOW_MS;
 use crate::raw::{self, COMPRESSED, compress, record};
@@ -108,4 +108,27 @@ fn a_batch_that_grows_past_the_limit_in_its_new_codec_is_too_large() {
         let rejection = Validator::new().validate(sent.clone(), &rules, NOW_MS).unwrap_err();
         assert_eq!(rejection.code, ErrorCode::MessageTooLarge, "{codec}");
     }
+}
+
+#[test]
+fn a_light_attempt_gives_a_heavy_batch_back_early_and_unchanged() {
+    let rules = ProduceRules::default();
+    for codec in COMPRESSED {
+        let (mut validator, heavy) = (Validator::new(), zeros(codec, 16 * MIB));
+        let Attempt::TooHeavy(returned) = validator.validate_if_light(heavy.clone(), &rules, NOW_MS) else {
+            panic!("{codec} was judged");
+        };
+        assert!(validator.bytes_walked() < 4 * MIB as u64, "{codec}");
+        assert_eq!(returned, heavy);
+        assert!(validator.validate(returned, &rules, NOW_MS).is_ok());
+        assert!(matches!(validator.validate_if_light(zeros(codec, MIB), &rules, NOW_MS), Attempt::Judged(Ok(_))));
+    }
+}
+
+#[test]
+fn a_light_attempt_compresses_only_small_batches_anew() {
+    let rules = ProduceRules { compression: Some(Codec::Gzip), ..ProduceRules::default() };
+    let attempt = |length| Validator::new().validate_if_light(zeros(Codec::None, length), &rules, NOW_MS);
+    assert!(matches!(attempt(1000), Attempt::Judged(Ok(_))));
+    assert!(matches!(attempt(100_000), Attempt::TooHeavy(_)));
 }
