@@ -24,7 +24,8 @@ mod topic;
 mod value;
 
 pub use broker::{
-    AppendPath, BUILT_IN_SETTINGS, BrokerConfig, Cpus, HttpListener, Listener, Loaded, SendPath, Setting, Settings,
+    AppendPath, Assignor, BUILT_IN_SETTINGS, BrokerConfig, CleaningConfig, Cpus, GroupConfig, HttpListener, Listener,
+    Loaded, SendPath, Setting, Settings,
 };
 pub use key::{Bounds, BrokerSynonym, Condition, ConfigType, Family, Key, Refusal, Status, UpdateMode};
 pub use keys::{BROKER_FAMILIES, IGNORED_PREFIXES, TOPIC_FAMILIES, broker_key, broker_keys, topic_key, topic_keys};

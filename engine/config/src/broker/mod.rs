@@ -1,6 +1,8 @@
 //! The broker's configuration, as typed fields.
 
+mod cleaning;
 mod consistency;
+mod groups;
 mod listeners;
 mod quorum;
 mod read;
@@ -14,6 +16,8 @@ use std::time::Duration;
 
 use ringmill_wire::BrokerId;
 
+pub use self::cleaning::CleaningConfig;
+pub use self::groups::{Assignor, GroupConfig};
 pub use self::listeners::Listener;
 pub use self::read::BUILT_IN_SETTINGS;
 pub use self::settings::{Setting, Settings};
@@ -73,6 +77,10 @@ pub struct BrokerConfig {
     pub producer_id_expiration: Duration,
     /// `log.flush.offset.checkpoint.interval.ms`. It may be zero.
     pub log_flush_offset_checkpoint_interval: Duration,
+    /// Consumer groups and their offsets.
+    pub groups: GroupConfig,
+    /// Retention and compaction.
+    pub cleaning: CleaningConfig,
     /// `ringmill.shards`. `None` means one for each CPU in use.
     pub shards: Option<usize>,
     /// `ringmill.cpus`.
@@ -116,6 +124,11 @@ impl BrokerConfig {
             let message = "there is one node, so only a topic that asks for one replica can be created";
             notices.extend(settings.caution("default.replication.factor", message));
         }
+        let groups = GroupConfig::from_settings(&settings)?;
+        if groups.offsets_topic_replication_factor > 1 {
+            let message = "there is one node, so the offsets topic gets one replica; Kafka would serve no group";
+            notices.extend(settings.caution("offsets.topic.replication.factor", message));
+        }
         Ok(Self {
             node_id,
             rack: settings.explicit("broker.rack").map(Value::to_string).filter(|rack| !rack.is_empty()),
@@ -139,6 +152,8 @@ impl BrokerConfig {
             log_flush_offset_checkpoint_interval: Duration::from_millis(
                 value("log.flush.offset.checkpoint.interval.ms").number(),
             ),
+            groups,
+            cleaning: CleaningConfig::from_settings(&settings)?,
             shards: settings.explicit("ringmill.shards").map(Value::number),
             cpus: tuning::cpus(&settings)?,
             http_listener: tuning::http_listener(&settings)?,

@@ -1,7 +1,9 @@
 //! The declarations. Validation, listings and `docs/configuration.md` all come from these tables.
 
 mod applied;
+mod cleaning;
 mod foreign;
+mod groups;
 mod removed;
 mod ringmill;
 mod security;
@@ -21,7 +23,6 @@ const COMPRESSION_TYPES: &[&str] = &["uncompressed", "zstd", "lz4", "snappy", "g
 const TIMESTAMP_TYPES: &[&str] = &["CreateTime", "LogAppendTime"];
 pub(crate) const SECURITY_PROTOCOLS: &[&str] = &["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
 
-const NO_RETENTION: &str = "this version neither deletes nor compacts old records";
 const NO_REPLICATION: &str = "this version runs as one node";
 const NO_TIERED_STORAGE: &str = "Ringmill has no tiered storage";
 
@@ -31,9 +32,9 @@ pub static BROKER_FAMILIES: &[Family] = &[
     applied::NETWORK,
     applied::TOPICS,
     applied::LOG,
+    cleaning::CLEANING,
+    groups::GROUPS,
     ringmill::RINGMILL,
-    unbuilt::RETENTION,
-    unbuilt::GROUPS,
     unbuilt::TRANSACTIONS,
     unbuilt::REPLICATION,
     unbuilt::QUOTAS,
@@ -41,6 +42,8 @@ pub static BROKER_FAMILIES: &[Family] = &[
     security::TLS,
     security::SASL,
     foreign::JVM,
+    cleaning::THREADS,
+    groups::TUNING,
     foreign::METRICS,
     foreign::METADATA_LOG,
     foreign::PROVIDERS,

@@ -1,8 +1,6 @@
 //! Kafka's topic keys.
 
-use super::{
-    CLEANUP_POLICIES, COMPRESSION_TYPES, NEVER, NO_REPLICATION, NO_RETENTION, NO_TIERED_STORAGE, TIMESTAMP_TYPES,
-};
+use super::{CLEANUP_POLICIES, COMPRESSION_TYPES, NEVER, NO_REPLICATION, NO_TIERED_STORAGE, TIMESTAMP_TYPES};
 use crate::key::{Bounds, BrokerSynonym, Condition, Family, boolean, double, ignored, int, list, long, string};
 
 const fn same(name: &'static str) -> BrokerSynonym {
@@ -18,7 +16,7 @@ const fn hours(name: &'static str) -> BrokerSynonym {
 }
 
 pub(super) const APPLIED: Family = Family {
-    title: "Applied",
+    title: "Writing",
     keys: &[
         int("segment.bytes")
             .default("1073741824")
@@ -117,53 +115,50 @@ pub(super) const APPLIED: Family = Family {
             .one_of(CLEANUP_POLICIES)
             .inherits(&[same("log.cleanup.policy")])
             .about(
-                "With `compact`, a record without a key is refused. This version neither deletes nor compacts old \
-                 records.",
+                "With `delete`, segments go once they are past their retention. With `compact`, only the newest record \
+                 of each key is kept, and a record without a key is refused.",
             ),
     ],
 };
 
 pub(super) const RETENTION: Family = Family {
     title: "Retention and compaction",
-    keys: &ignored(
-        NO_RETENTION,
-        [
-            long("retention.ms")
-                .default("604800000")
-                .at_least(-1)
-                .inherits(&[same("log.retention.ms"), minutes("log.retention.minutes"), hours("log.retention.hours")])
-                .about("How long records are kept. -1 means for ever."),
-            long("retention.bytes")
-                .default("-1")
-                .inherits(&[same("log.retention.bytes")])
-                .about("How large a partition may grow before its oldest segments go. Negative means no limit."),
-            long("file.delete.delay.ms")
-                .default("60000")
-                .at_least(0)
-                .inherits(&[same("log.segment.delete.delay.ms")])
-                .about("How long a deleted segment's files stay on disk."),
-            long("delete.retention.ms")
-                .default("86400000")
-                .at_least(0)
-                .inherits(&[same("log.cleaner.delete.retention.ms")])
-                .about("How long compaction keeps a tombstone."),
-            long("min.compaction.lag.ms")
-                .default("0")
-                .at_least(0)
-                .inherits(&[same("log.cleaner.min.compaction.lag.ms")])
-                .about("How old a record must be before it is compacted."),
-            long("max.compaction.lag.ms")
-                .default(NEVER)
-                .at_least(1)
-                .inherits(&[same("log.cleaner.max.compaction.lag.ms")])
-                .about("How long a record may wait for compaction."),
-            double("min.cleanable.dirty.ratio")
-                .default("0.5")
-                .within(Bounds::FractionUpTo(1.0))
-                .inherits(&[same("log.cleaner.min.cleanable.ratio")])
-                .about("The share of a log that must be uncompacted before compaction runs."),
-        ],
-    ),
+    keys: &[
+        long("retention.ms")
+            .default("604800000")
+            .at_least(-1)
+            .inherits(&[same("log.retention.ms"), minutes("log.retention.minutes"), hours("log.retention.hours")])
+            .about("How long records are kept. -1 means for ever."),
+        long("retention.bytes")
+            .default("-1")
+            .inherits(&[same("log.retention.bytes")])
+            .about("How large a partition may grow before its oldest segments go. Negative means no limit."),
+        long("file.delete.delay.ms")
+            .default("60000")
+            .at_least(0)
+            .inherits(&[same("log.segment.delete.delay.ms")])
+            .about("How long a deleted segment's files stay on disk."),
+        long("delete.retention.ms")
+            .default("86400000")
+            .at_least(0)
+            .inherits(&[same("log.cleaner.delete.retention.ms")])
+            .about("How long compaction keeps a tombstone."),
+        long("min.compaction.lag.ms")
+            .default("0")
+            .at_least(0)
+            .inherits(&[same("log.cleaner.min.compaction.lag.ms")])
+            .about("How old a record must be before it is compacted."),
+        long("max.compaction.lag.ms")
+            .default(NEVER)
+            .at_least(1)
+            .inherits(&[same("log.cleaner.max.compaction.lag.ms")])
+            .about("How long a record may wait for compaction."),
+        double("min.cleanable.dirty.ratio")
+            .default("0.5")
+            .within(Bounds::FractionUpTo(1.0))
+            .inherits(&[same("log.cleaner.min.cleanable.ratio")])
+            .about("The share of a log that must be uncompacted before compaction runs."),
+    ],
 };
 
 pub(super) const REPLICATION: Family = Family {

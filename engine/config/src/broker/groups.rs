@@ -1,0 +1,124 @@
+//! What the group coordinator runs with.
+
+use std::time::Duration;
+
+use ringmill_wire::batch::Codec;
+
+use super::settings::Settings;
+use crate::message::ConfigError;
+
+const ASSIGNORS: &str = "group.consumer.assignors";
+
+/// An assignor that the broker runs for groups of the consumer protocol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Assignor {
+    /// Spreads all partitions evenly, and moves as few as it can.
+    Uniform,
+    /// Gives a member the same range of each topic.
+    Range,
+}
+
+impl Assignor {
+    /// The name that clients ask for it by.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Uniform => "uniform",
+            Self::Range => "range",
+        }
+    }
+
+    /// Kafka also takes the Java classes behind the names.
+    fn parse(word: &str) -> Option<Self> {
+        match word.to_ascii_lowercase().trim_start_matches("org.apache.kafka.coordinator.group.assignor.") {
+            "uniform" | "uniformassignor" => Some(Self::Uniform),
+            "range" | "rangeassignor" => Some(Self::Range),
+            _ => None,
+        }
+    }
+}
+
+/// The settings of consumer groups and their offsets. The default is Kafka's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GroupConfig {
+    /// Whether `group.coordinator.rebalance.protocols` holds `classic`.
+    pub classic_enabled: bool,
+    /// `group.min.session.timeout.ms`.
+    pub classic_min_session_timeout: Duration,
+    /// `group.max.session.timeout.ms`.
+    pub classic_max_session_timeout: Duration,
+    /// `group.initial.rebalance.delay.ms`.
+    pub classic_initial_rebalance_delay: Duration,
+    /// `group.max.size`.
+    pub classic_max_size: usize,
+    /// Whether `group.coordinator.rebalance.protocols` holds `consumer`.
+    pub consumer_enabled: bool,
+    /// `group.consumer.session.timeout.ms`.
+    pub consumer_session_timeout: Duration,
+    /// `group.consumer.heartbeat.interval.ms`.
+    pub consumer_heartbeat_interval: Duration,
+    /// `group.consumer.max.size`.
+    pub consumer_max_size: usize,
+    /// `group.consumer.assignors`. There is at least one, and the first serves groups that ask for none.
+    pub consumer_assignors: Vec<Assignor>,
+    /// `offset.metadata.max.bytes`.
+    pub offset_metadata_max_bytes: usize,
+    /// `offsets.retention.minutes`.
+    pub offsets_retention: Duration,
+    /// `offsets.retention.check.interval.ms`.
+    pub offsets_retention_check_interval: Duration,
+    /// `offsets.commit.timeout.ms`.
+    pub offsets_commit_timeout: Duration,
+    /// `offsets.topic.num.partitions`.
+    pub offsets_topic_partitions: i32,
+    /// `offsets.topic.replication.factor`, not yet capped at the number of brokers.
+    pub offsets_topic_replication_factor: i16,
+    /// `offsets.topic.segment.bytes`.
+    pub offsets_topic_segment_bytes: u32,
+    /// `offsets.topic.compression.codec`.
+    pub offsets_topic_codec: Codec,
+}
+
+impl Default for GroupConfig {
+    fn default() -> Self {
+        Self::from_settings(&Settings::default()).expect("the defaults are valid")
+    }
+}
+
+impl GroupConfig {
+    pub(super) fn from_settings(settings: &Settings) -> Result<Self, ConfigError> {
+        let value = |name| settings.value(name);
+        // Kafka lets a few of these be negative, which acts as zero.
+        let count = |name| u64::try_from(value(name).number::<i64>()).unwrap_or(0);
+        let millis = |name| Duration::from_millis(count(name));
+        let protocols = value("group.coordinator.rebalance.protocols");
+        let enabled = |name| protocols.list().iter().any(|protocol| protocol == name);
+        Ok(Self {
+            classic_enabled: enabled("classic"),
+            classic_min_session_timeout: millis("group.min.session.timeout.ms"),
+            classic_max_session_timeout: millis("group.max.session.timeout.ms"),
+            classic_initial_rebalance_delay: millis("group.initial.rebalance.delay.ms"),
+            classic_max_size: value("group.max.size").number(),
+            consumer_enabled: enabled("consumer"),
+            consumer_session_timeout: millis("group.consumer.session.timeout.ms"),
+            consumer_heartbeat_interval: millis("group.consumer.heartbeat.interval.ms"),
+            consumer_max_size: value("group.consumer.max.size").number(),
+            consumer_assignors: assignors(settings)?,
+            offset_metadata_max_bytes: usize::try_from(value("offset.metadata.max.bytes").number::<i64>()).unwrap_or(0),
+            offsets_retention: Duration::from_secs(count("offsets.retention.minutes") * 60),
+            offsets_retention_check_interval: millis("offsets.retention.check.interval.ms"),
+            offsets_commit_timeout: millis("offsets.commit.timeout.ms"),
+            offsets_topic_partitions: value("offsets.topic.num.partitions").number(),
+            offsets_topic_replication_factor: value("offsets.topic.replication.factor").number(),
+            offsets_topic_segment_bytes: value("offsets.topic.segment.bytes").number(),
+            offsets_topic_codec: [Codec::None, Codec::Gzip, Codec::Snappy, Codec::Lz4, Codec::Zstd]
+                [value("offsets.topic.compression.codec").number::<usize>()],
+        })
+    }
+}
+
+fn assignors(settings: &Settings) -> Result<Vec<Assignor>, ConfigError> {
+    let assignors: Option<Vec<_>> = settings.value(ASSIGNORS).list().iter().map(|word| Assignor::parse(word)).collect();
+    assignors.filter(|assignors| !assignors.is_empty()).ok_or_else(|| {
+        settings.error(ASSIGNORS, "Ringmill runs only its built-in assignors", "list uniform, range or both")
+    })
+}
