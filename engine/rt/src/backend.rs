@@ -13,7 +13,9 @@ use std::task::{Context, Poll, Waker};
 use bytes::{Bytes, BytesMut};
 
 use crate::time::Timers;
-use crate::{Disk, Entry, File, Instant, Lane, ListenOptions, OpenMode, Queue, SendError, StartError, ThreadOptions};
+use crate::{
+    Disk, Entry, File, Instant, Lane, ListenOptions, OpenMode, Queue, SendError, Space, StartError, ThreadOptions,
+};
 
 pub(crate) type LocalFuture<T> = Pin<Box<dyn Future<Output = T>>>;
 pub(crate) type ThreadMain = Box<dyn FnOnce(Rc<dyn Executor>) -> LocalFuture<()> + Send>;
@@ -77,6 +79,7 @@ pub(crate) trait DiskBackend: Send + Sync {
     fn remove_file(&self, path: &Path) -> io::Result<()>;
     fn remove_dir(&self, path: &Path) -> io::Result<()>;
     fn sync_dir(&self, path: &Path) -> io::Result<()>;
+    fn space(&self, path: &Path) -> io::Result<Space>;
     /// Creates the file if need be. Fails with `WouldBlock` while another holds the lock.
     fn lock(&self, path: &Path) -> io::Result<Box<dyn Any + Send>>;
 }

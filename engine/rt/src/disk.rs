@@ -77,6 +77,15 @@ pub struct Entry {
     pub length: u64,
 }
 
+/// The size of a file system.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Space {
+    /// All of it.
+    pub total_bytes: u64,
+    /// What an ordinary user can still fill.
+    pub usable_bytes: u64,
+}
+
 /// Holds a lock until it is dropped or the process ends.
 pub struct DiskLock(#[expect(dead_code, reason = "held for its destructor")] Box<dyn Any + Send>);
 
@@ -223,6 +232,11 @@ impl Disk {
     /// Makes a directory's names durable.
     pub fn sync_dir(&self, path: &Path) -> io::Result<()> {
         self.0.sync_dir(path)
+    }
+
+    /// The size of the file system that holds a directory.
+    pub fn space(&self, path: &Path) -> io::Result<Space> {
+        self.0.space(path)
     }
 
     /// Locks a file, which is created if need be, against other holders, Java's included. It fails with `WouldBlock`

@@ -38,7 +38,7 @@ pub mod sim;
 mod time;
 mod uring;
 
-pub use disk::{BytePosition, Disk, DiskLock, Entry, File, OpenMode};
+pub use disk::{BytePosition, Disk, DiskLock, Entry, File, OpenMode, Space};
 pub use host::{AppendPath, Host, HostOptions, SendPath, ShardId, StartError, Thread, ThreadOptions};
 pub use net::{Acceptor, ListenOptions, Listener, SendError, Socket, Stream};
 pub use runtime::{Lane, Queue, Rt};

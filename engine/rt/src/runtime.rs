@@ -72,6 +72,11 @@ impl Rt {
         self.executor().random_u64()
     }
 
+    /// Random bits, enough for an id. Not for secrets.
+    pub fn random_u128(&self) -> u128 {
+        u128::from(self.random_u64()) << 64 | u128::from(self.random_u64())
+    }
+
     /// Runs `task` on this thread, starting after the current one has yielded.
     pub fn spawn(&self, queue: Queue, task: impl Future<Output = ()> + 'static) {
         self.executor().spawn(queue, Box::pin(task));

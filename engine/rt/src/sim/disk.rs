@@ -225,6 +225,15 @@ impl DiskBackend for Process {
         self.operate_atomically(DiskCall::Sync, path, |disk| disk.names.sync_dir(path))
     }
 
+    /// A disk with no capacity set reports a tebibyte.
+    fn space(&self, path: &Path) -> io::Result<crate::Space> {
+        self.list(path)?;
+        let world = self.world.lock();
+        let disk = &world.machines[self.id.machine].disk;
+        let total_bytes = disk.capacity_bytes.unwrap_or(1 << 40);
+        Ok(crate::Space { total_bytes, usable_bytes: total_bytes.saturating_sub(disk.used_bytes()) })
+    }
+
     fn lock(&self, path: &Path) -> io::Result<Box<dyn Any + Send>> {
         Ok(Box::new(self.open_file(path, OpenMode::Create)?.lock()?))
     }

@@ -15,7 +15,7 @@ use nix::fcntl::{FallocateFlags, FcntlArg, PosixFadviseAdvice, fallocate, fcntl,
 use nix::libc;
 
 use crate::backend::{DiskBackend, FileBackend};
-use crate::{Disk, Entry, File, OpenMode};
+use crate::{Disk, Entry, File, OpenMode, Space};
 
 /// `cachestat` has this number on every architecture.
 const SYS_CACHESTAT: libc::c_long = 451;
@@ -79,6 +79,12 @@ impl DiskBackend for RealDisk {
 
     fn sync_dir(&self, path: &Path) -> io::Result<()> {
         fs::File::open(path)?.sync_all()
+    }
+
+    fn space(&self, path: &Path) -> io::Result<Space> {
+        let size = nix::sys::statvfs::statvfs(path)?;
+        let (total, usable) = (size.blocks(), size.blocks_available());
+        Ok(Space { total_bytes: total * size.fragment_size(), usable_bytes: usable * size.fragment_size() })
     }
 
     /// An open-file-description lock, since Java's `fcntl` locks see those and do not see `flock`.
