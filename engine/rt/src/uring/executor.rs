@@ -62,7 +62,8 @@ pub(super) fn spawn(
 
 fn set_up(options: &ThreadOptions, cpus: &[usize]) -> Result<(LocalExecutor, Events), StartError> {
     // glommio starts a blocking thread that we never use. It must inherit neither our name nor our pin.
-    let name = prctl::get_name().unwrap_or_default();
+    // Not from nix's `get_name`, which has the kernel fill an immutable buffer, and so gives "" once optimised.
+    let name = CString::new(options.name.as_str()).unwrap_or_default();
     let _ = prctl::set_name(&CString::from(c"glommio-idle"));
     let builder = LocalExecutorBuilder::new(Placement::Unbound).io_memory(64 * 1024).ring_depth(32);
     let glommio = builder.preempt_timer(NEVER).make();
