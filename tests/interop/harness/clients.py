@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Protocol
 
 from harness.driver_lines import format_line, parse_line
@@ -12,12 +13,20 @@ from harness.processes import run
 from harness.records import Codec, Delivery, Logs, Partition, Record
 
 
+class GroupProtocol(StrEnum):
+    """The classic protocol's two ways to rebalance, and the protocol of KIP-848."""
+
+    EAGER = "eager"
+    COOPERATIVE = "cooperative"
+    CONSUMER = "consumer"
+
+
 class Driver(Protocol):
     def produce(self, bootstrap: str, writes: Mapping[Codec, Logs]) -> None:
         """Returns once every record is acknowledged."""
 
     def consume(self, bootstrap: str, counts: Mapping[Partition, int]) -> list[Delivery]:
-        """Reads from the beginning, by assignment, until at least that many records have come."""
+        """Reads from the beginning, until at least that many records have come."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +58,7 @@ class Client:
     codecs: tuple[Codec, ...] = tuple(Codec)
     sets_timestamps: bool = True
     refuses: Callable[[Record], bool] = lambda _: False
-    consumes_without_group: bool = True
+    group_protocols: tuple[GroupProtocol, ...] = tuple(GroupProtocol)
 
     def __str__(self) -> str:
         return self.name
@@ -67,17 +76,25 @@ def _kafka_python_refuses(record: Record) -> bool:
     return _has_null_header_value(record) or (record.key is None and record.value is None)
 
 
-KCAT = Client("kcat", Kcat(), sets_timestamps=False)
+_CLASSIC = (GroupProtocol.EAGER, GroupProtocol.COOPERATIVE)
+
+KCAT = Client("kcat", Kcat(), sets_timestamps=False, group_protocols=())
 JAVA = Client("java", Program(java("Driver")))
 CONFLUENT_KAFKA = Client("confluent-kafka", _python("confluent.py"))
-KAFKA_PYTHON = Client("kafka-python", _python("kafka_python.py"), refuses=_kafka_python_refuses)
+KAFKA_PYTHON = Client(
+    "kafka-python",
+    _python("kafka_python.py"),
+    refuses=_kafka_python_refuses,
+    group_protocols=_CLASSIC,
+)
 FRANZ_GO = Client("franz-go", Program([f"{CACHE}/go/franz-go"]))
+SARAMA = Client("sarama", Program([f"{CACHE}/go/sarama"]), group_protocols=_CLASSIC)
 KAFKAJS = Client(
     "kafkajs",
     Program(["node", f"{CACHE}/node/kafkajs.js"]),
     codecs=(Codec.NONE, Codec.GZIP),
     refuses=_has_null_header_value,
-    consumes_without_group=False,
+    group_protocols=(GroupProtocol.EAGER,),
 )
 
-CLIENTS = (KCAT, JAVA, CONFLUENT_KAFKA, KAFKA_PYTHON, FRANZ_GO, KAFKAJS)
+CLIENTS = (KCAT, JAVA, CONFLUENT_KAFKA, KAFKA_PYTHON, FRANZ_GO, SARAMA, KAFKAJS)

@@ -1,7 +1,10 @@
 """The lines that pass between the harness and a client's driver. The README describes them."""
 
 import sys
+import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from select import select
 
 from harness.records import Codec, Delivery, Logs, Partition, Record
 
@@ -23,9 +26,31 @@ def parse_line(line: str) -> tuple[Partition, str, Record]:
     return Partition(topic, int(number)), codec_or_offset, record
 
 
+@dataclass(frozen=True)
+class Membership:
+    """What the verb `member` is given."""
+
+    group: str
+    topic: str
+    protocol: str
+    session_timeout_ms: int
+
+
+def report(event: str, *numbers: int) -> None:
+    """Prints a member's event. One write, since a client may call back on another thread."""
+    sys.stdout.write(f"{time.monotonic_ns()} {event} {' '.join(map(str, numbers))}\n")
+    sys.stdout.flush()
+
+
+def must_leave() -> bool:
+    """Whether a member's input, which is empty, has ended."""
+    return bool(select([sys.stdin], [], [], 0)[0])
+
+
 def serve(
     produce: Callable[[str, Codec, Logs], None],
     consume: Callable[[str, list[Partition], int], Iterator[Delivery]],
+    member: Callable[[str, Membership], None],
 ) -> None:
     """The main function of a driver that is written in Python."""
     match sys.argv[1:]:
@@ -40,5 +65,7 @@ def serve(
             partitions = [Partition(topic, int(number)) for topic, number, _ in wanted]
             for delivery in consume(bootstrap, partitions, sum(int(count) for *_, count in wanted)):
                 sys.stdout.write(format_line(*delivery))
+        case ["member", bootstrap, group, topic, protocol, session_timeout_ms]:
+            member(bootstrap, Membership(group, topic, protocol, int(session_timeout_ms)))
         case _:
-            sys.exit("usage: DRIVER produce|consume BOOTSTRAP")
+            sys.exit("usage: DRIVER VERB BOOTSTRAP [GROUP TOPIC PROTOCOL SESSION_MS]")

@@ -3,11 +3,13 @@
 It exits 0 whatever it finds, so every line that is not known to be harmless is a complaint.
 """
 
+import json
 import re
 import subprocess
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from harness import tools
 from harness.processes import LIMIT_S
@@ -36,6 +38,8 @@ _HARMLESS = re.compile(
     """,
     re.VERBOSE,
 )
+_GAP = re.compile(r"\s+(\d+) is followed by (\d+)")
+_DECODED = re.compile(r"\| offset: .* key: (\{.*\}) payload: (\{.*\}|<DELETE>)")
 
 
 @dataclass
@@ -53,13 +57,46 @@ class Report:
         ]
 
 
-def inspect(files: Iterable[Path]) -> Report:
+def inspect(files: Iterable[Path], compacted: bool = False) -> Report:
     """Runs every check that the tool has for each of the files."""
     report, files = Report(), sorted(files)
     for mode, suffixes in _MODES.items():
         if chosen := [str(file) for file in files if file.suffix in suffixes]:
             _dump(mode, chosen, report)
+    if compacted:
+        report.complaints = [line for line in report.complaints if not _is_forward_gap(line)]
     return report
+
+
+def _is_forward_gap(line: str) -> bool:
+    gap = _GAP.fullmatch(line)
+    return gap is not None and int(gap[1]) < int(gap[2])
+
+
+class CoordinatorRecord(NamedTuple):
+    type: int
+    key: dict[str, Any]
+    value: dict[str, Any] | None
+    """`None` in a tombstone."""
+
+
+def decode_offsets_topic(logs: Iterable[Path]) -> list[CoordinatorRecord]:
+    """Fails unless the tool decodes every record, and has nothing else to say."""
+    files = ",".join(map(str, sorted(logs)))
+    command = tools.command("kafka-dump-log", "--offsets-decoder", "--files", files)
+    done = subprocess.run(command, capture_output=True, timeout=LIMIT_S, errors="replace")
+    assert done.returncode == 0, done.stderr
+
+    records = []
+    for line in (done.stdout + done.stderr).splitlines():
+        if decoded := _DECODED.fullmatch(line):
+            key = json.loads(decoded[1])
+            value = None if decoded[2] == "<DELETE>" else json.loads(decoded[2])["data"]
+            assert value is None or isinstance(value, dict), line
+            records.append(CoordinatorRecord(int(key["type"]), key["data"], value))
+        else:
+            assert line.startswith("Dumping ") or _HARMLESS.fullmatch(line), line
+    return records
 
 
 def _dump(mode: str, files: Sequence[str], report: Report) -> None:

@@ -49,10 +49,11 @@ class RoundTrip:
         """The files hold the client's codecs, and it and franz-go read exactly what it wrote."""
         self._check_files()
         self.check_as_read_by(FRANZ_GO)
-        if self._client.consumes_without_group and self._client is not FRANZ_GO:
+        if self._client is not FRANZ_GO:
             self.check_as_read_by(self._client)
 
     def check_as_read_by(self, reader: Client) -> None:
+        """Leaves out the topics whose codec the reader lacks."""
         for partition, records in self._read(reader).items():
             for offset, written in enumerate(self._written[partition]):
                 assert records[offset] == written, f"{reader} misread {partition} at {offset}"
@@ -64,7 +65,11 @@ class RoundTrip:
         return records
 
     def _read(self, reader: Client) -> Logs:
-        counts = {partition: len(records) for partition, records in self._written.items()}
+        counts = {
+            partition: len(records)
+            for partition, records in self._written.items()
+            if self._codecs[partition] in reader.codecs
+        }
         logs: Logs = {partition: [] for partition in counts}
         for partition, offset, record in reader.driver.consume(self._broker.bootstrap, counts):
             assert offset == len(logs[partition]), f"{reader} got {partition} out of order"

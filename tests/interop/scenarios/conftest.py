@@ -44,13 +44,19 @@ def new_broker(
 
 
 @pytest.fixture(scope="module")
-def module_broker(
+def new_module_broker(
     pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
 ) -> Iterator[Broker]:
-    """The broker under test, running with default settings, shared by a file's scenarios."""
+    """The broker under test, not yet started, shared by a file's scenarios."""
     with _supervised(_under_test(pytestconfig, tmp_path_factory)) as broker:
-        broker.start()
         yield broker
+
+
+@pytest.fixture(scope="module")
+def module_broker(new_module_broker: Broker) -> Broker:
+    """The same, running with default settings."""
+    new_module_broker.start()
+    return new_module_broker
 
 
 @pytest.fixture

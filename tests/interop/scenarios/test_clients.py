@@ -22,5 +22,4 @@ def test_every_client_reads_what_the_java_client_wrote(new_broker: Broker) -> No
     trip = RoundTrip(new_broker, JAVA)
     trip.write()
     for reader in CLIENTS:
-        if reader.consumes_without_group:
-            trip.check_as_read_by(reader)
+        trip.check_as_read_by(reader)

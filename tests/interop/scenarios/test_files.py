@@ -156,6 +156,7 @@ def test_the_same_batches_give_the_same_bytes_as_in_kafka(
     differences: list[str] = []
     for partition in PARTITIONS.values():
         ours = comparable_files(new_broker.partition_directory(partition))
+        del ours["recovery-point"]  # The one file that is not Kafka's.
         kafkas = comparable_files(new_kafka.partition_directory(partition))
         assert sorted(ours) == sorted(kafkas)
         differences += (

@@ -24,13 +24,16 @@ public final class Driver {
     private Driver() {}
 
     public static void main(String[] args) throws ExecutionException, InterruptedException {
-        var input = new BufferedReader(new InputStreamReader(System.in, UTF_8));
-        List<String[]> lines = input.lines().map(line -> line.split(" ")).toList();
         switch (args[0]) {
-            case "produce" -> produce(args[1], lines);
-            case "consume" -> consume(args[1], lines);
+            case "produce" -> produce(args[1], input());
+            case "consume" -> consume(args[1], input());
+            case "member" -> Member.run(args[1], args[2], args[3], args[4], args[5]);
             default -> throw new IllegalArgumentException("unknown verb " + args[0]);
         }
+    }
+
+    private static List<String[]> input() {
+        return new BufferedReader(new InputStreamReader(System.in, UTF_8)).lines().map(line -> line.split(" ")).toList();
     }
 
     private static void produce(String bootstrap, List<String[]> lines)

@@ -1,5 +1,6 @@
-// Drives kafkajs. The README describes the input. It has no `consume`: kafkajs needs a group.
+// Drives kafkajs. The README describes the input and output.
 import { Buffer } from "node:buffer";
+import { randomUUID } from "node:crypto";
 import process from "node:process";
 import { text } from "node:stream/consumers";
 import kafkajs from "kafkajs";
@@ -10,6 +11,11 @@ const CODECS = { none: kafkajs.CompressionTypes.None, gzip: kafkajs.CompressionT
 /** @param {string} field */
 function decode(field) {
   return field === "-" ? null : Buffer.from(field.slice(1), "hex");
+}
+
+/** @param {Buffer | string | null | undefined} data */
+function encode(data) {
+  return data === null || data === undefined ? "-" : `x${Buffer.from(data).toString("hex")}`;
 }
 
 /**
@@ -50,12 +56,98 @@ async function produce(kafka, lines) {
   await producer.disconnect();
 }
 
-const [verb, bootstrap] = process.argv.slice(2);
-if (verb !== "produce") {
+/**
+ * kafkajs cannot be assigned partitions, so a new group reads the whole of their topics.
+ * @param {import("kafkajs").Kafka} kafka
+ * @param {string[][]} lines
+ */
+async function consume(kafka, lines) {
+  let missing = lines.reduce((sum, [, , count]) => sum + Number(count), 0);
+  const consumer = await subscribed(kafka, { groupId: randomUUID() }, [...new Set(lines.map(([topic]) => topic))]);
+  await new Promise((resolve) => {
+    consumer.run({
+      async eachMessage({ topic, partition, message }) {
+        const headers = Object.entries(message.headers ?? {}).flatMap(([name, values]) =>
+          [values].flat().flatMap((value) => [name, value]),
+        );
+        const data = [message.key, message.value, ...headers].map(encode);
+        process.stdout.write(`${[topic, partition, message.offset, message.timestamp, ...data].join(" ")}\n`);
+        if (--missing === 0) {
+          resolve(undefined);
+        }
+      },
+    });
+  });
+  await consumer.disconnect();
+}
+
+/**
+ * @param {import("kafkajs").Kafka} kafka
+ * @param {string[]} membership
+ */
+async function member(kafka, [groupId, topic, , sessionTimeout]) {
+  const config = { groupId, sessionTimeout: Number(sessionTimeout), heartbeatInterval: 300 };
+  const consumer = await subscribed(kafka, config, [topic]);
+  /** @type {number[]} */
+  let owned = [];
+  /** @param {string} event */
+  const giveUp = (event) => owned.splice(0).forEach((partition) => report(event, partition));
+  consumer.on(consumer.events.REBALANCING, () => giveUp("revoked"));
+  consumer.on(consumer.events.GROUP_JOIN, ({ payload }) => {
+    // It rejoins without notice when the coordinator has forgotten it.
+    giveUp("lost");
+    owned = [...(payload.memberAssignment[topic] ?? [])];
+    owned.forEach((partition) => report("assigned", partition));
+  });
+  await consumer.run({ eachMessage: async ({ partition, message }) => report("record", partition, message.offset) });
+
+  await text(process.stdin);
+  // Its own event for this comes only once it has left, so we stop reading and say so ourselves.
+  consumer.pause([{ topic }]);
+  giveUp("revoked");
+  await consumer.disconnect();
+  giveUp("revoked");
+}
+
+/**
+ * @param {import("kafkajs").Kafka} kafka
+ * @param {import("kafkajs").ConsumerConfig} config
+ * @param {string[]} topics
+ */
+async function subscribed(kafka, config, topics) {
+  const consumer = kafka.consumer({ maxWaitTimeInMs: 100, ...config });
+  consumer.on(consumer.events.CRASH, ({ payload }) => {
+    if (!payload.restart) {
+      throw payload.error;
+    }
+  });
+  await consumer.connect();
+  await consumer.subscribe({ topics, fromBeginning: true });
+  return consumer;
+}
+
+/** @param {(string | number)[]} fields */
+function report(...fields) {
+  process.stdout.write(`${process.hrtime.bigint()} ${fields.join(" ")}\n`);
+}
+
+async function input() {
+  return (await text(process.stdin)).trimEnd().split("\n").map((line) => line.split(" "));
+}
+
+const [verb, bootstrap, ...membership] = process.argv.slice(2);
+const kafka = new kafkajs.Kafka({
+  brokers: bootstrap.split(","),
+  logLevel: kafkajs.logLevel.WARN,
+  // By default some levels go to the standard output.
+  logCreator: () => (entry) => process.stderr.write(`${JSON.stringify(entry)}\n`),
+});
+if (verb === "produce") {
+  await produce(kafka, await input());
+} else if (verb === "consume") {
+  await consume(kafka, await input());
+} else if (verb === "member") {
+  await member(kafka, membership);
+} else {
   throw new Error(`unknown verb ${verb}`);
 }
-const input = await text(process.stdin);
-await produce(
-  new kafkajs.Kafka({ brokers: bootstrap.split(","), logLevel: kafkajs.logLevel.WARN }),
-  input.trimEnd().split("\n").map((line) => line.split(" ")),
-);

@@ -1,10 +1,11 @@
 """Drives confluent-kafka, the Python binding of a current librdkafka."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
 
-from harness.driver_lines import serve
+from harness.driver_lines import Membership, must_leave, report, serve
 from harness.records import Codec, Delivery, Logs, Partition, Record
 
 
@@ -44,5 +45,42 @@ def consume(bootstrap: str, partitions: list[Partition], count: int) -> Iterator
     consumer.close()
 
 
+def member(bootstrap: str, membership: Membership) -> None:
+    config = {
+        "bootstrap.servers": bootstrap,
+        "group.id": membership.group,
+        "auto.offset.reset": "earliest",
+        "auto.commit.interval.ms": 200,
+        # By default it may commit a record that we have not yet reported.
+        "enable.auto.offset.store": False,
+    }
+    if membership.protocol == "consumer":
+        config["group.protocol"] = "consumer"
+    else:
+        strategy = "range" if membership.protocol == "eager" else "cooperative-sticky"
+        config["partition.assignment.strategy"] = strategy
+        config["session.timeout.ms"] = membership.session_timeout_ms
+        config["heartbeat.interval.ms"] = 300
+
+    def report_each(event: str, _: Consumer, partitions: list[TopicPartition]) -> None:
+        for partition in partitions:
+            report(event, partition.partition)
+
+    consumer = Consumer(config)
+    consumer.subscribe(
+        [membership.topic],
+        on_assign=partial(report_each, "assigned"),
+        on_revoke=partial(report_each, "revoked"),
+        on_lost=partial(report_each, "lost"),
+    )
+    while not must_leave():
+        if (message := consumer.poll(0.1)) is not None:
+            if message.error():
+                raise KafkaException(message.error())
+            report("record", message.partition(), message.offset())
+            consumer.store_offsets(message)
+    consumer.close()
+
+
 if __name__ == "__main__":
-    serve(produce, consume)
+    serve(produce, consume, member)

@@ -1,11 +1,16 @@
 """Drives kafka-python."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from harness.driver_lines import serve
+from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
+from kafka.coordinator.assignors.range import RangePartitionAssignor
+
+from harness.driver_lines import Membership, must_leave, report, serve
 from harness.records import Codec, Delivery, Logs, Partition, Record
-from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+
+ASSIGNORS = {"eager": RangePartitionAssignor, "cooperative": CooperativeStickyAssignor}
 
 
 def produce(bootstrap: str, codec: Codec, logs: Logs) -> None:
@@ -38,5 +43,37 @@ def consume(bootstrap: str, partitions: list[Partition], count: int) -> Iterator
     consumer.close()
 
 
+class Reporter(ConsumerRebalanceListener):  # type: ignore[misc]
+    def on_partitions_assigned(self, partitions: Iterable[TopicPartition]) -> None:
+        for partition in partitions:
+            report("assigned", partition.partition)
+
+    def on_partitions_revoked(self, partitions: Iterable[TopicPartition]) -> None:
+        for partition in partitions:
+            report("revoked", partition.partition)
+
+    def on_partitions_lost(self, partitions: Iterable[TopicPartition]) -> None:
+        for partition in partitions:
+            report("lost", partition.partition)
+
+
+def member(bootstrap: str, membership: Membership) -> None:
+    consumer = KafkaConsumer(
+        bootstrap_servers=bootstrap,
+        group_id=membership.group,
+        auto_offset_reset="earliest",
+        auto_commit_interval_ms=200,
+        partition_assignment_strategy=[ASSIGNORS[membership.protocol]],
+        session_timeout_ms=membership.session_timeout_ms,
+        heartbeat_interval_ms=300,
+    )
+    consumer.subscribe([membership.topic], listener=Reporter())
+    while not must_leave():
+        for messages in consumer.poll(timeout_ms=100).values():
+            for message in messages:
+                report("record", message.partition, message.offset)
+    consumer.close()
+
+
 if __name__ == "__main__":
-    serve(produce, consume)
+    serve(produce, consume, member)

@@ -2,18 +2,14 @@
 package main
 
 import (
-	"bufio"
 	"context"
-	"encoding/hex"
-	"fmt"
-	"io"
+	"errors"
 	"log"
-	"os"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"interop/lines"
 )
 
 var codecs = map[string]kgo.CompressionCodec{
@@ -24,115 +20,109 @@ var codecs = map[string]kgo.CompressionCodec{
 	"zstd":   kgo.ZstdCompression(),
 }
 
+var protocols = map[string][]kgo.Opt{
+	"eager":       {kgo.Balancers(kgo.RangeBalancer())},
+	"cooperative": {kgo.Balancers(kgo.CooperativeStickyBalancer())},
+	"consumer":    {kgo.ServerSideBalancer()},
+}
+
+// A partition that is assigned late waits for the fetch in flight: by default, for 5 s.
+var shortFetches = kgo.FetchMaxWait(100 * time.Millisecond)
+
 func main() {
-	if len(os.Args) != 3 {
-		log.Fatal("usage: franz-go produce|consume BOOTSTRAP")
-	}
-	var lines [][]string
-	for line := range strings.Lines(string(must(io.ReadAll(os.Stdin)))) {
-		lines = append(lines, strings.Fields(line))
-	}
-	switch seed := kgo.SeedBrokers(os.Args[2]); os.Args[1] {
-	case "produce":
-		produce(seed, lines)
-	case "consume":
-		consume(seed, lines)
-	default:
-		log.Fatalf("unknown verb %q", os.Args[1])
-	}
+	lines.Serve(lines.Driver{Produce: produce, Consume: consume, Member: member})
 }
 
-func produce(seed kgo.Opt, lines [][]string) {
-	byCodec := map[string][]*kgo.Record{}
-	for _, fields := range lines {
-		byCodec[fields[2]] = append(byCodec[fields[2]], parseRecord(fields))
-	}
-	for codec, records := range byCodec {
-		client := must(kgo.NewClient(seed,
-			kgo.ProducerBatchCompression(codecs[codec]),
-			kgo.RecordPartitioner(kgo.ManualPartitioner())))
-		check(client.ProduceSync(context.Background(), records...).FirstErr())
-		client.Close()
-	}
-}
-
-func consume(seed kgo.Opt, lines [][]string) {
-	partitions := map[string]map[int32]kgo.Offset{}
-	var missing int64
-	for _, fields := range lines {
-		if partitions[fields[0]] == nil {
-			partitions[fields[0]] = map[int32]kgo.Offset{}
+func produce(bootstrap, codec string, records []lines.Record) {
+	var sent []*kgo.Record
+	for _, record := range records {
+		var headers []kgo.RecordHeader
+		for _, header := range record.Headers {
+			headers = append(headers, kgo.RecordHeader{Key: string(header.Key), Value: header.Value})
 		}
-		partitions[fields[0]][int32(number(fields[1]))] = kgo.NewOffset().AtStart()
-		missing += number(fields[2])
-	}
-	// A partition that is assigned late waits for the fetch in flight: by default, for 5 s.
-	client := must(kgo.NewClient(seed,
-		kgo.ConsumePartitions(partitions),
-		kgo.FetchMaxWait(100*time.Millisecond)))
-	defer client.Close()
-
-	out := bufio.NewWriter(os.Stdout)
-	for missing > 0 {
-		fetches := client.PollFetches(context.Background())
-		check(fetches.Err())
-		fetches.EachRecord(func(record *kgo.Record) {
-			printRecord(out, record)
-			missing--
+		sent = append(sent, &kgo.Record{
+			Topic:     record.Topic,
+			Partition: record.Number,
+			Timestamp: record.Timestamp,
+			Key:       record.Key,
+			Value:     record.Value,
+			Headers:   headers,
 		})
 	}
-	check(out.Flush())
+	client := lines.Must(kgo.NewClient(kgo.SeedBrokers(bootstrap),
+		kgo.ProducerBatchCompression(codecs[codec]),
+		kgo.RecordPartitioner(kgo.ManualPartitioner())))
+	defer client.Close()
+	lines.Check(client.ProduceSync(context.Background(), sent...).FirstErr())
 }
 
-func parseRecord(fields []string) *kgo.Record {
-	record := &kgo.Record{
-		Topic:     fields[0],
-		Partition: int32(number(fields[1])),
-		Timestamp: time.UnixMilli(number(fields[3])),
-		Key:       decode(fields[4]),
-		Value:     decode(fields[5]),
+func consume(bootstrap string, partitions []lines.Partition, count int64, deliver func(int64, lines.Record)) {
+	starts := map[string]map[int32]kgo.Offset{}
+	for _, partition := range partitions {
+		if starts[partition.Topic] == nil {
+			starts[partition.Topic] = map[int32]kgo.Offset{}
+		}
+		starts[partition.Topic][partition.Number] = kgo.NewOffset().AtStart()
 	}
-	for i := 6; i < len(fields); i += 2 {
-		header := kgo.RecordHeader{Key: string(decode(fields[i])), Value: decode(fields[i+1])}
-		record.Headers = append(record.Headers, header)
+	client := lines.Must(kgo.NewClient(kgo.SeedBrokers(bootstrap), kgo.ConsumePartitions(starts), shortFetches))
+	defer client.Close()
+
+	for count > 0 {
+		fetches := client.PollFetches(context.Background())
+		lines.Check(fetches.Err())
+		fetches.EachRecord(func(record *kgo.Record) {
+			var headers []lines.Header
+			for _, header := range record.Headers {
+				headers = append(headers, lines.Header{Key: []byte(header.Key), Value: header.Value})
+			}
+			deliver(record.Offset, lines.Record{
+				Partition: lines.Partition{Topic: record.Topic, Number: record.Partition},
+				Timestamp: record.Timestamp,
+				Key:       record.Key,
+				Value:     record.Value,
+				Headers:   headers,
+			})
+			count--
+		})
 	}
-	return record
 }
 
-func printRecord(out io.Writer, record *kgo.Record) {
-	fmt.Fprintf(out, "%s %d %d %d %s %s", record.Topic, record.Partition, record.Offset,
-		record.Timestamp.UnixMilli(), encode(record.Key), encode(record.Value))
-	for _, header := range record.Headers {
-		fmt.Fprintf(out, " %s %s", encode([]byte(header.Key)), encode(header.Value))
+func member(untilLeaving context.Context, bootstrap string, membership lines.Membership) {
+	report := func(event string) func(context.Context, *kgo.Client, map[string][]int32) {
+		return func(ctx context.Context, client *kgo.Client, partitions map[string][]int32) {
+			// What the callback that this one replaces would do.
+			if event == "revoked" {
+				if err := client.CommitUncommittedOffsets(ctx); err != nil {
+					log.Print(err)
+				}
+			}
+			for _, partition := range partitions[membership.Topic] {
+				lines.Report(event, partition)
+			}
+		}
 	}
-	fmt.Fprintln(out)
-}
+	client := lines.Must(kgo.NewClient(append(protocols[membership.Protocol],
+		kgo.SeedBrokers(bootstrap),
+		kgo.ConsumerGroup(membership.Group),
+		kgo.ConsumeTopics(membership.Topic),
+		kgo.SessionTimeout(membership.SessionTimeout),
+		kgo.HeartbeatInterval(300*time.Millisecond),
+		kgo.AutoCommitInterval(200*time.Millisecond),
+		kgo.BlockRebalanceOnPoll(),
+		kgo.OnPartitionsAssigned(report("assigned")),
+		kgo.OnPartitionsRevoked(report("revoked")),
+		kgo.OnPartitionsLost(report("lost")),
+		shortFetches)...))
+	defer client.Close()
 
-func decode(field string) []byte {
-	if field == "-" {
-		return nil
-	}
-	return must(hex.DecodeString(field[1:]))
-}
-
-func encode(data []byte) string {
-	if data == nil {
-		return "-"
-	}
-	return "x" + hex.EncodeToString(data)
-}
-
-func number(field string) int64 {
-	return must(strconv.ParseInt(field, 10, 64))
-}
-
-func must[T any](value T, err error) T {
-	check(err)
-	return value
-}
-
-func check(err error) {
-	if err != nil {
-		log.Fatal(err)
+	for untilLeaving.Err() == nil {
+		fetches := client.PollFetches(untilLeaving)
+		if err := fetches.Err(); !errors.Is(err, context.Canceled) {
+			lines.Check(err)
+		}
+		fetches.EachRecord(func(record *kgo.Record) {
+			lines.Report("record", record.Partition, record.Offset)
+		})
+		client.AllowRebalance()
 	}
 }

@@ -1,0 +1,154 @@
+// Package lines is the drivers' side of the input and output that the README describes.
+package lines
+
+import (
+	"bufio"
+	"context"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Partition names a topic's partition.
+type Partition struct {
+	Topic  string
+	Number int32
+}
+
+// Header is a record's header. A nil value is null.
+type Header struct{ Key, Value []byte }
+
+// Record is a record as every client sees it. A nil key or value is null.
+type Record struct {
+	Partition
+	Timestamp  time.Time
+	Key, Value []byte
+	Headers    []Header
+}
+
+// Membership is what the verb `member` is given.
+type Membership struct {
+	Group, Topic, Protocol string
+	SessionTimeout         time.Duration
+}
+
+// Driver is one client's way to do each verb.
+type Driver struct {
+	Produce func(bootstrap, codec string, records []Record)
+	Consume func(bootstrap string, partitions []Partition, count int64, deliver func(offset int64, record Record))
+	Member  func(untilLeaving context.Context, bootstrap string, membership Membership)
+}
+
+// Serve is the main function of a driver.
+func Serve(driver Driver) {
+	switch args := os.Args[1:]; {
+	case len(args) == 2 && args[0] == "produce":
+		byCodec := map[string][]Record{}
+		for _, fields := range input() {
+			byCodec[fields[2]] = append(byCodec[fields[2]], parseRecord(fields))
+		}
+		for codec, records := range byCodec {
+			driver.Produce(args[1], codec, records)
+		}
+	case len(args) == 2 && args[0] == "consume":
+		var partitions []Partition
+		var count int64
+		for _, fields := range input() {
+			partitions = append(partitions, parsePartition(fields))
+			count += number(fields[2])
+		}
+		out := bufio.NewWriter(os.Stdout)
+		driver.Consume(args[1], partitions, count, func(offset int64, record Record) {
+			printRecord(out, offset, record)
+		})
+		Check(out.Flush())
+	case len(args) == 6 && args[0] == "member":
+		untilLeaving, leave := context.WithCancel(context.Background())
+		go func() {
+			input()
+			leave()
+		}()
+		timeout := time.Duration(number(args[5])) * time.Millisecond
+		driver.Member(untilLeaving, args[1], Membership{args[2], args[3], args[4], timeout})
+	default:
+		log.Fatal("usage: DRIVER produce|consume|member BOOTSTRAP [GROUP TOPIC PROTOCOL SESSION_MS]")
+	}
+}
+
+// Report prints a member's event, with the clock that all processes share.
+func Report(event string, partition int32, offset ...any) {
+	var now unix.Timespec
+	Check(unix.ClockGettime(unix.CLOCK_MONOTONIC, &now))
+	fmt.Println(append([]any{now.Nano(), event, partition}, offset...)...)
+}
+
+func input() (lines [][]string) {
+	for line := range strings.Lines(string(Must(io.ReadAll(os.Stdin)))) {
+		lines = append(lines, strings.Fields(line))
+	}
+	return lines
+}
+
+func parsePartition(fields []string) Partition {
+	return Partition{fields[0], int32(number(fields[1]))}
+}
+
+func parseRecord(fields []string) Record {
+	record := Record{
+		Partition: parsePartition(fields),
+		Timestamp: time.UnixMilli(number(fields[3])),
+		Key:       decode(fields[4]),
+		Value:     decode(fields[5]),
+	}
+	for i := 6; i < len(fields); i += 2 {
+		record.Headers = append(record.Headers, Header{decode(fields[i]), decode(fields[i+1])})
+	}
+	return record
+}
+
+func printRecord(out io.Writer, offset int64, record Record) {
+	fmt.Fprintf(out, "%s %d %d %d %s %s", record.Topic, record.Number, offset,
+		record.Timestamp.UnixMilli(), encode(record.Key), encode(record.Value))
+	for _, header := range record.Headers {
+		fmt.Fprintf(out, " %s %s", encode(header.Key), encode(header.Value))
+	}
+	fmt.Fprintln(out)
+}
+
+func decode(field string) []byte {
+	if field == "-" {
+		return nil
+	}
+	return Must(hex.DecodeString(field[1:]))
+}
+
+func encode(data []byte) string {
+	if data == nil {
+		return "-"
+	}
+	return "x" + hex.EncodeToString(data)
+}
+
+func number(field string) int64 {
+	return Must(strconv.ParseInt(field, 10, 64))
+}
+
+// Must returns the value, or ends the driver with the error.
+func Must[T any](value T, err error) T {
+	Check(err)
+	return value
+}
+
+// Check ends the driver if there is an error.
+func Check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
