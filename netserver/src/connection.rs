@@ -30,7 +30,7 @@ pub(crate) struct Connection<'a> {
 
 impl<'a> Connection<'a> {
     pub(crate) fn new(server: &'a Server, stream: Stream, listener: usize) -> Self {
-        let (rt, config) = (server.rt(), server.shard.config());
+        let (rt, config) = (server.rt(), server.shard.static_config());
         let last_active = Rc::new(Cell::new(rt.now()));
         let outbound = Outbound::new(rt, &server.budget, last_active.clone());
         Self {
@@ -39,6 +39,7 @@ impl<'a> Connection<'a> {
                 stream,
                 outbound,
                 listener: &config.listeners[listener].name,
+                id: String::new(),
                 fetch_session: None,
             },
             inbound: Inbound::new(rt, &server.budget, config.socket_request_max_bytes),
@@ -74,7 +75,8 @@ impl<'a> Connection<'a> {
         while !server.shard.is_stopping() {
             while self.has_room() {
                 let Some(frame) = self.inbound.next_frame()? else { break };
-                self.take(Request::parse(frame)?).await?;
+                let request = Request::parse(frame, &mut self.client.id)?;
+                self.take(request).await?;
                 server.rt().yield_if_needed().await;
             }
             self.client.outbound.set_holds_requests(self.inbound.holds_memory());

@@ -49,6 +49,14 @@ impl Shard {
             .await
     }
 
+    /// Moves each log's start up to an offset, or to its high watermark for -1, and gives the new start.
+    pub async fn delete_records(
+        self: &Rc<Self>,
+        questions: Vec<Question<Offset>>,
+    ) -> Result<Vec<Result<Offset, ErrorCode>>, Stopping> {
+        self.ask_owners(questions, |partition, _, below| async move { partition.delete_records(below).await }).await
+    }
+
     async fn ask_owners<Q, A, F>(
         self: &Rc<Self>,
         questions: Vec<Question<Q>>,

@@ -173,10 +173,10 @@ impl Shard {
         acks: Acks,
         responses: Vec<PartitionResponse>,
         submissions: impl ExactSizeIterator<Item = Submission>,
-        credit: Credit,
+        credit: Option<Credit>,
     ) -> Producing {
         let batches = submissions.len();
-        let caller = Caller::Local { credit: Cell::new((batches > 0).then_some(credit)), waker: Cell::new(None) };
+        let caller = Caller::Local { credit: Cell::new(credit.filter(|_| batches > 0)), waker: Cell::new(None) };
         let call = Call::new(acks, responses, batches, caller);
         let mut remote: SmallVec<[(ShardId, Vec<Submission>); 4]> = SmallVec::new();
         for submission in submissions {

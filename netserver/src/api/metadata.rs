@@ -73,6 +73,9 @@ pub(super) async fn handle(
 /// It waits for them, so that the first answer already names their leaders. One that cannot be made stays unknown.
 async fn create_missing(client: &Client<'_>, image: &Image, names: &IndexSet<StrBytes>) -> Result<(), Stopping> {
     let shard = &client.server.shard;
+    if names.iter().any(|name| name.as_str() == topic::CONSUMER_OFFSETS) {
+        shard.create_offsets_topic().await?;
+    }
     let is_missing = |name: &&StrBytes| {
         image.topic(name).is_none() && topic::validate_name(name).is_ok() && !topic::is_internal(name)
     };

@@ -68,7 +68,7 @@ pub(super) async fn start(server: &Server, request: Request) -> Result<PendingPr
 
     let (partition_count, wants_answer) = (responses.len(), acks != 0);
     let acks = if acks == -1 { Acks::All } else { Acks::Leader };
-    let producing = server.shard.produce(acks, responses, submissions.into_iter(), credit);
+    let producing = server.shard.produce(acks, responses, submissions.into_iter(), Some(credit));
     Ok(PendingProduce { correlation_id, version, wants_answer, topics, partition_count, producing })
 }
 

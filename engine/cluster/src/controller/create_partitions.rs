@@ -30,6 +30,10 @@ impl Controller {
     fn grow_topic(&mut self, request: &NewPartitions, validate_only: bool) -> Result<(), ApiError> {
         let NewPartitions { name, count, assignments } = request;
         let topic = self.image.topic(name).ok_or(ErrorCode::UnknownTopicOrPartition)?;
+        if ringmill_wire::topic::is_internal(name) {
+            let message = format!("{name} cannot grow: the number of its partitions says where each key is found.");
+            return Err(ApiError::new(ErrorCode::InvalidPartitions, message));
+        }
         let current = topic.partition_count();
         if *count <= current {
             let message = if *count == current {

@@ -109,7 +109,7 @@ impl ControllerShard {
                 if !self.quorum.accepts_proposals() {
                     self.settle(publish).await?;
                 }
-                let random = || u128::from(self.rt.random_u64()) << 64 | u128::from(self.rt.random_u64());
+                let random = || self.rt.random_u128();
                 let decision = controller.handle(request, random);
                 let after = self.quorum.propose(&decision.records);
                 self.waiting.push_back(Waiting { after, response: decision.response, reply });

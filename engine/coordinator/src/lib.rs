@@ -1,0 +1,14 @@
+//! Consumer groups and committed offsets, as state machines over a partition of `__consumer_offsets`.
+//!
+//! A [`StateMachine`] holds what one partition's records say, and turns requests into records and replies. A
+//! [`Runtime`] wraps one: it loads it on gaining the partition, drops it on losing it, and holds every reply back until
+//! what the reply rests on is committed.
+//!
+//! This crate must never know I/O, a clock or a source of randomness: they are passed in.
+
+pub mod groups;
+mod machine;
+mod runtime;
+
+pub use machine::{Context, Ending, Now, Record, RecordError, ReplyTo, StateMachine};
+pub use runtime::{Answer, Runtime, Surroundings, Write, WriteId};

@@ -1,0 +1,105 @@
+//! The group coordinators of this shard, one for each partition of `__consumer_offsets` that it leads, and the way to
+//! any group's coordinator from any shard.
+
+mod driver;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use ringmill_cluster::{ControllerRequest, Delta, NewTopic};
+use ringmill_coordinator::groups::{Caller, GroupRequest, GroupResponse, Groups, partition_for};
+use ringmill_coordinator::{Ending, Runtime};
+use ringmill_rt::Queue;
+use ringmill_wire::topic::CONSUMER_OFFSETS;
+use ringmill_wire::{PartitionId, StrBytes, TopicRef};
+
+use self::driver::Driver;
+use crate::{Owned, Shard, Stopping};
+
+#[derive(Default)]
+pub(crate) struct Coordinators {
+    groups: RefCell<BTreeMap<PartitionId, Rc<Driver<Groups>>>>,
+}
+
+impl Shard {
+    /// Creates `__consumer_offsets` if it does not exist.
+    pub async fn create_offsets_topic(&self) -> Result<(), Stopping> {
+        let image = self.image();
+        if image.topic(CONSUMER_OFFSETS).is_some() {
+            return Ok(());
+        }
+        let config = self.config().groups.clone();
+        let segment_bytes = config.offsets_topic_segment_bytes.to_string();
+        let configs =
+            [("cleanup.policy", "compact"), ("compression.type", "producer"), ("segment.bytes", &segment_bytes)];
+        let brokers = i16::try_from(image.brokers().len()).unwrap_or(i16::MAX);
+        let topic = NewTopic {
+            partitions: config.offsets_topic_partitions,
+            // Kafka would wait for more brokers, and a lone node can never have any.
+            replication_factor: config.offsets_topic_replication_factor.min(brokers),
+            configs: configs.map(|(key, value)| (key.to_owned(), Some(value.to_owned()))).into(),
+            ..NewTopic::with_defaults(CONSUMER_OFFSETS)
+        };
+        self.ask_controller(ControllerRequest::CreateTopics { topics: vec![topic], validate_only: false })
+            .await
+            .map(drop)
+    }
+
+    /// The partition that holds a group, once there is an offsets topic.
+    pub fn home_of_group(&self, group: &str) -> Option<Owned> {
+        let route = self.route(&TopicRef::Name(StrBytes::from_static_str(CONSUMER_OFFSETS))).ok()?;
+        route.partition(partition_for(group, route.partition_count())).ok()
+    }
+
+    /// Every partition that holds groups.
+    pub fn homes_of_groups(&self) -> Vec<Owned> {
+        let Ok(route) = self.route(&TopicRef::Name(StrBytes::from_static_str(CONSUMER_OFFSETS))) else {
+            return Vec::new();
+        };
+        (0..route.partition_count()).filter_map(|index| route.partition(index).ok()).collect()
+    }
+
+    /// Puts a request to a partition's group coordinator. Dropping the future may not take the request back.
+    pub async fn ask_groups(
+        self: &Rc<Self>,
+        home: Owned,
+        caller: Caller,
+        request: GroupRequest,
+    ) -> Result<GroupResponse, Ending> {
+        let asked = self.ask(home.owner, move |shard| async move {
+            let driver = shard.coordinators.groups.borrow().get(&home.id).cloned();
+            driver.ok_or(Ending::Unavailable)?.ask(&shard, (caller, request)).await
+        });
+        asked.await.unwrap_or(Err(Ending::NotCoordinator))
+    }
+
+    /// Starts and ends coordinators as their partitions come and go, and tells the rest of the change.
+    pub(crate) fn update_coordinators(self: &Rc<Self>, delta: &Delta) {
+        let mut groups = self.coordinators.groups.borrow_mut();
+        groups.retain(|id, driver| {
+            let is_led = delta.image.partition(*id).is_some();
+            if is_led {
+                driver.handle_metadata(self, delta)
+            } else {
+                driver.close(self)
+            }
+            is_led
+        });
+        for home in self.homes_of_groups().into_iter().filter(|home| home.owner == self.id()) {
+            if let (false, Ok(partition)) = (groups.contains_key(&home.id), self.partition(home.id)) {
+                let config = self.config().groups.clone();
+                let (runtime, codec) = (Runtime::new(config.offsets_commit_timeout), config.offsets_topic_codec);
+                let driver = Rc::new(Driver::new(home.id, partition, codec, runtime, Groups::new(&config)));
+                groups.insert(home.id, driver.clone());
+                let shard = self.clone();
+                self.rt().spawn(Queue::Requests, async move { driver.run(&shard, || Groups::new(&config)).await });
+            }
+        }
+    }
+
+    /// Ends every coordinator, so that none writes to a log that is being closed.
+    pub(crate) fn close_coordinators(&self) {
+        self.coordinators.groups.take().values().for_each(|driver| driver.close(self));
+    }
+}

@@ -1,0 +1,45 @@
+//! DeleteRecords, which moves a log's start. The new start is on the disk before it is acknowledged.
+
+use ringmill_shard::{Route, Stopping};
+use ringmill_wire::messages::delete_records_response::{DeleteRecordsPartitionResult, DeleteRecordsTopicResult};
+use ringmill_wire::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
+use ringmill_wire::{ErrorCode, LeaderEpoch, Offset, TopicRef, topic};
+
+use super::Client;
+
+pub(super) async fn handle(
+    client: &Client<'_>,
+    request: DeleteRecordsRequest,
+    _: i16,
+) -> Result<DeleteRecordsResponse, Stopping> {
+    let shard = &client.server.shard;
+    let mut questions = Vec::new();
+    for topic in &request.topics {
+        let route = shard.route(&TopicRef::Name(topic.name.0.clone()));
+        questions.extend(topic.partitions.iter().map(|asked| {
+            let route = route.clone()?;
+            let owned = route.partition(asked.partition_index)?;
+            check_policy(&route).map(|()| (owned, LeaderEpoch::NONE, Offset(asked.offset)))
+        }));
+        shard.rt().yield_if_needed().await;
+    }
+
+    let mut answers = shard.delete_records(questions).await?.into_iter();
+    let topics = request.topics.into_iter().map(|topic| {
+        let partitions = topic.partitions.iter().zip(answers.by_ref()).map(|(asked, answer)| {
+            let result = DeleteRecordsPartitionResult::default().with_partition_index(asked.partition_index);
+            let error = answer.err().unwrap_or(ErrorCode::None);
+            result.with_low_watermark(answer.unwrap_or(Offset::NONE).0).with_error_code(error.code())
+        });
+        DeleteRecordsTopicResult::default().with_partitions(partitions.collect()).with_name(topic.name)
+    });
+    Ok(DeleteRecordsResponse::default().with_topics(topics.collect()))
+}
+
+fn check_policy(route: &Route) -> Result<(), ErrorCode> {
+    match route {
+        _ if topic::is_internal(&route.name) => Err(ErrorCode::InvalidTopicException),
+        _ if route.is_only_compacted => Err(ErrorCode::PolicyViolation),
+        _ => Ok(()),
+    }
+}

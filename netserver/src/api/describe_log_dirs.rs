@@ -1,0 +1,52 @@
+//! DescribeLogDirs: each data directory's space, and the size of each partition in it.
+
+use std::collections::BTreeMap;
+
+use ringmill_shard::Stopping;
+use ringmill_wire::messages::describe_log_dirs_response::{
+    DescribeLogDirsPartition, DescribeLogDirsResult, DescribeLogDirsTopic,
+};
+use ringmill_wire::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse, TopicName};
+use ringmill_wire::{ErrorCode, PartitionId};
+use rustc_hash::FxHashSet;
+
+use super::{Client, text};
+
+pub(super) async fn handle(
+    client: &Client<'_>,
+    request: DescribeLogDirsRequest,
+    _: i16,
+) -> Result<DescribeLogDirsResponse, Stopping> {
+    let (shard, image) = (&client.server.shard, client.server.shard.image());
+    let asked: Option<FxHashSet<_>> = request.topics.map(|topics| {
+        let known = topics.into_iter().filter_map(|asked| Some((image.topic(&asked.topic)?.id(), asked.partitions)));
+        let ids = known.flat_map(|(topic, indexes)| indexes.into_iter().map(move |index| PartitionId { topic, index }));
+        ids.filter(|id| image.partition(*id).is_some()).collect()
+    });
+
+    let mut response = DescribeLogDirsResponse::default();
+    for usage in shard.disk_usage().await? {
+        let mut topics = BTreeMap::<_, Vec<_>>::new();
+        for (id, bytes) in usage.partitions {
+            if let Some(topic) =
+                image.topic_by_id(id.topic).filter(|_| asked.as_ref().is_none_or(|ids| ids.contains(&id)))
+            {
+                let partition = DescribeLogDirsPartition::default().with_partition_index(id.index);
+                topics.entry(topic.name()).or_default().push(partition.with_partition_size(bytes as i64));
+            }
+            shard.rt().yield_if_needed().await;
+        }
+        let topic = |(name, partitions)| {
+            DescribeLogDirsTopic::default().with_name(TopicName(text(name))).with_partitions(partitions)
+        };
+        let result = DescribeLogDirsResult::default().with_log_dir(text(&usage.path.to_string_lossy()));
+        response.results.push(match usage.space {
+            Ok(space) => result
+                .with_topics(topics.into_iter().map(topic).collect())
+                .with_total_bytes(space.total_bytes as i64)
+                .with_usable_bytes(space.usable_bytes as i64),
+            Err(_) => result.with_error_code(ErrorCode::KafkaStorageError.code()),
+        });
+    }
+    Ok(response)
+}

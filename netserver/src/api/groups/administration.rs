@@ -1,0 +1,74 @@
+//! ListGroups, DescribeGroups, ConsumerGroupDescribe and DeleteGroups. A group that is named twice is answered once.
+
+use indexmap::IndexSet;
+use ringmill_coordinator::groups::{GroupRequest, GroupResponse};
+use ringmill_shard::Stopping;
+use ringmill_wire::messages::delete_groups_response::DeletableGroupResult;
+use ringmill_wire::messages::{
+    ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, DeleteGroupsRequest, DeleteGroupsResponse,
+    DescribeGroupsRequest, DescribeGroupsResponse, ListGroupsRequest, ListGroupsResponse,
+};
+
+use super::{ask, caller};
+use crate::api::{Client, operations};
+
+pub(in crate::api) async fn list(
+    client: &Client<'_>,
+    request: ListGroupsRequest,
+    version: i16,
+) -> Result<ListGroupsResponse, Stopping> {
+    let (shard, mut response) = (&client.server.shard, ListGroupsResponse::default());
+    for home in shard.homes_of_groups() {
+        match shard.ask_groups(home, caller(client, version), GroupRequest::ListGroups(request.clone())).await {
+            Ok(GroupResponse::ListGroups(groups)) => response.groups.extend(groups),
+            Ok(_) => unreachable!("an answer is of its request's kind"),
+            // A part of the list would pass for the whole.
+            Err(ending) => return Ok(ListGroupsResponse::default().with_error_code(ending.code().code())),
+        }
+        shard.rt().yield_if_needed().await;
+    }
+    Ok(response)
+}
+
+pub(in crate::api) async fn describe(
+    client: &Client<'_>,
+    request: DescribeGroupsRequest,
+    version: i16,
+) -> Result<DescribeGroupsResponse, Stopping> {
+    let mut response = DescribeGroupsResponse::default();
+    for id in IndexSet::<_>::from_iter(request.groups) {
+        let group = ask!(client, version, &id, DescribeGroup(id.0));
+        let allowed =
+            operations::if_asked(request.include_authorized_operations && group.error_code == 0, operations::ON_GROUP);
+        response.groups.push(group.with_authorized_operations(allowed));
+    }
+    Ok(response)
+}
+
+pub(in crate::api) async fn describe_consumer_groups(
+    client: &Client<'_>,
+    request: ConsumerGroupDescribeRequest,
+    version: i16,
+) -> Result<ConsumerGroupDescribeResponse, Stopping> {
+    let mut response = ConsumerGroupDescribeResponse::default();
+    for id in IndexSet::<_>::from_iter(request.group_ids) {
+        let group = ask!(client, version, &id, ConsumerGroupDescribe(id.0));
+        let allowed =
+            operations::if_asked(request.include_authorized_operations && group.error_code == 0, operations::ON_GROUP);
+        response.groups.push(group.with_authorized_operations(allowed));
+    }
+    Ok(response)
+}
+
+pub(in crate::api) async fn delete(
+    client: &Client<'_>,
+    request: DeleteGroupsRequest,
+    version: i16,
+) -> Result<DeleteGroupsResponse, Stopping> {
+    let mut response = DeleteGroupsResponse::default();
+    for id in IndexSet::<_>::from_iter(request.groups_names) {
+        let error = ask!(client, version, &id, DeleteGroup(id.0.clone()));
+        response.results.push(DeletableGroupResult::default().with_group_id(id).with_error_code(error.code()));
+    }
+    Ok(response)
+}

@@ -1,0 +1,87 @@
+//! OffsetCommit, OffsetFetch and OffsetDelete.
+
+use indexmap::IndexSet;
+use ringmill_shard::Stopping;
+use ringmill_wire::messages::offset_fetch_request::{
+    OffsetFetchRequestGroup, OffsetFetchRequestTopic, OffsetFetchRequestTopics,
+};
+use ringmill_wire::messages::offset_fetch_response::{
+    OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions, OffsetFetchResponseTopic,
+    OffsetFetchResponseTopics,
+};
+use ringmill_wire::messages::{
+    OffsetCommitRequest, OffsetCommitResponse, OffsetDeleteRequest, OffsetDeleteResponse, OffsetFetchRequest,
+    OffsetFetchResponse,
+};
+
+use super::ask;
+use crate::api::Client;
+
+const FIRST_FETCH_VERSION_WITH_GROUP_ERROR: i16 = 2;
+const FIRST_FETCH_VERSION_WITH_MANY_GROUPS: i16 = 8;
+
+pub(in crate::api) async fn commit(
+    client: &Client<'_>,
+    request: OffsetCommitRequest,
+    version: i16,
+) -> Result<OffsetCommitResponse, Stopping> {
+    Ok(ask!(client, version, &request.group_id, OffsetCommit(request)))
+}
+
+pub(in crate::api) async fn delete(
+    client: &Client<'_>,
+    request: OffsetDeleteRequest,
+    version: i16,
+) -> Result<OffsetDeleteResponse, Stopping> {
+    Ok(ask!(client, version, &request.group_id, OffsetDelete(request)))
+}
+
+pub(in crate::api) async fn fetch(
+    client: &Client<'_>,
+    request: OffsetFetchRequest,
+    version: i16,
+) -> Result<OffsetFetchResponse, Stopping> {
+    let mut response = OffsetFetchResponse::default();
+    if version >= FIRST_FETCH_VERSION_WITH_MANY_GROUPS {
+        // A few bytes can ask for all of a group's offsets, so that is answered once however often it is asked.
+        let mut asked_whole = IndexSet::new();
+        for group in request.groups {
+            if group.topics.is_some() || asked_whole.insert(group.group_id.clone()) {
+                response.groups.push(ask!(client, version, &group.group_id, OffsetFetch(group)));
+            }
+        }
+        return Ok(response);
+    }
+
+    let new_shape = |topic: &OffsetFetchRequestTopic| {
+        let asked = OffsetFetchRequestTopics::default().with_name(topic.name.clone());
+        asked.with_partition_indexes(topic.partition_indexes.clone())
+    };
+    let topics = request.topics.as_ref().map(|topics| topics.iter().map(new_shape).collect());
+    let group = OffsetFetchRequestGroup::default().with_group_id(request.group_id).with_topics(topics);
+    let OffsetFetchResponseGroup { topics, error_code, .. } =
+        ask!(client, version, &group.group_id, OffsetFetch(group));
+    if error_code == 0 || version >= FIRST_FETCH_VERSION_WITH_GROUP_ERROR {
+        return Ok(response.with_error_code(error_code).with_topics(topics.into_iter().map(old_shape).collect()));
+    }
+    // Without an error on each partition, the client would take the silence for "no offset", and reset.
+    let failed = |topic: OffsetFetchRequestTopic| {
+        let partition = OffsetFetchResponsePartition::default().with_committed_offset(-1).with_error_code(error_code);
+        let partitions = topic.partition_indexes.iter().map(|index| partition.clone().with_partition_index(*index));
+        OffsetFetchResponseTopic::default().with_partitions(partitions.collect()).with_name(topic.name)
+    };
+    Ok(response.with_topics(request.topics.into_iter().flatten().map(failed).collect()))
+}
+
+fn old_shape(topic: OffsetFetchResponseTopics) -> OffsetFetchResponseTopic {
+    let partition = |partition: OffsetFetchResponsePartitions| {
+        OffsetFetchResponsePartition::default()
+            .with_partition_index(partition.partition_index)
+            .with_committed_offset(partition.committed_offset)
+            .with_committed_leader_epoch(partition.committed_leader_epoch)
+            .with_metadata(partition.metadata)
+            .with_error_code(partition.error_code)
+    };
+    let partitions = topic.partitions.into_iter().map(partition).collect();
+    OffsetFetchResponseTopic::default().with_name(topic.name).with_partitions(partitions)
+}

@@ -1,0 +1,14 @@
+//! ListPartitionReassignments, which kafka-topics asks. With one node, no partition is ever being moved.
+
+use ringmill_shard::Stopping;
+use ringmill_wire::messages::{ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse};
+
+use super::Client;
+
+pub(super) async fn handle(
+    _: &Client<'_>,
+    _: ListPartitionReassignmentsRequest,
+    _: i16,
+) -> Result<ListPartitionReassignmentsResponse, Stopping> {
+    Ok(ListPartitionReassignmentsResponse::default().with_error_message(None))
+}
