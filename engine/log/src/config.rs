@@ -36,3 +36,46 @@ impl LogConfig {
         self.segment_bytes.min(i32::MAX as u32).into()
     }
 }
+
+/// Which old segments a log gives up. The default keeps all that reach past the log start offset.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Retention {
+    /// `retention.ms`: a segment goes once its largest timestamp is older than this.
+    pub max_age_ms: Option<i64>,
+    /// `retention.bytes`: a segment goes if the log has at least this much without it.
+    pub max_bytes: Option<u64>,
+}
+
+/// When a log is compacted, and how long its tombstones last. The defaults are Kafka's.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct CompactionPolicy {
+    /// `min.cleanable.dirty.ratio`: compaction is due once more than this share of the log has never had it.
+    pub min_dirty_ratio: f64,
+    /// `min.compaction.lag.ms`: a segment with a younger record is left alone, and so are those after it.
+    pub min_lag_ms: i64,
+    /// `max.compaction.lag.ms`: a segment that starts with an older record is due, whatever the ratio.
+    pub max_lag_ms: i64,
+    /// `delete.retention.ms`: how long a tombstone outlives the compaction that first meets it.
+    pub delete_retention_ms: i64,
+}
+
+impl Default for CompactionPolicy {
+    fn default() -> Self {
+        Self { min_dirty_ratio: 0.5, min_lag_ms: 0, max_lag_ms: i64::MAX, delete_retention_ms: 24 * 3600 * 1000 }
+    }
+}
+
+/// What one compaction may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CompactionLimits {
+    /// `log.cleaner.dedupe.buffer.size`: the most memory for keys. Each takes about 23 bytes, whatever its length.
+    pub key_map_bytes: usize,
+    /// A step ends with the batch that brings it to this many bytes, read or decompressed.
+    pub step_bytes: usize,
+}
+
+impl Default for CompactionLimits {
+    fn default() -> Self {
+        Self { key_map_bytes: 128 << 20, step_bytes: 4 << 20 }
+    }
+}

@@ -21,6 +21,16 @@ impl Epochs {
         is_new
     }
 
+    /// Forgets what lies below the log start offset, and says whether anything did.
+    pub(crate) fn forget_before(&mut self, log_start: Offset) -> bool {
+        let has_earlier = self.0.first().is_some_and(|(_, start)| *start < log_start);
+        if has_earlier {
+            self.0.drain(..self.0.partition_point(|(_, start)| *start <= log_start) - 1);
+            self.0[0].1 = log_start;
+        }
+        has_earlier
+    }
+
     /// The largest epoch not above `wanted`, and the offset after its last record.
     pub(crate) fn end_of(&self, wanted: LeaderEpoch, log_end: Offset) -> Option<(LeaderEpoch, Offset)> {
         if wanted < LeaderEpoch(0) {

@@ -58,8 +58,8 @@ pub enum LogError {
         /// The epoch that was given.
         given: LeaderEpoch,
     },
-    /// An append, a sync or a checkpoint was dropped half way, so what the files hold is unknown.
-    #[error("an append, a sync or a checkpoint was cancelled")]
+    /// A call that changes files was dropped half way, so what the files hold is unknown.
+    #[error("a change to the log's files was cancelled")]
     Cancelled,
     /// The log was closed or deleted.
     #[error("the log is closed")]

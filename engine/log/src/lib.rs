@@ -1,15 +1,16 @@
-//! One Kafka partition on disk: segments, indexes, leader epochs, producer state and recovery.
+//! One Kafka partition on disk: segments, indexes, leader epochs, producer state, retention, compaction and recovery.
 //!
 //! A [`Log`] belongs to the thread that opened it, and the logs of one thread share a [`Store`], which bounds their
 //! open files and cached index pages. No call blocks the thread. With `ringmill-rt` this is a storage engine that
 //! needs no broker: `examples/engine.rs` starts pinned shards, appends, syncs, reopens and reads.
 //!
-//! The files are Kafka's, byte for byte, plus one of our own, `recovery-point`, which records what is known to be on
-//! the disk. Opening a log reads only what lies past that point. Damage there is a torn tail and is cut; damage below
-//! it is an error, and nothing is cut.
+//! The files are Kafka's, byte for byte, plus two of our own: an empty one whose name is the log start offset, and
+//! `recovery-point`, which records what is known to be on the disk. Opening a log reads only what lies past that
+//! point. Damage there is a torn tail and is cut; damage below it is an error, and nothing is cut.
 //!
 //! This crate must never know of other replicas or of sockets.
 
+mod compaction;
 mod config;
 pub mod directory;
 mod epochs;
@@ -22,9 +23,9 @@ mod recovery;
 mod segment;
 mod store;
 
-pub use config::LogConfig;
+pub use config::{CompactionLimits, CompactionPolicy, LogConfig, Retention};
 pub use error::{AppendError, LogError, ReadError};
-pub use log::{Appended, Log, LogOptions, ReadLimits, TimestampedOffset};
+pub use log::{Appended, Compaction, Log, LogOptions, ReadLimits, TimestampedOffset};
 pub use recovery::Recovery;
 pub use ringmill_wire::batch;
 pub use ringmill_wire::{LeaderEpoch, Offset, TopicId};

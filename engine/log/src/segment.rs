@@ -1,6 +1,6 @@
 //! What is known of one segment, and Kafka's rules for indexing it and for rolling it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ringmill_rt::{BytePosition, Disk, File, OpenMode};
 use ringmill_wire::Offset;
@@ -26,9 +26,30 @@ pub(crate) struct Summary {
     pub(crate) latest: TimeEntry,
     pub(crate) last_indexed_position: BytePosition,
     pub(crate) last_indexed_timestamp: i64,
+    /// Whether compaction has removed whole batches. It never removes the last, so the next segment starts at `end`.
+    pub(crate) has_gaps: bool,
+    /// When the first of its tombstones may go, or `i64::MAX`.
+    pub(crate) delete_horizon_ms: i64,
+    /// By the broker's clock. Compaction does not count as a write.
+    pub(crate) last_write_ms: i64,
 }
 
 impl Summary {
+    /// The time of its newest record. As in Kafka, the last write stands in if no record has one.
+    pub(crate) fn newest_ms(&self) -> i64 {
+        if self.latest.timestamp >= 0 { self.latest.timestamp } else { self.last_write_ms }
+    }
+
+    /// The time of its first batch, with the same stand-in.
+    pub(crate) fn first_ms(&self) -> i64 {
+        if self.first_timestamp >= 0 { self.first_timestamp } else { self.last_write_ms }
+    }
+
+    /// A batch may follow a gap only if it ends below this.
+    pub(crate) fn gaps_below(&self) -> Offset {
+        if self.has_gaps { self.end } else { self.base }
+    }
+
     /// Gives back what was preallocated past the segment's end.
     pub(crate) fn release_unused_space(&self, disk: &Disk, dir: &Path) -> Result<(), LogError> {
         let path = FileKind::Log.path(dir, self.base);
@@ -55,6 +76,9 @@ impl Segment {
             latest: TimeEntry { timestamp: NO_TIMESTAMP, relative_offset: 0 },
             last_indexed_position: BytePosition(0),
             last_indexed_timestamp: NO_TIMESTAMP,
+            has_gaps: false,
+            delete_horizon_ms: i64::MAX,
+            last_write_ms: NO_TIMESTAMP,
         };
         Self::stored(summary, 0, 0)
     }
@@ -79,7 +103,7 @@ impl Segment {
         Ok(log)
     }
 
-    /// Takes in the batch that was written at the segment's end, live or on recovery.
+    /// Takes in the batch that was written at the segment's end, live, on recovery or by compaction.
     pub(crate) fn record(&mut self, header: &BatchHeader, index_interval_bytes: u32) {
         let summary = &mut self.summary;
         let position = summary.size;
@@ -87,9 +111,12 @@ impl Segment {
         if position.0 == 0 {
             summary.first_timestamp = header.max_timestamp;
         }
-        if header.max_timestamp > summary.latest.timestamp {
+        // An emptied batch keeps the timestamp of a record that is gone.
+        if header.max_timestamp > summary.latest.timestamp && header.record_count > 0 {
             summary.latest = TimeEntry { timestamp: header.max_timestamp, relative_offset };
         }
+        summary.has_gaps |= header.base_offset != summary.end;
+        summary.delete_horizon_ms = summary.delete_horizon_ms.min(header.delete_horizon().unwrap_or(i64::MAX));
         summary.size = position + header.size;
         summary.end = header.last_offset() + 1;
         if position - summary.last_indexed_position > index_interval_bytes as usize {
@@ -164,8 +191,12 @@ impl IndexSpill {
     }
 
     pub(crate) fn write(&self, disk: &Disk, dir: &Path, sync: bool) -> Result<(), LogError> {
+        self.write_to(disk, |kind| kind.path(dir, self.base), sync)
+    }
+
+    pub(crate) fn write_to(&self, disk: &Disk, path: impl Fn(FileKind) -> PathBuf, sync: bool) -> Result<(), LogError> {
         for spill in [&self.offsets, &self.times] {
-            let path = spill.file.path(dir, self.base);
+            let path = path(spill.file);
             let file = disk.open(&path, OpenMode::Create).during("open", &path)?;
             disk.write_all(&file, BytePosition(spill.position), &spill.bytes).during("write", &path)?;
             if sync && spill.position + spill.bytes.len() as u64 > 0 {

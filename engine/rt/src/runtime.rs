@@ -36,6 +36,8 @@ pub enum Lane {
     Compute,
     /// Slow work that nobody waits for: checkpoints, unlinking, closing.
     Background,
+    /// Long computing that nobody waits for, on one thread of low priority.
+    Cleaner,
 }
 
 struct Shared {

@@ -10,6 +10,8 @@ use ringmill_wire::Offset;
 pub(crate) const PARTITION_METADATA: &str = "partition.metadata";
 pub(crate) const LEADER_EPOCH_CHECKPOINT: &str = "leader-epoch-checkpoint";
 pub(crate) const RECOVERY_POINT: &str = "recovery-point";
+/// Ends the names of the files that compaction is still writing.
+pub(crate) const STAGED_SUFFIX: &str = ".cleaned";
 
 /// The files that are named by an offset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -18,15 +20,21 @@ pub(crate) enum FileKind {
     Index,
     TimeIndex,
     Snapshot,
+    /// Its name is the log start offset. It is empty, so that a full disk does not stop retention.
+    Start,
 }
 
 impl FileKind {
+    /// The files of a segment.
+    pub(crate) const OF_SEGMENT: [Self; 3] = [Self::Index, Self::TimeIndex, Self::Log];
+
     fn extension(self) -> &'static str {
         match self {
             Self::Log => "log",
             Self::Index => "index",
             Self::TimeIndex => "timeindex",
             Self::Snapshot => "snapshot",
+            Self::Start => "start",
         }
     }
 
@@ -36,9 +44,34 @@ impl FileKind {
 
     pub(crate) fn parse(name: &str) -> Option<(Self, Offset)> {
         let (digits, extension) = name.split_once('.')?;
-        let kinds = [Self::Log, Self::Index, Self::TimeIndex, Self::Snapshot];
+        let kinds = [Self::Log, Self::Index, Self::TimeIndex, Self::Snapshot, Self::Start];
         let kind = kinds.into_iter().find(|kind| kind.extension() == extension)?;
         let is_offset = digits.len() == 20 && digits.bytes().all(|byte| byte.is_ascii_digit());
         Some((kind, Offset(digits.parse().ok().filter(|_| is_offset)?)))
+    }
+}
+
+/// A compacted segment that takes the place of those from `base` to `end`. It is written under other names, and counts
+/// from the moment that a recovery point names it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Swap {
+    /// Random, so that the files of an attempt that was given up are never taken for these.
+    pub(crate) tag: u64,
+    pub(crate) base: Offset,
+    pub(crate) end: Offset,
+}
+
+impl Swap {
+    pub(crate) fn staged_path(&self, dir: &Path, kind: FileKind) -> PathBuf {
+        dir.join(self.staged_name(kind))
+    }
+
+    pub(crate) fn staged_name(&self, kind: FileKind) -> String {
+        format!("{:020}.{}.{:016x}{STAGED_SUFFIX}", self.base.0, kind.extension(), self.tag)
+    }
+
+    /// Whether the segment at `base` was merged into this one.
+    pub(crate) fn absorbs(&self, base: Offset) -> bool {
+        self.base < base && base < self.end
     }
 }

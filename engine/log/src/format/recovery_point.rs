@@ -3,19 +3,22 @@
 //! It names every segment with its length, so a missing or shortened one is noticed without reading any, and it keeps
 //! all five remembered batches of each producer, so a retry is recognised across a restart.
 //!
-//! Big-endian: `RMRP`, u16 version, three lists, then the CRC-32C of all that. Each list is a u32 count and its items.
+//! Big-endian: `RMRP`, u16 version, the lists of segments, epochs and producers, the progress of compaction, then the
+//! CRC-32C of all that. Each list is a u32 count and its items.
 //!
 //! | Item | Fields |
 //! |---|---|
-//! | Segment | i64 base offset, i64 end offset, u64 bytes, i64 first timestamp, i64 largest timestamp, u32 its relative offset, u64 last indexed position, i64 last indexed timestamp, u32 offset entries, u32 time entries |
+//! | Segment | i64 base offset, i64 end offset, u64 bytes, i64 first timestamp, i64 largest timestamp, u32 its relative offset, u64 last indexed position, i64 last indexed timestamp, u32 offset entries, u32 time entries, u8 whether offsets have gaps, i64 earliest delete horizon, i64 time of its last write |
 //! | Epoch | i32 leader epoch, i64 start offset |
 //! | Producer | i64 id, i16 epoch, i64 time of its last write, list of batches |
 //! | Batch | i64 base offset, i32 last offset delta, i32 base sequence, i64 largest timestamp |
+//! | Compaction | i64 first dirty offset, then of the latest swap: u64 tag, i64 base offset, i64 end offset |
 
 use bytes::{Buf, BufMut, TryGetError};
 use ringmill_rt::BytePosition;
 use ringmill_wire::{LeaderEpoch, Offset, ProducerId};
 
+use super::Swap;
 use crate::epochs::Epochs;
 use crate::index::TimeEntry;
 use crate::producers::{ProducedBatch, Producer, Producers, REMEMBERED_BATCHES};
@@ -29,6 +32,16 @@ pub(crate) struct RecoveryPoint {
     pub(crate) segments: Vec<Segment>,
     pub(crate) epochs: Epochs,
     pub(crate) producers: Producers,
+    pub(crate) compacted: Compacted,
+}
+
+/// How far compaction has come.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Compacted {
+    /// Below this, no key has two records.
+    pub(crate) first_dirty: Offset,
+    /// The only one that may be unfinished.
+    pub(crate) latest_swap: Swap,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -47,6 +60,7 @@ pub(crate) fn encode<'a>(
     segments: impl ExactSizeIterator<Item = &'a Segment>,
     epochs: &Epochs,
     producers: &Producers,
+    compacted: Compacted,
 ) -> Vec<u8> {
     let mut out = MAGIC.to_vec();
     out.put_u16(VERSION);
@@ -56,6 +70,10 @@ pub(crate) fn encode<'a>(
         out.put_i64(start.0);
     });
     put_list(&mut out, producers.0.iter(), |out, (id, producer)| put_producer(out, *id, producer));
+    out.put_i64(compacted.first_dirty.0);
+    out.put_u64(compacted.latest_swap.tag);
+    out.put_i64(compacted.latest_swap.base.0);
+    out.put_i64(compacted.latest_swap.end.0);
     let crc = crc32c::crc32c(&out);
     out.put_u32(crc);
     out
@@ -72,10 +90,14 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<RecoveryPoint, DecodeError> {
     let segments: Vec<_> = get_list(input, get_segment)?;
     let epochs = get_list(input, |input| Ok((LeaderEpoch(input.try_get_i32()?), Offset(input.try_get_i64()?))))?;
     let producers = get_list(input, get_producer)?;
+    let first_dirty = Offset(input.try_get_i64()?);
+    let latest_swap =
+        Swap { tag: input.try_get_u64()?, base: Offset(input.try_get_i64()?), end: Offset(input.try_get_i64()?) };
+    let compacted = Compacted { first_dirty, latest_swap };
     if segments.is_empty() || !input.is_empty() {
         return Err(DecodeError::Damaged);
     }
-    Ok(RecoveryPoint { segments, epochs: Epochs(epochs), producers: Producers(producers) })
+    Ok(RecoveryPoint { segments, epochs: Epochs(epochs), producers: Producers(producers), compacted })
 }
 
 fn put_list<T>(out: &mut Vec<u8>, items: impl ExactSizeIterator<Item = T>, put: impl Fn(&mut Vec<u8>, T)) {
@@ -102,10 +124,13 @@ fn put_segment(out: &mut Vec<u8>, segment: &Segment) {
     out.put_i64(summary.last_indexed_timestamp);
     out.put_u32(segment.offsets.len());
     out.put_u32(segment.times.len());
+    out.put_u8(summary.has_gaps.into());
+    out.put_i64(summary.delete_horizon_ms);
+    out.put_i64(summary.last_write_ms);
 }
 
 fn get_segment(input: &mut &[u8]) -> Result<Segment, DecodeError> {
-    let summary = Summary {
+    let mut summary = Summary {
         base: Offset(input.try_get_i64()?),
         end: Offset(input.try_get_i64()?),
         size: BytePosition(input.try_get_u64()?),
@@ -113,8 +138,13 @@ fn get_segment(input: &mut &[u8]) -> Result<Segment, DecodeError> {
         latest: TimeEntry { timestamp: input.try_get_i64()?, relative_offset: input.try_get_u32()? },
         last_indexed_position: BytePosition(input.try_get_u64()?),
         last_indexed_timestamp: input.try_get_i64()?,
+        ..Segment::empty(Offset(0)).summary
     };
-    Ok(Segment::stored(summary, input.try_get_u32()?, input.try_get_u32()?))
+    let (offset_entries, time_entries) = (input.try_get_u32()?, input.try_get_u32()?);
+    summary.has_gaps = input.try_get_u8()? != 0;
+    summary.delete_horizon_ms = input.try_get_i64()?;
+    summary.last_write_ms = input.try_get_i64()?;
+    Ok(Segment::stored(summary, offset_entries, time_entries))
 }
 
 fn put_producer(out: &mut Vec<u8>, id: ProducerId, producer: &Producer) {

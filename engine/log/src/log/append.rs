@@ -83,7 +83,7 @@ impl State {
     }
 
     /// Publishes batches that are whole in the page cache.
-    fn written(&mut self, headers: &[BatchHeader]) {
+    fn written(&mut self, headers: &[BatchHeader], now_ms: i64) {
         let interval = self.config.index_interval_bytes;
         for header in headers {
             if self.head.recent.len() == RECENT_BATCHES {
@@ -92,6 +92,7 @@ impl State {
             self.head.recent.push_back((header.base_offset, self.active().stored.summary.size));
             self.active_mut().stored.record(header, interval);
         }
+        self.active_mut().stored.summary.last_write_ms = now_ms;
         self.upkeep.note_change();
     }
 
@@ -163,7 +164,7 @@ impl Log {
             *next = rest.next();
         }
         if !write.headers.is_empty() {
-            self.write(&file, summary.base, summary.size, &mut write).await
+            self.write(&file, summary.base, summary.size, &mut write, now_ms).await
         } else if next.is_some() {
             drop(file);
             Box::pin(self.roll()).await
@@ -178,16 +179,28 @@ impl Log {
         base: Offset,
         position: BytePosition,
         write: &mut Write,
+        now_ms: i64,
     ) -> Result<(), LogError> {
         let (rt, held, mut buffers) = (self.rt().clone(), file.clone(), std::mem::take(&mut write.buffers));
         let written = self.change_files(async move { rt.append(&held, position, &mut buffers).await }).await;
         written.map_err(|source| self.fail(LogError::io("write", self.segment_path(base), source)))?;
         let mut state = self.0.state.borrow_mut();
-        state.written(&write.headers);
+        state.written(&write.headers, now_ms);
         if let Some((start, length)) = state.take_writeback() {
             self.rt().start_writeback(file, start, length);
         }
         Ok(())
+    }
+
+    /// Rolls between appends, if the active segment has a batch and `is_due`.
+    pub(super) async fn roll_if(&self, is_due: impl FnOnce(&State) -> bool) -> Result<(), LogError> {
+        let _turn = self.0.appending.acquire().await;
+        self.health()?;
+        let is_due = {
+            let state = self.0.state.borrow();
+            state.active().stored.summary.size.0 > 0 && is_due(&state)
+        };
+        if is_due { self.roll().await } else { Ok(()) }
     }
 
     /// Only the new files are waited for. The old segment is synced behind the appends that follow.
@@ -208,7 +221,7 @@ impl Log {
 
         let state = &mut *self.0.state.borrow_mut();
         state.active_mut().stored.index_latest_timestamp();
-        state.segments.push(OpenSegment { id, stored: Segment::empty(base), distrust_indexes: false });
+        state.segments.push(OpenSegment::new(id, Segment::empty(base)));
         state.head = Head::new(self.rt(), &config, BytePosition(0));
         state.names_unsynced = true;
         state.upkeep.note_roll(base, kafka::producer_snapshot(&state.producers));

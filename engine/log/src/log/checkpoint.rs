@@ -71,13 +71,14 @@ impl Upkeep {
 }
 
 /// The log's state at one moment, ready for a helper to write.
-struct Checkpoint {
+pub(super) struct Checkpoint {
     changes: u64,
+    active_base: Offset,
     indexes: Vec<IndexSpill>,
     snapshots: Vec<(Offset, Vec<u8>)>,
     outdated_snapshot: Option<Offset>,
     epochs: Option<Vec<u8>>,
-    recovery_point: Vec<u8>,
+    pub(super) recovery_point: Vec<u8>,
 }
 
 impl Checkpoint {
@@ -128,11 +129,12 @@ impl State {
     }
 
     /// No append may be in flight.
-    fn take_checkpoint(&self, outdated_snapshot: Option<Offset>) -> Checkpoint {
+    pub(super) fn take_checkpoint(&self, outdated_snapshot: Option<Offset>) -> Checkpoint {
         let segments = self.segments.iter().map(|segment| &segment.stored);
         let epochs = Some(kafka::leader_epoch_checkpoint(&self.epochs));
         Checkpoint {
             changes: self.upkeep.changes,
+            active_base: self.active().stored.summary.base,
             indexes: segments
                 .clone()
                 .filter(|segment| segment.indexes_unsynced)
@@ -141,7 +143,7 @@ impl State {
             snapshots: self.upkeep.snapshots.clone(),
             outdated_snapshot,
             epochs: if epochs == self.upkeep.epochs_written { None } else { epochs },
-            recovery_point: recovery_point::encode(segments, &self.epochs, &self.producers),
+            recovery_point: recovery_point::encode(segments, &self.epochs, &self.producers, self.compacted),
         }
     }
 
@@ -152,6 +154,7 @@ impl State {
             segment.spilled(spill);
             segment.indexes_unsynced = segment.offsets.tail_len() + segment.times.tail_len() > 0;
         }
+        self.sealed_below = checkpoint.active_base;
         let upkeep = &mut self.upkeep;
         upkeep.snapshots.drain(..checkpoint.snapshots.len());
         upkeep.epochs_written = checkpoint.epochs.or(upkeep.epochs_written.take());
@@ -174,6 +177,18 @@ impl Log {
             self.0.state.borrow().take_checkpoint(None)
         };
         self.write_checkpoint(checkpoint).await
+    }
+
+    /// Sees to it that the closed segments that end at or below `offset` are sealed.
+    pub(super) async fn seal_below(&self, offset: Offset) -> Result<(), LogError> {
+        {
+            let state = &mut *self.0.state.borrow_mut();
+            if state.segments[state.place_of(offset)].stored.summary.base <= state.sealed_below {
+                return Ok(());
+            }
+            state.upkeep.note_change();
+        }
+        self.checkpoint().await
     }
 
     /// A log is of use without its side files, as on a full disk.
@@ -201,7 +216,7 @@ impl Log {
         }
     }
 
-    async fn write_checkpoint(&self, checkpoint: Checkpoint) -> Result<(), LogError> {
+    pub(super) async fn write_checkpoint(&self, checkpoint: Checkpoint) -> Result<(), LogError> {
         self.sync().await?;
         let dir = self.0.dir.clone();
         let write = move |disk: &Disk| checkpoint.write(disk, &dir).map(|()| checkpoint);

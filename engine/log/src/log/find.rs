@@ -16,6 +16,19 @@ use crate::store::{IndexFile, SegmentId};
 /// With the default index interval, one read reaches from an entry to any batch before the next entry.
 const CHUNK_BYTES: usize = 4096 + 2 * BatchHeader::SIZE;
 
+/// Why a lookup has no answer.
+pub(super) enum Miss {
+    /// The segment was removed or replaced meanwhile. Look again once [`Log::settled`].
+    Moved,
+    Failed(LogError),
+}
+
+impl From<LogError> for Miss {
+    fn from(fault: LogError) -> Self {
+        Self::Failed(fault)
+    }
+}
+
 /// Reads the headers of one segment, as it was when this was made.
 pub(super) struct Finder<'a> {
     log: &'a Log,
@@ -31,18 +44,28 @@ pub(super) type Found = (BytePosition, BatchHeader);
 
 impl<'a> Finder<'a> {
     /// For the segment that holds `offset`.
-    pub(super) async fn open(log: &'a Log, offset: Offset) -> Result<Self, LogError> {
+    pub(super) async fn open(log: &'a Log, offset: Offset) -> Result<Self, Miss> {
         let (id, summary) = {
             let state = log.0.state.borrow();
             let segment = &state.segments[state.place_of(offset)];
             (segment.id, segment.stored.summary)
         };
-        let file = log.segment_file(id, summary.base, Lane::Reads).await?;
-        Ok(Self { log, id, summary, file, chunk: BytesMut::new(), chunk_start: BytePosition(0) })
+        let file = log.segment_file(id, summary.base, Lane::Reads).await;
+        if !log.0.state.borrow().is_current(id, summary.base) {
+            // What was opened may be the file that took the segment's name.
+            log.0.store.files.retire(id);
+            return Err(Miss::Moved);
+        }
+        Ok(Self { log, id, summary, file: file?, chunk: BytesMut::new(), chunk_start: BytePosition(0) })
     }
 
-    /// The position and size of the batch that holds `offset`, which must lie within the segment.
-    pub(super) async fn locate(&mut self, offset: Offset) -> Result<(BytePosition, usize), LogError> {
+    /// The file stays readable either way, but only a current segment has indexes, and can be lent.
+    pub(super) fn check_current(&self) -> Result<(), Miss> {
+        self.with_segment(|_| ())
+    }
+
+    /// The position and size of the first batch that reaches `offset`, which must lie within the segment.
+    pub(super) async fn locate(&mut self, offset: Offset) -> Result<(BytePosition, usize), Miss> {
         match self.among_recent(offset) {
             Some(located) => Ok(located),
             None => Box::pin(self.by_offset(offset)).await.map(|(position, header)| (position, header.size)),
@@ -58,8 +81,8 @@ impl<'a> Finder<'a> {
         Some((start, end - start))
     }
 
-    async fn by_offset(&mut self, offset: Offset) -> Result<Found, LogError> {
-        let entry: Option<OffsetEntry> = self.floor(|segment| &segment.offsets, offset - self.summary.base).await;
+    pub(super) async fn by_offset(&mut self, offset: Offset) -> Result<Found, Miss> {
+        let entry: Option<OffsetEntry> = self.floor(|segment| &segment.offsets, offset - self.summary.base).await?;
         let mut start = None;
         if let Some(entry) = entry {
             let position = BytePosition(entry.position.into());
@@ -67,7 +90,7 @@ impl<'a> Finder<'a> {
             start = match self.header_at(position).await {
                 Ok(header) if header.last_offset() == named => Some((position, header)),
                 Ok(_) | Err(LogError::Damaged { .. }) => None,
-                Err(error) => return Err(error),
+                Err(error) => return Err(error.into()),
             };
         }
         let found = self.walk(start, |header| header.last_offset() >= offset).await?;
@@ -75,12 +98,12 @@ impl<'a> Finder<'a> {
         if entry.is_some() && start.is_none() {
             self.distrust_indexes("an entry names the wrong batch");
         }
-        found.ok_or_else(|| self.damaged(self.summary.size, &format!("the segment ends before offset {offset}")))
+        found.ok_or_else(|| self.damaged(self.summary.size, &format!("the segment ends before offset {offset}")).into())
     }
 
-    /// The first batch with a timestamp of `timestamp` or later.
-    pub(super) async fn by_time(&mut self, timestamp: i64) -> Result<Option<Found>, LogError> {
-        let entry: Option<TimeEntry> = self.floor(|segment| &segment.times, timestamp).await;
+    /// The first batch that reaches `from` and has a timestamp of `timestamp` or later.
+    pub(super) async fn by_time(&mut self, timestamp: i64, from: Offset) -> Result<Option<Found>, Miss> {
+        let entry: Option<TimeEntry> = self.floor(|segment| &segment.times, timestamp).await?;
         let mut start = None;
         if let Some(entry) = entry {
             let named = self.summary.base + i64::from(entry.relative_offset);
@@ -91,20 +114,23 @@ impl<'a> Finder<'a> {
                 self.distrust_indexes("an entry has the wrong time");
             }
         }
-        self.walk(start, |header| header.max_timestamp >= timestamp).await
+        if from > start.map_or(self.summary.base, |(_, header)| header.last_offset()) {
+            start = Some(self.by_offset(from).await?);
+        }
+        Ok(self.walk(start, |header| header.max_timestamp >= timestamp && header.record_count > 0).await?)
     }
 
     /// The first batch that is `wanted`, from `start` on, or else from the segment's start.
-    async fn walk(
+    pub(super) async fn walk(
         &mut self,
         start: Option<Found>,
-        wanted: impl Fn(&BatchHeader) -> bool,
+        mut wanted: impl FnMut(&BatchHeader) -> bool,
     ) -> Result<Option<Found>, LogError> {
         let (mut position, mut due) =
             start.map_or((BytePosition(0), self.summary.base), |(position, header)| (position, header.base_offset));
         while position < self.summary.size {
             let header = self.header_at(position).await?;
-            if header.base_offset != due {
+            if header.base_offset < due || (header.base_offset > due && !self.summary.has_gaps) {
                 let reason = format!("offset {due} is due, and the batch has {}", header.base_offset);
                 return Err(self.damaged(position, &reason));
             }
@@ -139,25 +165,31 @@ impl<'a> Finder<'a> {
     }
 
     /// The last entry of an index at or below `key`. An index that cannot be read has none.
-    async fn floor<E: IndexEntry>(&self, index: impl Fn(&Segment) -> &Index<E>, key: i64) -> Option<E> {
+    async fn floor<E: IndexEntry>(&self, index: impl Fn(&Segment) -> &Index<E>, key: i64) -> Result<Option<E>, Miss> {
         let floor =
             self.with_segment(|segment| (!segment.distrust_indexes).then(|| index(&segment.stored).floor(key)))?;
         let entries = match floor {
-            Floor::Found(entry) => return Some(entry),
-            Floor::InFile(entries) => entries,
+            None => return Ok(None),
+            Some(Floor::Found(entry)) => return Ok(Some(entry)),
+            Some(Floor::InFile(entries)) => entries,
         };
         let file = IndexFile { segment: self.id, dir: self.log.dir(), base: self.summary.base, entries };
-        self.log.0.store.index_pages.floor(file, key).await.ok()?
+        let entry = self.log.0.store.index_pages.floor(file, key).await;
+        self.check_current().map(|()| entry.ok().flatten())
     }
 
-    fn with_segment<T>(&self, visit: impl FnOnce(&mut OpenSegment) -> T) -> T {
+    fn with_segment<T>(&self, visit: impl FnOnce(&mut OpenSegment) -> T) -> Result<T, Miss> {
         let mut state = self.log.0.state.borrow_mut();
         let place = state.place_of(self.summary.base);
-        visit(&mut state.segments[place])
+        if state.is_current(self.id, self.summary.base) {
+            Ok(visit(&mut state.segments[place]))
+        } else {
+            Err(Miss::Moved)
+        }
     }
 
     fn distrust_indexes(&self, reason: &str) {
-        if !self.with_segment(|segment| std::mem::replace(&mut segment.distrust_indexes, true)) {
+        if let Ok(false) = self.with_segment(|segment| std::mem::replace(&mut segment.distrust_indexes, true)) {
             let path = self.log.segment_path(self.summary.base);
             tracing::warn!(
                 "the indexes of {} are wrong ({reason}), so its lookups are slow\n  help: delete its .index file and \

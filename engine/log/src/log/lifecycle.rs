@@ -103,6 +103,11 @@ impl Log {
         await_or_hand_over(work, adopt).await
     }
 
+    /// Runs work that goes on to its end even if the caller goes away.
+    pub(super) async fn see_through<T: 'static>(&self, work: impl Future<Output = T> + 'static) -> T {
+        await_or_hand_over(work, |rest| self.rt().spawn(Queue::Background, async { drop(rest.await) })).await
+    }
+
     /// After a write or a sync that did not succeed, what the file holds is unknown.
     pub(super) fn fail(&self, fault: LogError) -> LogError {
         tracing::error!("{} is offline: {fault}\n  help: {}", self.dir().display(), fault.help());
@@ -113,6 +118,8 @@ impl Log {
     /// Closes the log without writing more. Once this returns, nothing touches its directory.
     pub async fn abandon(&self) {
         self.0.state.borrow_mut().fault = Some(LogError::Closed);
+        let _cleaning = self.0.cleaning.acquire().await;
+        let _moving_start = self.0.moving_start.acquire().await;
         let _checkpointing = self.0.checkpointing.acquire().await;
         let _appending = self.0.appending.acquire().await;
         let _syncing = self.0.syncing.acquire().await;

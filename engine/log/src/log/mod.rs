@@ -1,10 +1,13 @@
-//! An open log: its state, and its beginning and end. Appending, syncing, checkpoints and reading each have a file.
+//! An open log: its state, and its beginning and end. Each thing that is done to it has a file.
 
 mod append;
 mod checkpoint;
+mod compact;
 mod find;
 mod lifecycle;
 mod read;
+mod retention;
+mod swap;
 mod sync;
 
 use std::cell::{Cell, RefCell};
@@ -18,10 +21,12 @@ use ringmill_wire::{LeaderEpoch, Offset, TopicId};
 
 pub use self::append::Appended;
 use self::checkpoint::Upkeep;
+pub use self::compact::Compaction;
 pub(crate) use self::lifecycle::Tenancy;
 pub use self::read::{ReadLimits, TimestampedOffset};
 use crate::epochs::Epochs;
 use crate::error::IoContext;
+use crate::format::recovery_point::Compacted;
 use crate::format::{FileKind, kafka};
 use crate::producers::Producers;
 use crate::recovery::{self, Opened, Recovery};
@@ -54,6 +59,14 @@ struct OpenSegment {
     stored: Segment,
     /// Set once an index entry has proved wrong. Lookups then read the segment from its start.
     distrust_indexes: bool,
+    /// Set while compaction gives its names to other files.
+    is_leaving: bool,
+}
+
+impl OpenSegment {
+    fn new(id: SegmentId, stored: Segment) -> Self {
+        Self { id, stored, distrust_indexes: false, is_leaving: false }
+    }
 }
 
 /// What only the segment that is being written has.
@@ -77,6 +90,12 @@ struct State {
     config: LogConfig,
     /// In order, and never empty. They describe only what has been written.
     segments: Vec<OpenSegment>,
+    /// The log start offset. Segments that lie wholly below it stay until retention removes them.
+    start: Offset,
+    /// The segments below this are *sealed*: the recovery point on the disk has them whole, with the producers and
+    /// epochs that they imply, and no checkpoint touches their files again. Only they are removed or compacted.
+    sealed_below: Offset,
+    compacted: Compacted,
     head: Head,
     epochs: Epochs,
     /// While an append is in flight, this is ahead of `segments`.
@@ -108,6 +127,16 @@ impl State {
     fn place_of(&self, offset: Offset) -> usize {
         self.segments.partition_point(|segment| segment.stored.summary.base <= offset).saturating_sub(1)
     }
+
+    /// Whether a segment is still part of the log, and its names still lead to its files.
+    fn is_current(&self, id: SegmentId, base: Offset) -> bool {
+        let segment = &self.segments[self.place_of(base)];
+        segment.id == id && !segment.is_leaving
+    }
+
+    fn summaries(&self) -> impl DoubleEndedIterator<Item = &Summary> + Clone {
+        self.segments.iter().map(|segment| &segment.stored.summary)
+    }
 }
 
 struct Inner {
@@ -115,10 +144,15 @@ struct Inner {
     dir: PathBuf,
     recovery: Recovery,
     state: RefCell<State>,
-    appending: Semaphore,
-    syncing: Semaphore,
+    /// Held while segments are removed, and for each step of a compaction. Locks are taken in the order of these fields.
+    cleaning: Semaphore,
+    moving_start: Semaphore,
     /// Held while index files and side files are written.
     checkpointing: Semaphore,
+    /// Held while segments are leaving.
+    swapping: Semaphore,
+    appending: Semaphore,
+    syncing: Semaphore,
     /// How many changes to files are in flight that no caller waits for.
     orphans: Cell<usize>,
     _tenancy: Rc<Tenancy>,
@@ -135,8 +169,8 @@ impl Drop for Inner {
 /// Dropping a log is as safe as a crash: [`Log::close`] only spares the next start its recovery. A checkpoint that is
 /// under way goes on, so [`Log::abandon`] a log before its directory is moved or given to another [`Store`].
 ///
-/// A failed write or sync fails the log until it is opened again. So does an append, a sync or a checkpoint whose
-/// future is dropped while it changes a file.
+/// A failed write or sync fails the log until it is opened again. So does a call whose future is dropped while it
+/// changes a file, except [`Log::advance_start`].
 #[derive(Clone)]
 pub struct Log(Rc<Inner>);
 
@@ -163,7 +197,7 @@ impl Log {
     }
 
     fn from_opened(store: Rc<Shared>, tenancy: Rc<Tenancy>, dir: PathBuf, config: LogConfig, opened: Opened) -> Self {
-        let open = |stored| OpenSegment { id: store.new_segment_id(), stored, distrust_indexes: false };
+        let open = |stored| OpenSegment::new(store.new_segment_id(), stored);
         let segments: Vec<_> = opened.segments.into_iter().map(open).collect();
         let Summary { size, end, .. } = segments.last().expect("a log has a segment").stored.summary;
         let epochs_written = opened.report.created.then(|| kafka::leader_epoch_checkpoint(&opened.epochs));
@@ -171,6 +205,9 @@ impl Log {
             head: Head::new(&store.rt, &config, size),
             config,
             segments,
+            start: opened.start,
+            sealed_below: opened.sealed_below,
+            compacted: opened.compacted,
             epochs: opened.epochs,
             producers: opened.producers,
             assigned: end,
@@ -189,6 +226,9 @@ impl Log {
             dir,
             recovery: opened.report,
             state: RefCell::new(state),
+            cleaning: Semaphore::new(1),
+            moving_start: Semaphore::new(1),
+            swapping: Semaphore::new(1),
             appending: Semaphore::new(1),
             syncing: Semaphore::new(1),
             checkpointing: Semaphore::new(1),
@@ -207,9 +247,14 @@ impl Log {
         self.0.recovery
     }
 
-    /// The first offset.
+    /// The log start offset: the first that can be read. It may lie inside a batch.
     pub fn start_offset(&self) -> Offset {
-        self.0.state.borrow().segments[0].stored.summary.base
+        self.0.state.borrow().start
+    }
+
+    /// The length of all segments together, without their indexes.
+    pub fn size_bytes(&self) -> u64 {
+        self.0.state.borrow().summaries().map(|summary| summary.size.0).sum()
     }
 
     /// The offset after the last record that is in the page cache.

@@ -8,7 +8,7 @@ use ringmill_wire::Offset;
 
 use crate::LogError;
 use crate::error::IoContext;
-use crate::format::FileKind;
+use crate::format::{FileKind, STAGED_SUFFIX};
 
 pub(super) struct Listing {
     lengths: BTreeMap<(FileKind, Offset), u64>,
@@ -42,12 +42,23 @@ impl Listing {
         files.map(|((_, offset), length)| (*offset, *length))
     }
 
+    /// The log start offset, if it has ever moved.
+    pub(super) fn start(&self) -> Offset {
+        self.all(FileKind::Start).last().map_or(Offset(0), |(offset, _)| offset)
+    }
+
+    /// The largest offset that names a file. The active segment is never compacted, so any gap lies below this.
+    pub(super) fn last_named_offset(&self) -> Offset {
+        self.lengths.keys().map(|(_, offset)| *offset).max().unwrap_or_default()
+    }
+
     pub(super) fn has(&self, name: &str) -> bool {
         self.other_names.iter().any(|other| other == name)
     }
 
-    /// Snapshots and indexes that a crash left half written. Other temporary files are reused by the next write.
+    /// Snapshots, indexes and compacted segments that were left half written. Other temporary files are reused.
     pub(super) fn unfinished(&self) -> impl Iterator<Item = &String> {
-        self.other_names.iter().filter(|name| name.strip_suffix(".tmp").and_then(FileKind::parse).is_some())
+        let is_temporary = |name: &str| name.strip_suffix(".tmp").and_then(FileKind::parse).is_some();
+        self.other_names.iter().filter(move |name| is_temporary(name) || name.ends_with(STAGED_SUFFIX))
     }
 }

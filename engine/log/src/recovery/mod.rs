@@ -12,10 +12,11 @@ use ringmill_rt::Disk;
 use ringmill_wire::{LeaderEpoch, Offset};
 
 use self::listing::Listing;
+pub(crate) use self::scan::{Next, Scan};
 use crate::epochs::Epochs;
 use crate::error::IoContext;
-use crate::format::recovery_point::{self, DecodeError, RecoveryPoint};
-use crate::format::{FileKind, LEADER_EPOCH_CHECKPOINT, PARTITION_METADATA, RECOVERY_POINT, kafka};
+use crate::format::recovery_point::{self, Compacted, DecodeError, RecoveryPoint};
+use crate::format::{FileKind, LEADER_EPOCH_CHECKPOINT, PARTITION_METADATA, RECOVERY_POINT, Swap, kafka};
 use crate::producers::Producers;
 use crate::segment::Segment;
 use crate::{LogError, LogOptions};
@@ -36,6 +37,10 @@ pub struct Recovery {
 /// A log whose batches, and the names of whose segments, are all on the disk.
 pub(crate) struct Opened {
     pub(crate) segments: Vec<Segment>,
+    pub(crate) start: Offset,
+    /// The base of the last segment in the recovery point.
+    pub(crate) sealed_below: Offset,
+    pub(crate) compacted: Compacted,
     pub(crate) epochs: Epochs,
     pub(crate) producers: Producers,
     /// The snapshots that a full disk had no room for.
@@ -54,7 +59,7 @@ pub(crate) fn open(disk: &Disk, options: &LogOptions, now_ms: i64) -> Result<Ope
     if !listing.has(RECOVERY_POINT) && listing.all(FileKind::Log).all(|file| file == (Offset(0), 0)) {
         let is_whole = listing.has(PARTITION_METADATA) && listing.length(FileKind::Log, Offset(0)).is_some();
         if !is_whole {
-            for kind in [FileKind::Index, FileKind::TimeIndex, FileKind::Snapshot] {
+            for kind in [FileKind::Index, FileKind::TimeIndex, FileKind::Snapshot, FileKind::Start] {
                 for path in listing.all(kind).map(|(offset, _)| kind.path(dir, offset)) {
                     disk.remove_file(&path).during("remove", &path)?;
                 }
@@ -63,18 +68,39 @@ pub(crate) fn open(disk: &Disk, options: &LogOptions, now_ms: i64) -> Result<Ope
         }
     }
 
-    let (point, trust) = read_recovery_point(disk, dir, &listing)?;
+    let (mut point, trust) = read_recovery_point(disk, dir, &listing)?;
     check_epoch(options, point.epochs.latest())?;
+    let listing = finish_swap(disk, dir, listing, point.compacted.latest_swap)?;
+    // Retention removes segments without writing a recovery point.
+    let closed = &point.segments[..point.segments.len() - 1];
+    let expired = closed.partition_point(|segment| segment.summary.end <= listing.start());
+    point.segments.drain(..expired);
     let unindexed = match trust {
-        Trust::Point => verify::below_the_point(disk, dir, &listing, &point.segments)?,
+        Trust::Point => verify::below_the_point(disk, dir, &listing, &point)?,
         Trust::Unreadable => {
             verify::everything(disk, dir, &listing, point.segments[0].summary.base).map(|()| Vec::new())?
         }
         Trust::Nothing => Vec::new(),
     };
-    let mut opened = replay::recover(disk, options, listing, point, &unindexed, now_ms)?;
+    let mut opened = replay::recover(disk, options, listing, point, trust, &unindexed, now_ms)?;
     opened.needs_checkpoint |= trust == Trust::Unreadable;
     Ok(opened)
+}
+
+/// Gives the files of a swap that the recovery point has committed their names, if a crash came first.
+fn finish_swap(disk: &Disk, dir: &Path, listing: Listing, swap: Swap) -> Result<Listing, LogError> {
+    let staged: Vec<_> =
+        FileKind::OF_SEGMENT.into_iter().filter(|kind| listing.has(&swap.staged_name(*kind))).collect();
+    if staged.is_empty() {
+        return Ok(listing);
+    }
+    // The point may be the unsynced work of a process that was killed.
+    disk.sync_dir(dir).during("sync", dir)?;
+    for kind in staged {
+        let path = swap.staged_path(dir, kind);
+        disk.rename(&path, &kind.path(dir, swap.base)).during("rename", &path)?;
+    }
+    Listing::read(disk, dir)?.ok_or_else(|| LogError::damaged(dir, "it vanished while it was being opened"))
 }
 
 fn check_epoch(options: &LogOptions, stored: LeaderEpoch) -> Result<(), LogError> {
@@ -92,6 +118,9 @@ fn create(disk: &Disk, options: &LogOptions) -> Result<Opened, LogError> {
     disk.sync_dir(dir).during("sync", dir)?;
     Ok(Opened {
         segments: vec![Segment::empty(Offset(0))],
+        start: Offset(0),
+        sealed_below: Offset(0),
+        compacted: Compacted::default(),
         epochs,
         producers: Producers::default(),
         unwritten_snapshots: Vec::new(),
@@ -133,12 +162,21 @@ fn read_recovery_point(disk: &Disk, dir: &Path, listing: &Listing) -> Result<(Re
         Some(Err(DecodeError::Damaged)) => Trust::Unreadable,
         None => Trust::Nothing,
     };
-    let Some((first, _)) = listing.all(FileKind::Log).next() else {
+    let bases = || listing.all(FileKind::Log).map(|(base, _)| base);
+    let Some(first) = bases().take_while(|base| *base <= listing.start()).last().or_else(|| bases().next()) else {
         return Err(LogError::damaged(path, "its checksum is wrong, and no segment is left"));
     };
     if trust == Trust::Unreadable {
         tracing::warn!("{} is damaged, so the whole log is being checked", path.display());
     }
     let segments = vec![Segment::empty(first)];
-    Ok((RecoveryPoint { segments, epochs: Epochs::default(), producers: Producers::default() }, trust))
+    Ok((
+        RecoveryPoint {
+            segments,
+            epochs: Epochs::default(),
+            producers: Producers::default(),
+            compacted: Compacted::default(),
+        },
+        trust,
+    ))
 }

@@ -7,7 +7,7 @@ use ringmill_wire::Offset;
 
 use super::listing::Listing;
 use super::scan::{Next, Scan};
-use super::{Opened, Recovery, check_epoch, replace, verify};
+use super::{Opened, Recovery, Trust, check_epoch, replace, verify};
 use crate::error::IoContext;
 use crate::format::recovery_point::RecoveryPoint;
 use crate::format::{FileKind, LEADER_EPOCH_CHECKPOINT, PARTITION_METADATA, kafka};
@@ -19,14 +19,19 @@ pub(super) fn recover(
     options: &LogOptions,
     listing: Listing,
     point: RecoveryPoint,
+    trust: Trust,
     unindexed: &[usize],
     now_ms: i64,
 ) -> Result<Opened, LogError> {
     let (unwritten_snapshots, report) = (Vec::new(), Recovery::default());
-    let mut recovering = Recovering { disk, options, listing, now_ms, state: point, unwritten_snapshots, report };
+    // Only what lies below a recovery point is ever compacted.
+    let gaps_below = if trust == Trust::Point { Offset(0) } else { listing.last_named_offset() };
+    let sealed_below = point.segments.last().expect("a log has a segment").summary.base;
+    let mut recovering =
+        Recovering { disk, options, listing, now_ms, gaps_below, state: point, unwritten_snapshots, report };
     unindexed.iter().try_for_each(|place| recovering.reindex(*place))?;
     recovering.replay_past_the_point()?;
-    recovering.finish()
+    recovering.finish(sealed_below)
 }
 
 struct Recovering<'a> {
@@ -34,6 +39,7 @@ struct Recovering<'a> {
     options: &'a LogOptions,
     listing: Listing,
     now_ms: i64,
+    gaps_below: Offset,
     state: RecoveryPoint,
     unwritten_snapshots: Vec<(Offset, Vec<u8>)>,
     report: Recovery,
@@ -55,7 +61,9 @@ impl Recovering<'_> {
     fn reindex(&mut self, place: usize) -> Result<(), LogError> {
         let (disk, LogOptions { dir, config, .. }) = (self.disk, self.options);
         let synced = self.state.segments[place].summary;
-        let (mut segment, _) = verify::read_whole(disk, dir, synced.base, synced.size, config.index_interval_bytes)?;
+        let (mut segment, _) =
+            verify::read_whole(disk, dir, synced.base, synced.size, synced.gaps_below(), config.index_interval_bytes)?;
+        segment.summary.last_write_ms = synced.last_write_ms;
         if place + 1 < self.state.segments.len() {
             segment.index_latest_timestamp();
         }
@@ -96,7 +104,7 @@ impl Recovering<'_> {
             // After a failed sync the page cache shows bytes that the disk lacks.
             self.disk.drop_cache(&file, start.size).during("drop the cache of", &path)?;
         }
-        let mut scan = Scan::new(self.disk, &path, &file, length);
+        let mut scan = Scan::new(self.disk, &path, &file, length, self.gaps_below);
         let interval = self.options.config.index_interval_bytes;
         loop {
             let so_far = self.active().summary;
@@ -104,6 +112,7 @@ impl Recovering<'_> {
                 Next::Batch(header) => {
                     check_epoch(self.options, header.leader_epoch)?;
                     self.active().record(&header, interval);
+                    self.active().summary.last_write_ms = self.now_ms;
                     self.state.epochs.begin(header.leader_epoch, header.base_offset);
                     self.state.producers.record(&header, self.now_ms);
                     self.report.scanned_bytes += header.size as u64;
@@ -124,12 +133,14 @@ impl Recovering<'_> {
         self.disk.sync(&file).during("sync", &path)
     }
 
-    fn finish(mut self) -> Result<Opened, LogError> {
+    fn finish(mut self, sealed_below: Offset) -> Result<Opened, LogError> {
         let (disk, options) = (self.disk, self.options);
         if !self.listing.has(PARTITION_METADATA) {
             replace(disk, &options.dir.join(PARTITION_METADATA), &kafka::partition_metadata(options.topic))?;
         }
-        let closing_snapshot = self.remove_leftovers()?;
+        let start = self.settle_start()?;
+        let closing_snapshot = self.remove_leftovers(start)?;
+        let forgot_epochs = self.state.epochs.forget_before(start);
 
         let active = self.state.segments.last_mut().expect("a log has a segment");
         let is_exact = |(kind, length)| self.listing.length(kind, active.summary.base) == Some(length);
@@ -137,14 +148,39 @@ impl Recovering<'_> {
             write_indexes(disk, &options.dir, active)?;
         }
         let needs_checkpoint = self.report != Recovery::default()
+            || forgot_epochs
             || self.state.segments.iter().any(|segment| segment.indexes_unsynced)
             || !self.listing.has(LEADER_EPOCH_CHECKPOINT);
-        let Self { state: RecoveryPoint { segments, epochs, producers }, unwritten_snapshots, report, .. } = self;
-        Ok(Opened { segments, epochs, producers, unwritten_snapshots, closing_snapshot, needs_checkpoint, report })
+        let Self {
+            state: RecoveryPoint { segments, epochs, producers, compacted }, unwritten_snapshots, report, ..
+        } = self;
+        Ok(Opened {
+            segments,
+            start,
+            sealed_below,
+            compacted,
+            epochs,
+            producers,
+            unwritten_snapshots,
+            closing_snapshot,
+            needs_checkpoint,
+            report,
+        })
+    }
+
+    /// The log start offset. It lies outside the segments only if an operator has given some of them up.
+    fn settle_start(&mut self) -> Result<Offset, LogError> {
+        let named = self.listing.start();
+        let start = named.clamp(self.state.segments[0].summary.base, self.active().summary.end);
+        if start != named {
+            let path = self.path(FileKind::Start, start);
+            self.disk.open(&path, OpenMode::Create).during("create", &path)?;
+        }
+        Ok(start)
     }
 
     /// Removes the files that belong to no segment of the recovered log. Returns the snapshot of the last close.
-    fn remove_leftovers(&mut self) -> Result<Option<Offset>, LogError> {
+    fn remove_leftovers(&mut self, start: Offset) -> Result<Option<Offset>, LogError> {
         let end = self.active().summary.end;
         let mut leftovers: Vec<_> = self.listing.unfinished().map(|name| self.options.dir.join(name)).collect();
         for kind in [FileKind::Log, FileKind::Index, FileKind::TimeIndex] {
@@ -152,20 +188,29 @@ impl Recovering<'_> {
                 self.listing.all(kind).filter(|(base, _)| !self.has_segment(*base)).collect::<Vec<_>>()
             {
                 let path = self.path(kind, base);
-                if kind == FileKind::Log && length > 0 {
+                if kind == FileKind::Log && length > 0 && base >= end {
                     tracing::warn!("removing {}, which lies beyond a torn tail at offset {end}", path.display());
                     self.report.cut_bytes += length;
                 }
                 leftovers.push(path);
             }
         }
+        let earlier_starts = self.listing.all(FileKind::Start).filter(|(offset, _)| *offset != start);
+        leftovers.extend(earlier_starts.map(|(offset, _)| self.path(FileKind::Start, offset)));
         let unrolled =
             self.listing.all(FileKind::Snapshot).map(|(offset, _)| offset).filter(|at| !self.has_segment(*at));
         let unrolled: Vec<_> = unrolled.collect();
-        let closing = unrolled.iter().copied().rfind(|offset| *offset <= end);
+        let closing = unrolled.iter().copied().rfind(|offset| {
+            (self.state.segments[0].summary.base..=end).contains(offset)
+                && !self.state.compacted.latest_swap.absorbs(*offset)
+        });
         leftovers
             .extend(unrolled.iter().filter(|at| Some(**at) != closing).map(|at| self.path(FileKind::Snapshot, *at)));
 
+        if !leftovers.is_empty() {
+            // What makes them leftovers may be the unsynced work of a process that was killed.
+            self.disk.sync_dir(&self.options.dir).during("sync", &self.options.dir)?;
+        }
         for path in &leftovers {
             self.disk.remove_file(path).during("remove", path)?;
         }

@@ -13,29 +13,38 @@ use crate::segment::Summary;
 const CHUNK_BYTES: usize = 1024 * 1024;
 
 /// What lies at the end of the batches read so far.
-pub(super) enum Next {
+pub(crate) enum Next {
     Batch(BatchHeader),
     End,
     Invalid(String),
 }
 
-pub(super) struct Scan<'a> {
+pub(crate) struct Scan<'a> {
     disk: &'a Disk,
     path: &'a Path,
     file: &'a File,
     limit: BytePosition,
+    gaps_below: Offset,
+    chunk_bytes: usize,
     chunk: Vec<u8>,
     chunk_start: BytePosition,
 }
 
 impl<'a> Scan<'a> {
-    pub(super) fn new(disk: &'a Disk, path: &'a Path, file: &'a File, limit: BytePosition) -> Self {
-        Self { disk, path, file, limit, chunk: Vec::new(), chunk_start: BytePosition(0) }
+    /// A batch may follow a gap in the offsets only if it ends below `gaps_below`.
+    pub(crate) fn new(disk: &'a Disk, path: &'a Path, file: &'a File, limit: BytePosition, gaps_below: Offset) -> Self {
+        let (chunk, chunk_start) = (Vec::new(), BytePosition(0));
+        Self { disk, path, file, limit, gaps_below, chunk_bytes: CHUNK_BYTES, chunk, chunk_start }
+    }
+
+    /// For a scan that will stop long before the limit.
+    pub(crate) fn reading_ahead(self, bytes: usize) -> Self {
+        Self { chunk_bytes: bytes.min(CHUNK_BYTES), ..self }
     }
 
     /// The batch that follows those in `so_far`, the last of which has `epoch`. A batch's CRC leaves out its offset,
     /// length and leader epoch, so those are checked against their neighbours.
-    pub(super) fn next(&mut self, so_far: &Summary, epoch: LeaderEpoch) -> Result<Next, LogError> {
+    pub(crate) fn next(&mut self, so_far: &Summary, epoch: LeaderEpoch) -> Result<Next, LogError> {
         let position = so_far.size;
         let invalid = |reason: &str| Ok(Next::Invalid(format!("at byte {position}, {reason}")));
         let remaining = self.limit - position;
@@ -46,7 +55,9 @@ impl<'a> Scan<'a> {
             Ok(header) => header,
             Err(error) => return invalid(&error.to_string()),
         };
-        if header.base_offset != so_far.end {
+        let is_in_gap_zone = |offset| (so_far.end..self.gaps_below).contains(&offset);
+        let follows_a_gap = is_in_gap_zone(header.base_offset) && is_in_gap_zone(header.last_offset());
+        if header.base_offset != so_far.end && !follows_a_gap {
             return invalid(&format!("offset {} is due, and the batch has {}", so_far.end, header.base_offset));
         }
         if header.size > remaining {
@@ -64,9 +75,9 @@ impl<'a> Scan<'a> {
         Ok(Next::Batch(header))
     }
 
-    fn bytes(&mut self, position: BytePosition, length: usize) -> Result<&[u8], LogError> {
+    pub(crate) fn bytes(&mut self, position: BytePosition, length: usize) -> Result<&[u8], LogError> {
         if position < self.chunk_start || position + length > self.chunk_start + self.chunk.len() {
-            let wanted = length.max(CHUNK_BYTES).min(self.limit - position);
+            let wanted = length.max(self.chunk_bytes).min(self.limit - position);
             self.chunk = self.disk.read_exact(self.file, position, wanted).during("read", self.path)?;
             self.chunk_start = position;
         }

@@ -1,6 +1,7 @@
 //! The log, tested through its public interface: in the simulation, and on the real disk where that is the point.
 
 mod cancellation;
+mod cleaning;
 mod crashes;
 mod damage;
 mod disk_faults;

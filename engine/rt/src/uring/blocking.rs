@@ -2,6 +2,8 @@
 
 use std::io;
 
+use nix::libc;
+
 use crate::backend::BlockingJob;
 use crate::{Disk, Lane};
 
@@ -9,6 +11,8 @@ use crate::{Disk, Lane};
 const DISK_THREADS: usize = 4;
 /// Few, as they compete with the shards for CPUs.
 const COMPUTE_THREADS: usize = 2;
+/// Against a busy shard on its CPU, the cleaner gets about a tenth of the time.
+const CLEANER_NICENESS: i32 = 10;
 
 /// The threads end once this is dropped and their queues are empty.
 pub(super) struct BlockingHelpers {
@@ -16,16 +20,20 @@ pub(super) struct BlockingHelpers {
     files: flume::Sender<BlockingJob>,
     compute: flume::Sender<BlockingJob>,
     background: flume::Sender<BlockingJob>,
+    cleaner: flume::Sender<BlockingJob>,
 }
 
 impl BlockingHelpers {
     pub(super) fn start(disk: &Disk) -> io::Result<Self> {
-        Ok(Self {
+        let helpers = Self {
             reads: start_lane("io-read", DISK_THREADS, disk)?,
             files: start_lane("io-file", DISK_THREADS, disk)?,
             compute: start_lane("compute", COMPUTE_THREADS, disk)?,
             background: start_lane("io-slow", DISK_THREADS, disk)?,
-        })
+            cleaner: start_lane("cleaner", 1, disk)?,
+        };
+        helpers.run(Lane::Cleaner, Box::new(|_| lower_priority()));
+        Ok(helpers)
     }
 
     pub(super) fn run(&self, lane: Lane, job: BlockingJob) {
@@ -34,9 +42,16 @@ impl BlockingHelpers {
             Lane::Files => &self.files,
             Lane::Compute => &self.compute,
             Lane::Background => &self.background,
+            Lane::Cleaner => &self.cleaner,
         };
         assert!(queue.send(job).is_ok(), "every helper of a lane has panicked");
     }
+}
+
+/// On Linux, niceness is the calling thread's alone. If it is refused, the thread works all the same.
+fn lower_priority() {
+    // SAFETY: the call takes a number, and touches no memory.
+    unsafe { libc::nice(CLEANER_NICENESS) };
 }
 
 fn start_lane(name: &str, threads: usize, disk: &Disk) -> io::Result<flume::Sender<BlockingJob>> {

@@ -2,7 +2,7 @@
 //!
 //! A [`Validator`] turns what a producer sent into a [`ValidBatch`], which is all that a log accepts.
 //! A [`BatchBuilder`] makes batches. [`batches`], [`for_each_record`] and [`first_record_at_or_after`] read
-//! stored ones.
+//! stored ones, and a [`Retainer`] takes records out of them.
 //!
 //! ```
 //! use ringmill_wire::batch::{BatchBuilder, Codec, batches, for_each_record};
@@ -30,6 +30,7 @@ mod error;
 mod header;
 mod rebuild;
 mod record;
+mod retain;
 mod rules;
 mod stored;
 mod valid;
@@ -41,6 +42,7 @@ pub use codec::{Codec, CompressionLevels};
 pub use error::{BatchError, Malformed, RecordError, Rejection};
 pub use header::{BatchHeader, verify_crc};
 pub use record::{Header, Headers, Record};
+pub use retain::{RetainError, Retainer};
 pub use rules::{ProduceRules, TimestampType};
 pub use stored::{Batches, StoredBatch, batches, first_record_at_or_after, for_each_record};
 pub use valid::ValidBatch;

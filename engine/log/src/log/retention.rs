@@ -1,0 +1,130 @@
+//! Moves the log start offset, and removes the segments that fall below it.
+//!
+//! The start is durable before a reader is told of it or a file is unlinked. So deleted records never come back, and
+//! recovery finishes whatever a crash interrupted.
+
+use ringmill_rt::{Disk, Lane, OpenMode};
+use ringmill_wire::Offset;
+
+use super::{Log, State};
+use crate::error::{IoContext, SYNC};
+use crate::format::FileKind;
+use crate::segment::Summary;
+use crate::{LogError, Retention};
+
+impl State {
+    /// The end of the oldest segments that are to go, if there are any.
+    fn expired_below(&self, retention: Retention, high_watermark: Offset, now_ms: i64) -> Option<Offset> {
+        let committed = |summary: &&Summary| summary.size.0 > 0 && summary.end <= high_watermark;
+        let mut candidates = self.summaries().take_while(committed).peekable();
+        let (mut end, mut kept_bytes) = (None, self.summaries().map(|summary| summary.size.0).sum::<u64>());
+        let is_expired = |summary: &Summary, kept_bytes: u64| {
+            summary.end <= self.start
+                || retention.max_bytes.is_some_and(|limit| kept_bytes - summary.size.0 >= limit)
+                || retention.max_age_ms.is_some_and(|limit| now_ms.saturating_sub(summary.newest_ms()) > limit)
+        };
+        while let Some(summary) = candidates.next_if(|summary| is_expired(summary, kept_bytes)) {
+            (end, kept_bytes) = (Some(summary.end), kept_bytes - summary.size.0);
+        }
+        end
+    }
+}
+
+impl Log {
+    /// Durably raises the log start offset to `offset`, or to the log's end if that is lower, and returns the start.
+    /// It never falls. The next [`Log::apply_retention`] removes the segments below it.
+    /// Dropping the future is harmless: the work goes on.
+    pub async fn advance_start(&self, offset: Offset) -> Result<Offset, LogError> {
+        let log = self.clone();
+        self.see_through(async move { log.move_start(offset).await }).await
+    }
+
+    async fn move_start(&self, offset: Offset) -> Result<Offset, LogError> {
+        let _turn = self.0.moving_start.acquire().await;
+        self.health()?;
+        let (old, new) = (self.start_offset(), offset.min(self.end_offset()));
+        if new <= old {
+            return Ok(old);
+        }
+        // Recovery may skip the segments below the start, so the point is to have their producers first.
+        match self.seal_below(new).await {
+            Err(fault) if !fault.is_disk_full() => return Err(fault),
+            _ => self.health()?,
+        }
+        if self.durable_offset() < new {
+            self.sync().await?;
+        }
+
+        let dir = self.0.dir.clone();
+        let name_the_start = move |disk: &Disk| {
+            let (old, new) = (FileKind::Start.path(&dir, old), FileKind::Start.path(&dir, new));
+            disk.open(&new, OpenMode::Create).during("create", &new)?;
+            disk.sync_dir(&dir).during(SYNC, &dir)?;
+            // The largest name counts, so one that stays behind does no harm.
+            drop(disk.remove_file(&old));
+            Ok(())
+        };
+        let named: Result<(), LogError> = self.change_files(self.rt().blocking(Lane::Files, name_the_start)).await;
+        named.map_err(|error| if error.is_failed_sync() { self.fail(error) } else { error })?;
+
+        let mut state = self.0.state.borrow_mut();
+        state.start = new;
+        state.epochs.forget_before(new);
+        state.upkeep.note_change();
+        Ok(new)
+    }
+
+    /// Removes the oldest segments for as long as they lie below the start, or `retention` gives them up, and none that
+    /// reaches past `high_watermark`. If that is all of them, the log goes on in a new one. Returns how many went.
+    pub async fn apply_retention(&self, retention: Retention, high_watermark: Offset) -> Result<usize, LogError> {
+        self.health()?;
+        let expired_below = |state: &State| state.expired_below(retention, high_watermark, self.rt().unix_ms());
+        let Some(end) = expired_below(&self.0.state.borrow()) else { return Ok(0) };
+
+        // The closed segments go first, as a roll may need the space that they take.
+        let active_base = self.0.state.borrow().active().stored.summary.base;
+        self.advance_start(end.min(active_base)).await?;
+        let mut removed = self.remove_below_start().await?;
+        if end > active_base {
+            self.roll_if(|state| state.end() == end).await?;
+            if self.0.state.borrow().active().stored.summary.base >= end {
+                self.advance_start(end).await?;
+                removed += self.remove_below_start().await?;
+            }
+        }
+        Ok(removed)
+    }
+
+    async fn remove_below_start(&self) -> Result<usize, LogError> {
+        let mut removed = self.remove_sealed_below_start().await?;
+        self.seal_below(self.start_offset()).await?;
+        removed += self.remove_sealed_below_start().await?;
+        Ok(removed)
+    }
+
+    async fn remove_sealed_below_start(&self) -> Result<usize, LogError> {
+        let _turn = self.0.cleaning.acquire().await;
+        self.health()?;
+        let removed: Vec<_> = {
+            let state = &mut *self.0.state.borrow_mut();
+            let count = state.place_of(state.start.min(state.sealed_below));
+            state.segments.drain(..count).collect()
+        };
+        removed.iter().for_each(|segment| self.0.store.files.retire(segment.id));
+        for segment in &removed {
+            self.unlink_segment(segment.stored.summary.base).await?;
+        }
+        Ok(removed.len())
+    }
+
+    /// Readers that hold the segment open keep its bytes. Whatever is left behind, the next opening removes.
+    pub(super) async fn unlink_segment(&self, base: Offset) -> Result<(), LogError> {
+        self.health()?;
+        let dir = self.0.dir.clone();
+        let unlink = move |disk: &Disk| {
+            let paths = [FileKind::Snapshot].into_iter().chain(FileKind::OF_SEGMENT).map(|kind| kind.path(&dir, base));
+            paths.into_iter().try_for_each(|path| disk.remove_file(&path).during("remove", &path))
+        };
+        self.change_files(self.rt().blocking(Lane::Background, unlink)).await
+    }
+}
