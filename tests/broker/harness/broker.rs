@@ -18,13 +18,20 @@ pub struct Broker {
 impl Broker {
     /// A running broker for a test that neither stops it nor minds other tests' topics.
     pub fn shared() -> Self {
+        Self::shared_with(&[])
+    }
+
+    /// As [`Broker::shared`], among the tests that ask for the same settings.
+    pub fn shared_with(settings: &'static [(&str, &str)]) -> Self {
         if !is_kafka() {
-            return Self::start();
+            return Self::start_with(settings);
         }
         let mut turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        turn.take_if(|node| node.shared_for != settings);
         turn.get_or_insert_with(|| {
             let mut node = Node::new();
-            node.boot();
+            node.shared_for = settings;
+            node.set_all(settings).boot();
             node.end_with_the_test_process();
             node
         });
@@ -38,10 +45,7 @@ impl Broker {
 
     pub fn start_with(settings: &[(&str, &str)]) -> Self {
         let mut broker = Self::stopped();
-        for (key, value) in settings {
-            broker.set(key, value);
-        }
-        broker.boot();
+        broker.set_all(settings).boot();
         broker
     }
 

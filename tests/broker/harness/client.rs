@@ -69,6 +69,13 @@ impl Client {
         self.connection.versions::<R>().unwrap()
     }
 
+    /// The one of those versions that is nearest to `wanted`.
+    #[track_caller]
+    pub fn version_near<R: Api>(&self, wanted: i16) -> i16 {
+        let versions = self.versions::<R>();
+        wanted.clamp(*versions.start(), *versions.end())
+    }
+
     #[track_caller]
     pub fn call<R: Api>(&mut self, request: &R) -> R::Response {
         self.run(async |connection| connection.call(request).await).unwrap()
@@ -91,6 +98,13 @@ impl Client {
     #[track_caller]
     pub fn send<R: Api>(&mut self, request: &R) -> Pending<R> {
         self.run(async |connection| connection.send(request).await).unwrap()
+    }
+
+    #[track_caller]
+    pub fn send_at<R: Api>(&mut self, version: i16, request: &R) -> Pending<R> {
+        let pending = self.connection.enqueue_at(version, request).unwrap();
+        self.run(async |connection| connection.flush().await).unwrap();
+        pending
     }
 
     /// Sends a request that must wait, and gives it a moment in which to be answered wrongly.
@@ -204,6 +218,11 @@ impl Client {
     #[track_caller]
     pub fn fetch(&mut self, topic: &Topic, partition: i32, offset: i64) -> Bytes {
         self.try_fetch(topic, partition, offset).unwrap().records.unwrap()
+    }
+
+    #[track_caller]
+    pub fn start_offset(&mut self, topic: &Topic, partition: i32) -> i64 {
+        self.run(async |connection| connection.start_offset(topic, partition).await).unwrap().0
     }
 
     #[track_caller]

@@ -25,6 +25,8 @@ pub struct Node {
     pub address: SocketAddr,
     pub http_address: SocketAddr,
     settings: BTreeMap<String, String>,
+    /// The settings that the tests which share it asked for.
+    pub(super) shared_for: &'static [(&'static str, &'static str)],
     // These are dropped in order: nothing writes to the directory while it goes, and the next broker waits for both.
     undertaker: Option<Undertaker>,
     process: Option<Process>,
@@ -41,6 +43,7 @@ impl Node {
             address: Self::free_address(),
             http_address: Self::free_address(),
             settings: BTreeMap::new(),
+            shared_for: &[],
             undertaker: None,
             process: None,
             directory: tempfile::Builder::new().prefix("broker-").tempdir_in(SCRATCH).unwrap(),
@@ -68,6 +71,10 @@ impl Node {
     pub fn set(&mut self, key: &str, value: impl ToString) -> &mut Self {
         self.settings.insert(key.to_owned(), value.to_string());
         self
+    }
+
+    pub fn set_all(&mut self, settings: &[(&str, &str)]) -> &mut Self {
+        settings.iter().fold(self, |node, (key, value)| node.set(key, value))
     }
 
     /// Leaves a key at the broker's own default from the next start.

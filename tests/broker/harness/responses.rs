@@ -11,6 +11,14 @@ pub fn code(number: i16) -> ErrorCode {
     ErrorCode::from_code(number)
 }
 
+/// `value`, unless the number is that of an error.
+pub fn unless_error<T>(number: i16, value: T) -> Result<T, ErrorCode> {
+    match code(number) {
+        ErrorCode::None => Ok(value),
+        error => Err(error),
+    }
+}
+
 /// The answer for the one partition of a Produce.
 #[track_caller]
 pub fn produced(response: ProduceResponse) -> PartitionProduceResponse {
