@@ -1,0 +1,68 @@
+//! OffsetFetch.
+
+use ringmill_wire::ErrorCode;
+use ringmill_wire::messages::offset_fetch_request::{OffsetFetchRequestGroup, OffsetFetchRequestTopics};
+use ringmill_wire::messages::offset_fetch_response::{
+    OffsetFetchResponseGroup, OffsetFetchResponsePartitions, OffsetFetchResponseTopics,
+};
+
+use super::CommittedOffset;
+use crate::groups::{GroupResponse, Groups, text};
+
+impl Groups {
+    /// A group or a topic that does not exist has no offsets, which is no error.
+    pub(in crate::groups) fn fetch_offsets(
+        &self,
+        request: &OffsetFetchRequestGroup,
+    ) -> Result<GroupResponse, ErrorCode> {
+        if let Some(group) = self.groups.get(request.group_id.as_str()) {
+            group.check_offset_fetch(request)?;
+        }
+        let stored = self.offsets.by_group.get(request.group_id.as_str());
+        let topics = match &request.topics {
+            Some(topics) => topics
+                .iter()
+                .map(|topic| {
+                    let partitions = stored.and_then(|topics| topics.get(topic.name.as_str()));
+                    answer_topic(topic, |index| answer(index, partitions.and_then(|partitions| partitions.get(&index))))
+                })
+                .collect(),
+            None => stored
+                .into_iter()
+                .flatten()
+                .map(|(name, partitions)| {
+                    let partitions = partitions.iter().map(|(&index, offset)| answer(index, Some(offset)));
+                    OffsetFetchResponseTopics::default()
+                        .with_name(text(name).into())
+                        .with_partitions(partitions.collect())
+                })
+                .collect(),
+        };
+        let group = OffsetFetchResponseGroup::default().with_group_id(request.group_id.clone());
+        Ok(GroupResponse::OffsetFetch(group.with_topics(topics)))
+    }
+}
+
+/// The topics asked for, with `error` on each partition.
+pub(in crate::groups) fn failed_topics(
+    topics: &[OffsetFetchRequestTopics],
+    error: ErrorCode,
+) -> Vec<OffsetFetchResponseTopics> {
+    topics.iter().map(|topic| answer_topic(topic, |index| answer(index, None).with_error_code(error.code()))).collect()
+}
+
+fn answer_topic(
+    topic: &OffsetFetchRequestTopics,
+    answer: impl Fn(i32) -> OffsetFetchResponsePartitions,
+) -> OffsetFetchResponseTopics {
+    let partitions = topic.partition_indexes.iter().copied().map(answer);
+    OffsetFetchResponseTopics::default().with_name(topic.name.clone()).with_partitions(partitions.collect())
+}
+
+fn answer(index: i32, committed: Option<&CommittedOffset>) -> OffsetFetchResponsePartitions {
+    OffsetFetchResponsePartitions::default()
+        .with_partition_index(index)
+        .with_committed_offset(committed.map_or(-1, |committed| committed.offset))
+        .with_committed_leader_epoch(committed.map_or(-1, |committed| committed.leader_epoch))
+        .with_metadata(Some(committed.map(|committed| committed.metadata.clone()).unwrap_or_default()))
+}
