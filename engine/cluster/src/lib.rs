@@ -13,8 +13,9 @@ mod metadata;
 mod quorum;
 
 pub use controller::{
-    Controller, ControllerRequest, ControllerResponse, ControllerSettings, CreatedTopic, Decision, DeletedTopic,
-    MAX_PARTITIONS_PER_OPERATION, NewPartitions, NewTopic, PRODUCER_ID_BLOCK_SIZE, TopicResult, TopicToDelete,
+    ConfigResource, Controller, ControllerRequest, ControllerResponse, ControllerSettings, CreatedTopic, Decision,
+    DeletedTopic, MAX_PARTITIONS_PER_OPERATION, NewPartitions, NewTopic, PRODUCER_ID_BLOCK_SIZE, TopicResult,
+    TopicToDelete,
 };
 pub use encoding::DecodeError;
 pub use leader::{CommitRules, Leader};

@@ -150,6 +150,8 @@ pub struct Key {
     pub synonyms: &'static [BrokerSynonym],
     /// Whether listings leave it out unless it is set.
     pub internal: bool,
+    /// Whether Kafka has no default for it, so that listings show none.
+    pub required_by_kafka: bool,
     /// Whether security or durability rests on it, so that a near miss of its name stops the start.
     pub critical: bool,
 }
@@ -186,6 +188,16 @@ pub(crate) const fn ignored<const N: usize>(reason: &'static str, mut keys: [Key
     keys
 }
 
+/// Keeps a family of keys that Kafka does not list out of our listings too, unless they are set.
+pub(crate) const fn internal<const N: usize>(mut keys: [Key; N]) -> [Key; N] {
+    let mut index = 0;
+    while index < N {
+        keys[index].internal = true;
+        index += 1;
+    }
+    keys
+}
+
 impl Key {
     /// One sentence or a few on the key, for DescribeConfigs.
     pub fn documentation(&self) -> String {
@@ -212,6 +224,7 @@ impl Key {
             update_mode: UpdateMode::ReadOnly,
             synonyms: &[],
             internal: false,
+            required_by_kafka: false,
             critical: false,
         }
     }
@@ -258,6 +271,10 @@ impl Key {
 
     pub(crate) const fn internal(self) -> Self {
         Self { internal: true, ..self }
+    }
+
+    pub(crate) const fn required_by_kafka(self) -> Self {
+        Self { required_by_kafka: true, ..self }
     }
 
     pub(crate) const fn critical(self) -> Self {

@@ -1,7 +1,8 @@
 //! Every configuration key, declared once, and the properties parser.
 //!
 //! [`BrokerConfig::load`] turns the bytes of a `server.properties` into typed fields, or into one error with its
-//! cure. [`TopicConfig::resolve`] lays a topic's overrides over that. Both, like the listings for clients and
+//! cure. [`BrokerConfig::with_dynamic`] lays the cluster's stored configs over that, and [`TopicConfig::resolve`] a
+//! topic's overrides over both. All of them, like the listings for clients, the checks of their edits and
 //! `docs/configuration.md`, are driven by the [`Key`] declarations.
 //!
 //! This crate does no I/O: it opens no file, resolves no host name and reads no environment variable.
@@ -15,7 +16,9 @@
 //! # Ok::<(), ringmill_config::ConfigError>(())
 //! ```
 
+mod alter;
 mod broker;
+mod describe;
 mod key;
 mod keys;
 mod message;
@@ -23,14 +26,16 @@ mod properties;
 mod topic;
 mod value;
 
+pub use alter::{ConfigEdit, ConfigOperation, alter_broker_configs, alter_topic_configs};
 pub use broker::{
-    AppendPath, Assignor, BUILT_IN_SETTINGS, BrokerConfig, CleaningConfig, Cpus, GroupConfig, HttpListener, Listener,
-    Loaded, SendPath, Setting, Settings,
+    AppendPath, Assignor, BUILT_IN_SETTINGS, BrokerConfig, BrokerScope, CleaningConfig, Cpus, Finding, GroupConfig,
+    HttpListener, Listener, Loaded, Review, SendPath, Setting, Settings, Verdict,
+};
+pub use describe::{
+    ConfigEntry, ConfigSource, ConfigSynonym, describe_broker, describe_client_metrics, describe_cluster_defaults,
+    describe_created_topic, describe_group, describe_topic,
 };
 pub use key::{Bounds, BrokerSynonym, Condition, ConfigType, Family, Key, Refusal, Status, UpdateMode};
 pub use keys::{BROKER_FAMILIES, IGNORED_PREFIXES, TOPIC_FAMILIES, broker_key, broker_keys, topic_key, topic_keys};
 pub use message::{ConfigError, Notice, NoticeKind, Origin};
-pub use topic::{
-    ConfigEntry, ConfigSource, ConfigSynonym, InvalidTopicConfig, TopicConfig, describe_created_topic, describe_topic,
-    validate_topic_config,
-};
+pub use topic::{InvalidTopicConfig, TopicConfig, validate_topic_config};

@@ -11,6 +11,16 @@ pub enum Origin {
     Override,
     /// By the settings that stand in for a file when none is given.
     BuiltIn,
+    /// By a client, for this broker.
+    DynamicBroker,
+    /// By a client, for all brokers.
+    DynamicDefault,
+}
+
+impl Origin {
+    pub(crate) fn is_dynamic(self) -> bool {
+        matches!(self, Self::DynamicBroker | Self::DynamicDefault)
+    }
 }
 
 impl fmt::Display for Origin {
@@ -19,6 +29,8 @@ impl fmt::Display for Origin {
             Self::Line(line) => write!(f, "line {line}"),
             Self::Override => f.write_str("--override"),
             Self::BuiltIn => f.write_str("built-in setting"),
+            Self::DynamicBroker => f.write_str("dynamic broker config"),
+            Self::DynamicDefault => f.write_str("dynamic default"),
         }
     }
 }
@@ -26,19 +38,40 @@ impl fmt::Display for Origin {
 /// A configuration that the broker will not start with. It shows the place, the setting and the cause, and never a
 /// secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
 pub struct ConfigError {
-    message: String,
+    origin: Option<Origin>,
+    /// The key to blame, if it was set.
+    pub(crate) key: Option<&'static str>,
+    /// That key and its value, as they may be shown.
+    setting: Option<String>,
+    cause: String,
     help: String,
+}
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.origin.iter().try_for_each(|origin| write!(f, "{origin}: "))?;
+        self.setting.iter().try_for_each(|setting| write!(f, "{setting}: "))?;
+        f.write_str(&self.cause)
+    }
 }
 
 impl ConfigError {
     pub(crate) fn new(cause: impl Into<String>, help: impl Into<String>) -> Self {
-        Self { message: cause.into(), help: help.into() }
+        Self { origin: None, key: None, setting: None, cause: cause.into(), help: help.into() }
     }
 
     pub(crate) fn at(origin: Origin, cause: impl fmt::Display, help: impl Into<String>) -> Self {
-        Self::new(format!("{origin}: {cause}"), help)
+        Self { origin: Some(origin), ..Self::new(cause.to_string(), help) }
+    }
+
+    pub(crate) fn blaming(self, key: &'static str, setting: String) -> Self {
+        Self { key: Some(key), setting: Some(setting), ..self }
+    }
+
+    /// The cause alone, without the place and the setting.
+    pub fn cause(&self) -> &str {
+        &self.cause
     }
 
     /// The cure.

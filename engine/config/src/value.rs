@@ -4,6 +4,9 @@ use std::fmt;
 
 use crate::key::{Bounds, Condition, ConfigType, Key, Refusal};
 
+/// The longest string of the protocol's older versions.
+pub(crate) const MAX_VALUE_BYTES: usize = i16::MAX as usize;
+
 /// A value that has its key's type and lies within its bounds.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Value {
@@ -26,6 +29,16 @@ pub(crate) enum Invalid {
 }
 
 impl Invalid {
+    /// What Kafka tells a client that sent `text`, cut short enough for the protocol's strings.
+    pub(crate) fn message(&self, key: &Key, text: &str) -> String {
+        let shown = match self {
+            Self::EmptyItem => return format!("Configuration '{}' values must not be empty.", key.name),
+            Self::Type => text,
+            Self::Bounds { shown, .. } => shown,
+        };
+        format!("Invalid value {shown:.1000} for configuration {}: {}", key.name, self.reason(key))
+    }
+
     /// The cause alone, in Kafka's words.
     pub(crate) fn reason(&self, key: &Key) -> String {
         match self {

@@ -23,7 +23,7 @@ pub(super) async fn handle(
     let ControllerResponse::CreateTopics(results) = answer else { unreachable!("an answer is of its request's kind") };
     let mut response = CreateTopicsResponse::default();
     for result in results {
-        response.topics.push(topic_result(result, shard.config(), version));
+        response.topics.push(topic_result(result, &shard.config(), version));
         shard.rt().yield_if_needed().await;
     }
     Ok(response)
@@ -51,8 +51,8 @@ fn topic_result(topic: TopicResult<CreatedTopic>, broker: &BrokerConfig, version
     let Some(created) = topic.result.ok().filter(|_| version >= FIRST_VERSION_WITH_CONFIGS) else { return result };
     let configs = describe_created_topic(broker, &created.configs).into_iter().map(|entry| {
         CreatableTopicConfigs::default()
-            .with_name(StrBytes::from_static_str(entry.name))
-            .with_value(Some(StrBytes::from_string(entry.value)))
+            .with_name(text(&entry.name))
+            .with_value(entry.value.map(StrBytes::from_string))
             .with_config_source(entry.source.code())
     });
     result

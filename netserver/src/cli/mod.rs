@@ -1,6 +1,8 @@
 //! The command line. It exits with 0, with 1 for a failure, and with 2 for wrong usage.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, reason = "the command line stands outside the node")]
 
+mod config_check;
+mod properties_file;
 mod start;
 
 use std::fmt::Display;
@@ -21,6 +23,15 @@ struct Arguments {
 enum Command {
     /// Run a broker until SIGTERM or SIGINT.
     Start(start::Arguments),
+    /// Work with a broker's configuration.
+    #[command(subcommand)]
+    Config(ConfigCommand),
+}
+
+#[derive(Subcommand)]
+enum ConfigCommand {
+    /// Mark each key of a file as applied, ignored or refused. Exits with 1 if a broker would not start with it.
+    Check(config_check::Arguments),
 }
 
 /// What went wrong, and what to do about it.
@@ -39,6 +50,7 @@ impl Failure {
 pub fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Start(arguments) => start::run(arguments),
+        Command::Config(ConfigCommand::Check(arguments)) => config_check::run(arguments),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,18 +1,14 @@
 //! `ringmill start`.
 
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use ringmill_config::{BrokerConfig, NoticeKind};
 use ringmill_rt::Host;
 use ringmill_rt::process::{self, StopSignals};
 
-use super::Failure;
+use super::{Failure, properties_file};
 use crate::{Node, NodeError, host_options, http};
-
-/// Hundreds of times any real file. It keeps a mistaken path, such as a segment's, from being read whole.
-const MAX_FILE_BYTES: u64 = 16 << 20;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -56,7 +52,8 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
 }
 
 fn load(arguments: &Arguments) -> Result<BrokerConfig, Failure> {
-    let bytes = arguments.file.as_deref().map(read).transpose()?;
+    let help = "name a server.properties file, or none to start with the defaults";
+    let bytes = arguments.file.as_deref().map(|file| properties_file::read(file, help)).transpose()?;
     let source = arguments.file.as_ref().map_or_else(String::new, |file| format!("{}: ", file.display()));
     let loaded = BrokerConfig::load(bytes.as_deref(), &arguments.overrides);
     let loaded = loaded.map_err(|error| Failure::new(format_args!("{source}{error}"), error.help()))?;
@@ -67,16 +64,6 @@ fn load(arguments: &Arguments) -> Result<BrokerConfig, Failure> {
         }
     }
     Ok(loaded.config)
-}
-
-fn read(path: &Path) -> Result<Vec<u8>, Failure> {
-    let help = "name a server.properties file, or none to start with the defaults";
-    let mut bytes = Vec::new();
-    match std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)) {
-        Ok(length) if length as u64 <= MAX_FILE_BYTES => Ok(bytes),
-        Ok(_) => Err(Failure::new(format_args!("{} is over {} MiB long", path.display(), MAX_FILE_BYTES >> 20), help)),
-        Err(error) => Err(Failure::new(format_args!("cannot read {}: {error}", path.display()), help)),
-    }
 }
 
 impl From<NodeError> for Failure {

@@ -110,7 +110,9 @@ impl Table {
         let mut logged = None;
         loop {
             let accepted = match Arc::strong_count(&self.open) - 1 {
-                open if open < self.max_connections => acceptor.accept().await.map_err(|error| error.to_string()),
+                open if open < self.max_connections.min(self.shard.config().max_connections) => {
+                    acceptor.accept().await.map_err(|error| error.to_string())
+                }
                 open => Err(format!("{open} are open, which is all that max.connections and `ulimit -n` allow")),
             };
             match accepted {

@@ -18,6 +18,7 @@ pub(super) struct Plan {
     pub(super) cpus: Vec<Option<usize>>,
     pub(super) store: StoreOptions,
     pub(super) memory_bytes_per_shard: usize,
+    /// As many as there are descriptors for. `max.connections` may be lower, and may change.
     pub(super) max_connections: usize,
 }
 
@@ -46,7 +47,7 @@ impl Plan {
             cpus,
             store: StoreOptions { max_open_files: half / shards, index_cache_bytes: INDEX_CACHE_BYTES_PER_SHARD },
             memory_bytes_per_shard: config.memory_bytes / shards,
-            max_connections: config.max_connections.min(half),
+            max_connections: half,
         })
     }
 }

@@ -8,13 +8,10 @@ use ringmill_wire::{ApiError, ErrorCode, PartitionId, TopicId};
 
 use super::placement::{Placement, invalid_assignment};
 use super::{
-    Controller, CreatedTopic, NewTopic, TopicResult, distinct, duplicate_name, exceeds_partition_limit,
-    oversized_operation,
+    Controller, CreatedTopic, MAX_CONFIG_BYTES, NewTopic, TopicResult, distinct, duplicate_name,
+    exceeds_partition_limit, oversized_operation,
 };
 use crate::Record;
-
-/// The most config text in one request, all of which goes into one entry of the log.
-const MAX_CONFIG_BYTES: usize = 8 << 20;
 
 impl Controller {
     pub(super) fn create_topics(

@@ -2,6 +2,7 @@
 //!
 //! Error codes and messages are Kafka's, and so is the order of the checks, since clients and scripts match on them.
 
+mod alter_configs;
 mod brokers;
 mod create_partitions;
 mod create_topics;
@@ -21,14 +22,17 @@ use ringmill_wire::{ApiError, ErrorCode, TopicId};
 
 pub use self::brokers::PRODUCER_ID_BLOCK_SIZE;
 pub use self::request::{
-    ControllerRequest, ControllerResponse, CreatedTopic, DeletedTopic, NewPartitions, NewTopic, TopicResult,
-    TopicToDelete,
+    ConfigResource, ControllerRequest, ControllerResponse, CreatedTopic, DeletedTopic, NewPartitions, NewTopic,
+    TopicResult, TopicToDelete,
 };
 use self::slots::Slots;
 use crate::{Image, Record};
 
 /// The most partitions that one request may create, and the most topics that it may delete.
 pub const MAX_PARTITIONS_PER_OPERATION: usize = 10_000;
+
+/// The most config text in one request, all of which goes into one entry of the log.
+const MAX_CONFIG_BYTES: usize = 8 << 20;
 
 /// The broker configs that the controller goes by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,6 +88,9 @@ impl Controller {
             ControllerRequest::DeleteTopics(topics) => ControllerResponse::DeleteTopics(self.delete_topics(&topics)),
             ControllerRequest::CreatePartitions { topics, validate_only } => {
                 ControllerResponse::CreatePartitions(self.create_partitions(&topics, validate_only))
+            }
+            ControllerRequest::AlterConfigs { edits, validate_only } => {
+                ControllerResponse::AlterConfigs(self.alter_configs(&edits, validate_only))
             }
             ControllerRequest::AllocateProducerIds { broker, epoch } => {
                 ControllerResponse::AllocateProducerIds(self.allocate_producer_ids(broker, epoch))

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use ringmill_config::ConfigEdit;
 use ringmill_wire::{ApiError, BrokerId, ProducerId, TopicId};
 
 use crate::{BrokerEpoch, Registration};
@@ -28,6 +29,13 @@ pub enum ControllerRequest {
         /// Answer as usual, but change nothing.
         validate_only: bool,
     },
+    /// Changes the configs of topics and brokers. Each resource succeeds or fails by itself, and as a whole.
+    AlterConfigs {
+        /// Each resource, and what to do to it.
+        edits: Vec<(ConfigResource, ConfigEdit)>,
+        /// Answer as usual, but change nothing.
+        validate_only: bool,
+    },
     /// Takes a block of producer ids that nobody has had before.
     AllocateProducerIds {
         /// The broker that asks.
@@ -50,8 +58,19 @@ pub enum ControllerResponse {
     DeleteTopics(Vec<DeletedTopic>),
     /// What became of each topic.
     CreatePartitions(Vec<TopicResult<()>>),
+    /// What became of each edit.
+    AlterConfigs(Vec<Result<(), ApiError>>),
     /// The block.
     AllocateProducerIds(Result<Range<ProducerId>, ApiError>),
+}
+
+/// Something whose configs are kept in the metadata.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ConfigResource {
+    /// The topic of this name.
+    Topic(String),
+    /// One broker, or with no id the defaults of all brokers.
+    Broker(Option<BrokerId>),
 }
 
 /// A topic to create, as the client described it.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use ringmill_wire::TopicId;
 
-use super::{ApplyError, Image, Record};
+use super::{ApplyError, Image, Record, Topic};
 
 /// A newly committed image, and how its topics differ from those of the image before.
 ///
@@ -13,10 +13,13 @@ use super::{ApplyError, Image, Record};
 pub struct Delta {
     /// The metadata after the change.
     pub image: Image,
-    /// The topics of `image` that are new, or whose partitions or configs changed, each once.
+    /// The topics of `image` that are new, or whose partitions or configs changed, each once. Topics inherit
+    /// from broker configs, so when those change, every topic is here.
     pub changed: Vec<TopicId>,
     /// The topics of the image before that are gone.
     pub removed: Vec<RemovedTopic>,
+    /// Whether any dynamic broker config may have changed.
+    pub broker_configs_changed: bool,
 }
 
 /// A deleted topic, as the image before its deletion had it.
@@ -35,24 +38,29 @@ pub(crate) struct DeltaBuilder<'a> {
     before: &'a Image,
     after: Image,
     touched: BTreeSet<TopicId>,
+    broker_configs_changed: bool,
 }
 
 impl<'a> DeltaBuilder<'a> {
     pub(crate) fn new(before: &'a Image) -> Self {
-        Self { before, after: before.clone(), touched: BTreeSet::new() }
+        Self { before, after: before.clone(), touched: BTreeSet::new(), broker_configs_changed: false }
     }
 
     pub(crate) fn apply(&mut self, record: &Record) -> Result<(), ApplyError> {
         self.after.apply(record)?;
+        self.broker_configs_changed |= matches!(record, Record::BrokerConfigs(..));
         self.touched.extend(match record {
             Record::Topic(id, _) | Record::TopicConfigs(id, _) | Record::TopicRemoval(id) => Some(*id),
             Record::Partition(id, _) | Record::PartitionChange(id, _) => Some(id.topic),
-            Record::Founding(_) | Record::Broker(_) | Record::ProducerIds(_) => None,
+            Record::Founding(_) | Record::Broker(_) | Record::ProducerIds(_) | Record::BrokerConfigs(..) => None,
         });
         Ok(())
     }
 
-    pub(crate) fn finish(self) -> Delta {
+    pub(crate) fn finish(mut self) -> Delta {
+        if self.broker_configs_changed {
+            self.touched.extend(self.after.topics().map(Topic::id));
+        }
         let (changed, gone): (Vec<_>, Vec<_>) =
             self.touched.into_iter().partition(|id| self.after.topic_by_id(*id).is_some());
         // A topic that came and went within this delta was never seen by anybody.
@@ -61,6 +69,11 @@ impl<'a> DeltaBuilder<'a> {
             name: topic.name().to_owned(),
             partition_count: topic.partition_count(),
         });
-        Delta { image: self.after, changed, removed: removed.collect() }
+        Delta {
+            image: self.after,
+            changed,
+            removed: removed.collect(),
+            broker_configs_changed: self.broker_configs_changed,
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! The metadata at one point of the log.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use imbl::OrdMap;
@@ -25,6 +26,8 @@ pub struct Image {
     topics: OrdMap<TopicId, Arc<Topic>>,
     topic_ids: OrdMap<Arc<str>, TopicId>,
     next_producer_id: ProducerId,
+    /// None of them is empty.
+    broker_configs: OrdMap<Option<BrokerId>, Arc<BTreeMap<String, String>>>,
 }
 
 impl Image {
@@ -63,6 +66,12 @@ impl Image {
         self.topic_by_id(id.topic)?.partition(id.index)
     }
 
+    /// The dynamic configs of a broker, or with no id the defaults of all brokers.
+    pub fn broker_configs(&self, broker: Option<BrokerId>) -> &BTreeMap<String, String> {
+        static NONE: BTreeMap<String, String> = BTreeMap::new();
+        self.broker_configs.get(&broker).map_or(&NONE, Arc::as_ref)
+    }
+
     /// The lowest producer id that no block holds.
     pub fn next_producer_id(&self) -> ProducerId {
         self.next_producer_id
@@ -79,6 +88,8 @@ impl Image {
     pub(crate) fn records(&self) -> Vec<Record> {
         let mut records = vec![Record::Founding(self.cluster_id), Record::ProducerIds(self.next_producer_id)];
         records.extend(self.brokers().cloned().map(Record::Broker));
+        records
+            .extend(self.broker_configs.keys().map(|id| Record::BrokerConfigs(*id, self.broker_configs(*id).clone())));
         for topic in self.topics() {
             records.push(Record::Topic(topic.id, topic.name().to_owned()));
             if !topic.configs.is_empty() {
@@ -118,6 +129,8 @@ impl Image {
                 require(*next >= self.next_producer_id, "producer ids would be given out again")?;
                 self.next_producer_id = *next;
             }
+            Record::BrokerConfigs(id, configs) if configs.is_empty() => _ = self.broker_configs.remove(id),
+            Record::BrokerConfigs(id, configs) => _ = self.broker_configs.insert(*id, Arc::new(configs.clone())),
         }
         Ok(())
     }

@@ -29,6 +29,8 @@ pub enum Record {
     TopicRemoval(TopicId),
     /// A block of producer ids is given out: every id below this one is now taken.
     ProducerIds(ProducerId),
+    /// All the dynamic configs of a broker, or with no id the defaults of all brokers, in place of those before.
+    BrokerConfigs(Option<BrokerId>, BTreeMap<String, String>),
 }
 
 /// The part of a [`Partition`] that changes.
@@ -90,4 +92,5 @@ records! {
     6, 0 => TopicConfigs(id, configs);
     7, 0 => TopicRemoval(id);
     8, 0 => ProducerIds(next);
+    9, 0 => BrokerConfigs(broker, configs);
 }

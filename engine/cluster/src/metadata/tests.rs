@@ -33,6 +33,10 @@ fn change(leader: i32, leader_epoch: i32, partition_epoch: i32) -> Record {
     Record::PartitionChange(A0, change)
 }
 
+fn broker_configs(broker: Option<BrokerId>) -> Record {
+    Record::BrokerConfigs(broker, BTreeMap::from([("k".into(), "v".into())]))
+}
+
 /// One record of each type, leaving topic `a` with one partition.
 fn history() -> Vec<Record> {
     let broker = Broker {
@@ -52,6 +56,8 @@ fn history() -> Vec<Record> {
         Record::ProducerIds(ProducerId(1000)),
         Record::Topic(B, "b".into()),
         Record::TopicRemoval(B),
+        broker_configs(Some(BrokerId(1))),
+        broker_configs(None),
     ]
 }
 
@@ -81,12 +87,23 @@ fn each_record_keeps_its_bytes() {
         "0800 00000000000003e8".to_owned(),
         format!("0300 {b} 00000001 62"),
         format!("0700 {b}"),
+        "0900 01 00000001 00000001 00000001 6b 00000001 76".to_owned(),
+        "0900 00 00000001 00000001 6b 00000001 76".to_owned(),
     ];
     for (record, golden) in history().into_iter().zip(golden) {
         let bytes = encode(&record);
         assert_eq!(bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>(), golden.replace(' ', ""));
         assert_eq!(decode(&bytes), Ok(record));
     }
+}
+
+#[test]
+fn a_change_of_broker_configs_touches_every_topic() {
+    let before = image_of(&history());
+    let delta = delta_of(&before, &[Record::BrokerConfigs(None, BTreeMap::new())]);
+    assert_eq!((delta.broker_configs_changed, delta.changed), (true, vec![A]));
+    assert_eq!((delta.image.broker_configs(None).len(), delta.image.broker_configs(Some(BrokerId(1))).len()), (0, 1));
+    assert!(!delta_of(&before, &[change(1, 5, 6)]).broker_configs_changed);
 }
 
 #[test]

@@ -24,28 +24,30 @@ const ASCENDING: &[&[&str]] = &[
     ],
 ];
 
-pub(super) fn check(settings: &Settings) -> Result<(), ConfigError> {
+/// Every rule that the settings break.
+pub(super) fn conflicts(settings: &Settings) -> Vec<ConfigError> {
     let number = |name| settings.value(name).number::<i64>();
-    for pair in ASCENDING.iter().flat_map(|row| row.windows(2)) {
-        check_order(settings, pair[0], pair[1], Order::AtMost)?;
-    }
-    check_order(settings, "group.consumer.heartbeat.interval.ms", "group.consumer.session.timeout.ms", Order::Below)?;
+    let ascending = ASCENDING.iter().flat_map(|row| row.windows(2));
+    let mut orders: Vec<_> = ascending.map(|pair| (pair[0], pair[1], Order::AtMost)).collect();
+    orders.push(("group.consumer.heartbeat.interval.ms", "group.consumer.session.timeout.ms", Order::Below));
     if number("queued.max.request.bytes") > 0 {
-        check_order(settings, "socket.request.max.bytes", "queued.max.request.bytes", Order::AtMost)?;
+        orders.push(("socket.request.max.bytes", "queued.max.request.bytes", Order::AtMost));
     }
     if number("connections.max.idle.ms") >= 0 {
-        check_order(settings, "connection.failed.authentication.delay.ms", "connections.max.idle.ms", Order::Below)?;
+        orders.push(("connection.failed.authentication.delay.ms", "connections.max.idle.ms", Order::Below));
     }
+    let broken = |(lower, upper, order)| check_order(settings, lower, upper, order).err();
+    let mut errors: Vec<_> = orders.into_iter().filter_map(broken).collect();
 
     let mut retention = ["log.retention.ms", "log.retention.minutes", "log.retention.hours"].into_iter();
     if let Some(name) = retention.find(|name| settings.explicit(name).is_some()).filter(|name| number(name) == 0) {
-        return Err(settings.error(name, "records cannot be kept for no time", "write 1 or more, or -1 for no limit"));
+        errors.push(settings.error(name, "records cannot be kept for no time", "write 1 or more, or -1 for no limit"));
     }
     let protocols = "group.coordinator.rebalance.protocols";
     if !settings.value(protocols).list().iter().any(|protocol| protocol == "classic") {
-        return Err(settings.error(protocols, "the classic protocol cannot be turned off", "add classic to the list"));
+        errors.push(settings.error(protocols, "the classic protocol cannot be turned off", "add classic to the list"));
     }
-    Ok(())
+    errors
 }
 
 #[derive(Clone, Copy)]

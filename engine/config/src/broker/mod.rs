@@ -2,10 +2,13 @@
 
 mod cleaning;
 mod consistency;
+pub(crate) mod dynamic;
 mod groups;
+mod habits;
 mod listeners;
 mod quorum;
 mod read;
+mod review;
 mod settings;
 mod spelling;
 mod tuning;
@@ -17,9 +20,11 @@ use std::time::Duration;
 use ringmill_wire::BrokerId;
 
 pub use self::cleaning::CleaningConfig;
+pub use self::dynamic::BrokerScope;
 pub use self::groups::{Assignor, GroupConfig};
 pub use self::listeners::Listener;
 pub use self::read::BUILT_IN_SETTINGS;
+pub use self::review::{Finding, Review, Verdict};
 pub use self::settings::{Setting, Settings};
 pub use self::tuning::{AppendPath, Cpus, HttpListener, SendPath};
 use crate::message::{ConfigError, Notice};
@@ -104,7 +109,12 @@ impl BrokerConfig {
     /// `overrides`. The last value of a key wins.
     pub fn load(file: Option<&[u8]>, overrides: &[String]) -> Result<Loaded, ConfigError> {
         let mut notices = Vec::new();
-        let settings = read::read(file, overrides, &mut notices)?;
+        let (settings, findings) = read::read(file, overrides, &mut notices)?;
+        for finding in findings {
+            if let Verdict::Refused(error) = finding.verdict {
+                return Err(error);
+            }
+        }
         let config = Self::from_settings(settings, &mut notices)?;
         Ok(Loaded { config, notices })
     }
@@ -114,7 +124,7 @@ impl BrokerConfig {
         quorum::check_roles(&settings)?;
         let (listeners, controller_listeners) = listeners::resolve(&settings, notices)?;
         quorum::check_alone(&settings, node_id, &controller_listeners, notices)?;
-        consistency::check(&settings)?;
+        consistency::conflicts(&settings).into_iter().next().map_or(Ok(()), Err)?;
 
         let value = |name| settings.value(name);
         let millis = |name| u64::try_from(value(name).number::<i64>()).ok().map(Duration::from_millis);

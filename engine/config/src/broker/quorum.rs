@@ -48,13 +48,16 @@ pub(super) fn check_alone(
 ) -> Result<(), ConfigError> {
     match settings.value(VOTERS).list() {
         [] => check_bootstrap_servers(settings, controllers, notices),
-        voters => check_voters(settings, voters, node_id),
+        _ => check_voters(settings, node_id),
     }
 }
 
-fn check_voters(settings: &Settings, voters: &[String], node_id: BrokerId) -> Result<(), ConfigError> {
+pub(super) fn check_voters(settings: &Settings, node_id: BrokerId) -> Result<(), ConfigError> {
+    let value = settings.value(VOTERS);
+    let voters = value.list();
     let help = format!("name this node alone, like {VOTERS}={node_id}@localhost:9093, or remove the key");
     let cause = match voters {
+        [] => return Ok(()),
         [voter] => match parse_voter(voter) {
             Some(id) if id == node_id => return Ok(()),
             Some(id) => {

@@ -8,7 +8,7 @@ use crate::keys::declared;
 use crate::message::{ConfigError, Notice, NoticeKind, Origin, excerpt};
 use crate::value::Value;
 
-/// A declared broker key that the file or the command line sets.
+/// A declared broker key that the file, the command line or a client sets.
 #[derive(Clone, PartialEq)]
 pub struct Setting {
     /// Its declaration.
@@ -27,7 +27,7 @@ impl Setting {
     }
 
     pub(crate) fn error(&self, cause: impl fmt::Display, help: impl Into<String>) -> ConfigError {
-        ConfigError::at(self.origin, format_args!("{self}: {cause}"), help)
+        ConfigError::at(self.origin, cause, help).blaming(self.key.name, self.to_string())
     }
 }
 
@@ -43,23 +43,32 @@ impl fmt::Debug for Setting {
     }
 }
 
-/// What a broker was started with, after validation: Kafka's "static broker config".
+type Layer = BTreeMap<String, Setting>;
+
+/// What is set for a broker, after validation.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Settings(BTreeMap<&'static str, Setting>);
+pub struct Settings {
+    /// Its own dynamic configs. In this layer and the next, a name may carry a listener's prefix.
+    pub(crate) broker: Layer,
+    /// The dynamic defaults of all brokers.
+    pub(crate) cluster: Layer,
+    /// What it was started with: Kafka's "static broker config".
+    started_with: Layer,
+}
 
 impl Settings {
-    /// The setting of this key, unless it has its default.
+    /// The strongest setting of this key, unless it has its default.
     pub fn get(&self, name: &str) -> Option<&Setting> {
-        self.0.get(name)
+        self.layers().into_iter().find_map(|layer| layer.get(name))
     }
 
-    /// Every setting, by name.
-    pub fn iter(&self) -> impl Iterator<Item = &Setting> {
-        self.0.values()
+    /// Strongest first.
+    pub(crate) fn layers(&self) -> [&Layer; 3] {
+        [&self.broker, &self.cluster, &self.started_with]
     }
 
     pub(crate) fn insert(&mut self, setting: Setting) {
-        self.0.insert(setting.key.name, setting);
+        self.started_with.insert(setting.key.name.to_owned(), setting);
     }
 
     /// The value that was set, with no regard to the default.

@@ -1,6 +1,7 @@
-//! Checks one value as a person typed it. What Java would take literally, against the author's plain intent, is an
-//! error here: a comment after the value, quotes around it, a placeholder, a Windows path.
+//! Checks one value as a person typed it. What Java would take literally, against the author's plain intent, is
+//! read as it was meant if that is beyond doubt, and is otherwise an error: a placeholder, a Windows path, a stray quote.
 
+use super::habits::{self, QUOTES};
 use super::settings::Setting;
 use crate::key::{Bounds, ConfigType, Key, Status};
 use crate::keys::broker_keys;
@@ -8,11 +9,27 @@ use crate::message::{ConfigError, excerpt};
 use crate::properties::{Property, is_blank, trim};
 use crate::value::{Invalid, Value};
 
-const QUOTES: [char; 7] = ['"', '\'', '`', '“', '”', '‘', '’'];
+/// The setting, and the marks that were left out of its value. `None` if it is empty, and is to keep its default.
+pub(super) fn check(key: &'static Key, property: &Property) -> Result<Option<(Setting, Option<String>)>, ConfigError> {
+    let is_literal = key.is_sensitive() || (!matters(key) && Value::parse(key, &tidy(key, &property.value)).is_ok());
+    let (property, left_out) = match habits::undress(key, &property.value).filter(|_| !is_literal) {
+        Some((value, marks)) => (Property { value, ..property.clone() }, Some(marks)),
+        None => (property.clone(), None),
+    };
+    // An empty value is often a template's unset variable, which must not pass where access or data rests on it.
+    if property.value.is_empty() && !key.critical && Value::parse(key, "").is_err() {
+        return Ok(None);
+    }
+    Ok(Some((check_plain(key, &property)?, left_out)))
+}
 
-pub(super) fn check(key: &'static Key, property: &Property) -> Result<Setting, ConfigError> {
+fn matters(key: &Key) -> bool {
+    key.status == Status::Applied || key.refusal.is_some()
+}
+
+fn check_plain(key: &'static Key, property: &Property) -> Result<Setting, ConfigError> {
     let mut setting = Setting { key, origin: property.origin, text: tidy(key, &property.value), value: None };
-    let matters = key.status == Status::Applied || key.refusal.is_some();
+    let matters = matters(key);
     if !key.is_sensitive()
         && let Some(swallowed) = swallowed_key(&property.value).filter(|_| !has_comment(&property.value))
     {
@@ -76,7 +93,7 @@ fn has_comment(text: &str) -> bool {
 fn slip(property: &Property) -> Option<(&'static str, &'static str)> {
     let text = &property.value;
     if has_comment(text) {
-        Some(("a comment cannot follow a value", "move the comment to a line of its own"))
+        Some(("it is unclear whether a comment follows the value", "move the comment to a line of its own"))
     } else if text.starts_with(QUOTES) || text.ends_with(QUOTES) {
         Some(("quotes would be part of the value", "remove the quotes"))
     } else if text.starts_with('[') && text.ends_with(']') {

@@ -6,7 +6,11 @@ use crate::key::{Bounds, Family, boolean, int, list, long, string};
 pub(super) const NODE: Family = Family {
     title: "The node",
     keys: &[
-        int("node.id").default("1").at_least(0).about("This node's id. The data directory remembers it."),
+        int("node.id")
+            .default("1")
+            .required_by_kafka()
+            .at_least(0)
+            .about("This node's id. The data directory remembers it."),
         int("broker.id")
             .default("-1")
             .at_least(-1)
@@ -14,6 +18,7 @@ pub(super) const NODE: Family = Family {
         string("broker.rack").about("The rack that clients are told this node is in."),
         list("process.roles")
             .default("broker,controller")
+            .required_by_kafka()
             .one_of(&["broker", "controller"])
             .critical()
             .about("Must hold both roles: this version runs as a cluster of one node."),
@@ -63,6 +68,7 @@ pub(super) const NETWORK: Family = Family {
             ),
         list("controller.listener.names")
             .default("")
+            .required_by_kafka()
             .about("The listeners that belong to the quorum. Clients are not served on them."),
         string("inter.broker.listener.name")
             .about("The listener that brokers reach each other on. It must be an advertised client listener."),

@@ -5,6 +5,7 @@ mod cleaning;
 mod foreign;
 mod groups;
 mod removed;
+mod resources;
 mod ringmill;
 mod security;
 mod topic;
@@ -13,6 +14,7 @@ mod unbuilt;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+pub(crate) use self::resources::{CLIENT_METRICS_KEYS, GROUP_KEYS, GROUP_SYNONYMS};
 use crate::key::{Family, Key};
 
 /// Kafka's way to say "no limit": the largest long.
@@ -84,6 +86,13 @@ fn index(families: &'static [Family]) -> Index {
 /// The declaration of the broker key with exactly this name.
 pub fn broker_key(name: &str) -> Option<&'static Key> {
     BROKER_KEYS.get(name).copied()
+}
+
+/// The declaration of `KEY`, for a name like `listener.name.NAME.KEY`.
+pub(crate) fn per_listener_key(name: &str) -> Option<&'static Key> {
+    let rest = name.strip_prefix("listener.name.")?;
+    // The key follows the listener's name, and for SASL a mechanism's name as well.
+    rest.match_indices('.').take(2).find_map(|(dot, _)| broker_key(&rest[dot + 1..]))
 }
 
 /// The declaration of the topic key with exactly this name.

@@ -1,10 +1,10 @@
 //! Broker keys that older files still carry. As in Kafka 4.4, any value passes.
 
-use crate::key::{Family, ignored, password, string};
+use crate::key::{Family, ignored, internal, password, string};
 
 pub(super) const REMOVED: Family = Family {
     title: "Removed from Kafka",
-    keys: &ignored(
+    keys: &internal(ignored(
         "Kafka 4.4 no longer has it",
         [
             string("auto.include.jmx.reporter"),
@@ -32,13 +32,13 @@ pub(super) const REMOVED: Family = Family {
             password("password.encoder.old.secret"),
             password("password.encoder.secret"),
         ],
-    ),
+    )),
 };
 
 pub(super) const ADDRESSES: Family = Family {
     title: "Addresses from before listeners",
-    keys: &ignored(
+    keys: &internal(ignored(
         "Kafka 3 removed it, in favour of `listeners` and `advertised.listeners`",
         [string("advertised.host.name"), string("advertised.port"), string("host.name"), string("port")],
-    ),
+    )),
 };

@@ -1,10 +1,10 @@
 //! The broker keys that Kafka does not have.
 
-use crate::key::{Family, int, long, string};
+use crate::key::{Family, int, internal, long, string};
 
 pub(super) const RINGMILL: Family = Family {
     title: "Ringmill's own keys",
-    keys: &[
+    keys: &internal([
         int("ringmill.shards").between(1, 1024).about(
             "How many shards run; by default, one for each CPU in use. It may exceed the CPUs, and may change at any \
              restart.",
@@ -33,5 +33,5 @@ pub(super) const RINGMILL: Family = Family {
             .default("268435456")
             .at_least(1_048_576)
             .about("The memory that requests may hold, in the whole process. Past it, sockets are not read."),
-    ],
+    ]),
 };

@@ -22,8 +22,8 @@ pub(super) const ACCESS: Family = Family {
                 .default("org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder")
                 .per_broker()
                 .refused(Condition::Changed, "Ringmill cannot load a Java class, so every client would be anonymous"),
-            string("super.users"),
-            boolean("allow.everyone.if.no.acl.found").default("false"),
+            string("super.users").internal(),
+            boolean("allow.everyone.if.no.acl.found").default("false").internal(),
         ],
     ),
 };

@@ -1,13 +1,11 @@
 //! A topic's configuration: its own overrides, then the broker's settings, then the defaults.
 
-mod describe;
 mod validate;
 
 use std::collections::BTreeMap;
 
 use ringmill_wire::batch::{Codec, TimestampType};
 
-pub use self::describe::{ConfigEntry, ConfigSource, ConfigSynonym, describe_created_topic, describe_topic};
 pub use self::validate::{InvalidTopicConfig, validate_topic_config};
 use crate::broker::{BrokerConfig, Setting};
 use crate::key::{BrokerSynonym, Key};
@@ -138,19 +136,19 @@ fn timestamp_type(word: &str) -> TimestampType {
     }
 }
 
-fn effective(key: &Key, broker: &BrokerConfig, overrides: &BTreeMap<String, String>) -> Option<Value> {
+pub(crate) fn effective(key: &Key, broker: &BrokerConfig, overrides: &BTreeMap<String, String>) -> Option<Value> {
     let own = overridden(key, overrides).map(|(_, value)| value);
     own.or_else(|| inherited(key, broker).map(|(_, value)| value)).or_else(|| Value::default_of(key))
 }
 
 /// The topic's own value, as text and as read.
-fn overridden<'a>(key: &Key, overrides: &'a BTreeMap<String, String>) -> Option<(&'a str, Value)> {
+pub(crate) fn overridden<'a>(key: &Key, overrides: &'a BTreeMap<String, String>) -> Option<(&'a str, Value)> {
     let text = overrides.get(key.name)?;
     Some((text, Value::parse(key, text).ok()?))
 }
 
 /// The strongest broker synonym that is set, and its value in the topic key's unit.
-fn inherited<'a>(key: &Key, broker: &'a BrokerConfig) -> Option<(&'a Setting, Value)> {
+pub(crate) fn inherited<'a>(key: &Key, broker: &'a BrokerConfig) -> Option<(&'a Setting, Value)> {
     key.synonyms.iter().find_map(|BrokerSynonym { name, factor }| {
         let setting = broker.settings.get(name)?;
         let value = match setting.value.as_ref()? {

@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 
 use super::overridden;
 use crate::keys::topic_key;
-use crate::value::{Invalid, Value};
-
-const MAX_VALUE_BYTES: usize = i16::MAX as usize;
+use crate::value::{MAX_VALUE_BYTES, Value};
 
 /// Overrides that earn `INVALID_CONFIG`. It displays as the message that Kafka sends with that code.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -32,13 +30,6 @@ fn check(name: &str, text: &str) -> Result<(), String> {
     if text.len() > MAX_VALUE_BYTES {
         return Err(format!("The value of configuration {name} is longer than {MAX_VALUE_BYTES} bytes."));
     }
-    let value = Value::parse(key, text).map_err(|invalid| {
-        let shown = match &invalid {
-            Invalid::EmptyItem => return format!("Configuration '{name}' values must not be empty."),
-            Invalid::Type => text,
-            Invalid::Bounds { shown, .. } => shown,
-        };
-        format!("Invalid value {shown:.1000} for configuration {name}: {}", invalid.reason(key))
-    })?;
+    let value = Value::parse(key, text).map_err(|invalid| invalid.message(key, text))?;
     value.refusal(key).map_or(Ok(()), |refusal| Err(refusal.reason.to_owned()))
 }

@@ -4,7 +4,7 @@
 
 use ringmill_config::{
     BROKER_FAMILIES, BUILT_IN_SETTINGS, Bounds, Condition, Family, IGNORED_PREFIXES, Key, Status, TOPIC_FAMILIES,
-    broker_keys, topic_keys,
+    UpdateMode, broker_keys, topic_keys,
 };
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/configuration.md");
@@ -44,7 +44,8 @@ fn page() -> String {
         "## Applied broker keys\n".to_owned(),
         families(applied),
         "## Topic keys\n\nA topic takes each value from its own overrides, else from the first of the broker keys \
-         that is set, else from the default. Overrides are given when the topic is created. An unknown key or an \
+         that is set, else from the default. Overrides are given when the topic is created, or \
+         [later](#dynamic-configs). An unknown key or an \
          invalid value gets `INVALID_CONFIG`, and letter case matters.\n"
             .to_owned(),
         families(TOPIC_FAMILIES),
@@ -69,7 +70,7 @@ fn families<'a>(families: impl IntoIterator<Item = &'a Family>) -> String {
 
 /// A heading and a table, less the columns that no key of the family fills.
 fn family(family: &Family) -> String {
-    const COLUMNS: [&str; 6] = ["Key", "Type", "Default", "Valid values", "Broker keys", "Meaning"];
+    const COLUMNS: [&str; 7] = ["Key", "Type", "Default", "Valid values", "Dynamic", "Broker keys", "Meaning"];
     let rows: Vec<_> = family.keys.iter().map(row).collect();
     let filled: Vec<_> = (0..COLUMNS.len()).filter(|&column| rows.iter().any(|row| !row[column].is_empty())).collect();
     let head: Vec<_> = filled.iter().map(|&column| COLUMNS[column]).collect();
@@ -81,17 +82,25 @@ fn family(family: &Family) -> String {
     format!("### {}\n\n{reason}{}", family.title, table(&head, rows))
 }
 
-fn row(key: &Key) -> [String; 6] {
+fn row(key: &Key) -> [String; 7] {
     let code = |text: &str| format!("`{text}`");
     let bounds = match key.bounds {
         Bounds::OneOf(words) => words.iter().copied().map(code).collect::<Vec<_>>().join(", "),
         other => other.to_string(),
+    };
+    let dynamic = match key.update_mode {
+        UpdateMode::ReadOnly => "",
+        // The listeners, which take a restart here.
+        UpdateMode::PerBroker if key.status == Status::Applied => "",
+        UpdateMode::PerBroker => "per broker",
+        UpdateMode::ClusterWide => "cluster-wide",
     };
     [
         code(key.name),
         key.config_type.name().to_owned(),
         key.default.filter(|default| !default.is_empty()).map(code).unwrap_or_default(),
         bounds,
+        dynamic.to_owned(),
         key.synonyms.iter().map(|synonym| code(synonym.name)).collect::<Vec<_>>().join(", "),
         key.description.to_owned(),
     ]

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use ringmill_config::{BrokerConfig, NoticeKind, TopicConfig, broker_keys, describe_topic};
+use ringmill_config::{BrokerConfig, NoticeKind, Review, TopicConfig, broker_keys, describe_topic};
 use ringmill_wire::BrokerId;
 
 use crate::{SAMPLE, assert_refused, load, notices, refusal};
@@ -36,7 +36,7 @@ fn a_file_for_one_kraft_node_starts() {
     for quorum in ["controller.quorum.bootstrap.servers=localhost:9093", "controller.quorum.voters=1@127.0.0.1:9093"] {
         let loaded = load(&format!("{common}{quorum}"));
         assert_eq!((loaded.config.listeners.len(), loaded.config.controller_listeners.len()), (1, 1));
-        assert_eq!(loaded.notices.iter().map(|notice| notice.kind).collect::<Vec<_>>(), [NoticeKind::Ignored; 5]);
+        assert_eq!(loaded.notices.iter().map(|notice| notice.kind).collect::<Vec<_>>(), [NoticeKind::Ignored; 3]);
     }
 }
 
@@ -105,21 +105,56 @@ fn an_error_names_the_line_the_key_the_value_and_the_cure() {
 }
 
 #[test]
-fn habits_from_other_formats_are_never_misread() {
+fn a_habit_whose_meaning_is_plain_is_read_as_meant_with_a_notice() {
+    for (written, meant) in [
+        ("num.partitions=3 # three", "num.partitions=3"),
+        ("num.partitions=3#three", "num.partitions=3"),
+        ("num.partitions=3 ; it's three", "num.partitions=3"),
+        ("num.partitions=3;", "num.partitions=3"),
+        ("num.partitions=“3”", "num.partitions=3"),
+        ("delete.topic.enable='false' ! for now", "delete.topic.enable=false"),
+        ("compression.type=\"LZ4\"", "compression.type=lz4"),
+        ("broker.rack=a // east", "broker.rack=a"),
+        ("log.dirs=/data # log.dirs=/old", "log.dirs=/data"),
+        ("log.dirs=\"/data\" #fast", "log.dirs=/data"),
+        ("log.dirs=[/a, /b]", "log.dirs=/a,/b"),
+        ("log.dirs=[\"/a\", \"/b\"]", "log.dirs=/a,/b"),
+        ("listeners=PLAINTEXT://[::1]:1\t# local", "listeners=PLAINTEXT://[::1]:1"),
+        ("num.partitions=", ""),
+        ("log.retention.hours= # to do", ""),
+    ] {
+        assert_eq!(fields(written.as_bytes()), fields(meant.as_bytes()), "{written}");
+        assert_eq!(load(written).notices[0].kind, NoticeKind::Caution, "{written}");
+    }
+    assert_eq!(load("broker.rack=a#1").config.rack.as_deref(), Some("a#1"));
+    assert_eq!(load("num.io.threads=8 # cores").notices.len(), 2);
+}
+
+#[test]
+fn the_sample_means_the_same_with_every_value_quoted_or_commented() {
+    for (before, after) in [("\"", "\""), (" '", "'"), ("", " # why"), ("", "\t; why"), ("\"", "\"; # why")] {
+        let dress = |line: &str| match line.split_once('=') {
+            Some((key, value)) => format!("{key}={before}{value}{after}\r\n"),
+            None => format!("{line}\r\n"),
+        };
+        assert_eq!(fields(SAMPLE.lines().map(dress).collect::<String>().as_bytes()), fields(SAMPLE.as_bytes()));
+    }
+}
+
+#[test]
+fn a_habit_whose_meaning_is_in_doubt_is_refused() {
     assert_refused(&[
-        ("num.partitions=3 # three", "a line of its own"),
-        ("log.dirs=/data # log.dirs=/old", "a comment cannot follow"),
-        ("broker.rack=a // east", "a comment cannot follow"),
-        ("log.dirs=\"/data\"", "remove the quotes"),
-        ("num.partitions=“3”", "remove the quotes"),
-        ("log.dirs=[/a, /b]", "remove the brackets"),
+        ("log.dirs=/mnt/disk #2", "a line of its own"),
+        ("log.dirs=\"/data", "remove the quotes"),
+        ("log.dirs=/a ; /b", "semicolon"),
         ("log.dirs=/a;/b", "semicolon"),
         ("log.dirs=/a /b", "with a comma"),
         ("log.dirs=/a,", "stray comma"),
         ("log.dirs==/a", "a single `=`"),
         ("log.dirs=~/data", "the full path"),
         ("log.dirs=", "no directory"),
-        ("num.partitions=", "the value is empty"),
+        ("min.insync.replicas=", "the value is empty"),
+        ("log.dirs= # to do", "no directory"),
         ("log.dirs=C:\\kafka\\temp", "forward slashes"),
         ("log.dirs=/data\\\nnode.id=2", "runs on into node.id"),
         ("export log.dirs=/data", "other text stands before log.dirs"),
@@ -135,7 +170,7 @@ fn habits_from_other_formats_are_never_misread() {
 
 #[test]
 fn a_placeholder_passes_where_the_key_has_no_effect() {
-    let loaded = load("config.providers=file\nssl.key.password=${file:/s:k}\nlog.retention.ms=${env:RETENTION}");
+    let loaded = load("config.providers=file\nssl.key.password=${file:/s:k}\nnum.io.threads=${env:THREADS}");
     assert_eq!(loaded.notices.iter().map(|notice| notice.kind).collect::<Vec<_>>(), [NoticeKind::Ignored; 3]);
 }
 
@@ -174,7 +209,8 @@ fn no_message_shows_a_secret() {
         "num.partitions=3 ssl.key.password=hunter2",
         "listeners=PLAINTEXT://:1,\\\nacme.token=hunter2",
     ] {
-        let outcome = format!("{:?}", BrokerConfig::load(Some(file.as_bytes()), &[]));
+        let outcome =
+            format!("{:?}", (BrokerConfig::load(Some(file.as_bytes()), &[]), Review::of(file.as_bytes(), &[])));
         assert!(!outcome.contains("hunter2"), "{outcome}");
     }
     let error = BrokerConfig::load(None, &["ssl.key.password:hunter2".to_owned()]).unwrap_err();
@@ -207,6 +243,9 @@ fn any_line() -> impl Strategy<Value = String> {
         "broker",
         "compact",
         "-",
+        " #",
+        "\"",
+        ";",
     ];
     // Half the draws are applied keys, which have the most code behind them.
     let all: Vec<_> = broker_keys().map(|key| key.name).collect();
@@ -221,7 +260,9 @@ proptest! {
 
     #[test]
     fn any_setting_gives_a_usable_config_or_an_error_with_a_cure(lines in prop::collection::vec(any_line(), 1..3)) {
-        match BrokerConfig::load(Some(lines.concat().as_bytes()), &[]) {
+        let loaded = BrokerConfig::load(Some(lines.concat().as_bytes()), &[]);
+        prop_assert_eq!(Review::of(lines.concat().as_bytes(), &[]).starts(), loaded.is_ok());
+        match loaded {
             Ok(loaded) => {
                 prop_assert!(TopicConfig::resolve(&loaded.config, &Default::default()).segment_ms > 0);
                 prop_assert_eq!(describe_topic(&loaded.config, &Default::default()).len(), 37);

@@ -1,27 +1,12 @@
 //! Topic keys. The messages and listings expected here are those of Kafka 4.4.0.
 
-use std::collections::BTreeMap;
-
-use ringmill_config::{
-    ConfigEntry, TopicConfig, describe_created_topic, describe_topic, topic_keys, validate_topic_config,
-};
+use ringmill_config::{TopicConfig, describe_created_topic, describe_topic, topic_keys, validate_topic_config};
 use ringmill_wire::batch::{Codec, TimestampType};
 
-use crate::load;
-
-fn overrides(text: &str) -> BTreeMap<String, String> {
-    text.split(';').filter_map(|pair| pair.split_once('=')).map(|(k, v)| (k.to_owned(), v.to_owned())).collect()
-}
+use crate::{load, overrides, show};
 
 fn resolve(file: &str, topic: &str) -> TopicConfig {
     TopicConfig::resolve(&load(file).config, &overrides(topic))
-}
-
-/// `value/source`, then each synonym as `name=value/source`.
-fn show(entries: &[ConfigEntry], name: &str) -> String {
-    let entry = entries.iter().find(|entry| entry.name == name).expect("the key is listed");
-    let synonyms = entry.synonyms.iter().map(|s| format!(" {}={}/{}", s.name, s.value, s.source.code()));
-    format!("{}/{}{}", entry.value, entry.source.code(), synonyms.collect::<String>())
 }
 
 #[test]

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ringmill_config::{AppendPath, BrokerConfig, Cpus, HttpListener, Loaded, Origin, SendPath};
+use ringmill_config::{
+    AppendPath, Assignor, BrokerConfig, CleaningConfig, Cpus, GroupConfig, HttpListener, Loaded, Origin, SendPath,
+};
 use ringmill_wire::BrokerId;
 
 use crate::{assert_refused, load};
@@ -57,6 +59,24 @@ fn socket_buffers_are_left_to_the_kernel_unless_set() {
 #[test]
 fn a_negative_idle_time_means_never() {
     assert_eq!(load("connections.max.idle.ms=-1").config.connections_max_idle, None);
+}
+
+#[test]
+fn the_keys_of_groups_and_cleaning_are_read() {
+    assert_eq!(GroupConfig::default().offsets_retention, Duration::from_secs(7 * 86_400));
+    assert_eq!(CleaningConfig::default().io_max_bytes_per_second, None);
+    let config = load(
+        "group.consumer.assignors=org.apache.kafka.coordinator.group.assignor.RangeAssignor,uniform\n\
+         group.coordinator.rebalance.protocols=classic\ngroup.initial.rebalance.delay.ms=-1\n\
+         log.cleaner.io.max.bytes.per.second=0.5",
+    )
+    .config;
+    assert_eq!(config.groups.consumer_assignors, [Assignor::Range, Assignor::Uniform]);
+    assert_eq!(
+        (config.groups.consumer_enabled, config.groups.classic_initial_rebalance_delay),
+        (false, Duration::ZERO)
+    );
+    assert_eq!(config.cleaning.io_max_bytes_per_second, Some(1));
 }
 
 #[test]

@@ -114,6 +114,17 @@ impl Partition {
         self.changed.notify();
     }
 
+    /// Holds what is written already to new flush settings, since no further write may come to set them off.
+    pub(super) fn restart_flushing(self: &Rc<Self>) {
+        let log_end = self.leader.borrow().log_end();
+        if self.settings.get().flush_messages.is_some_and(|limit| log_end - self.sync_target.get() >= limit as i64) {
+            self.sync_target.set(log_end);
+        }
+        // A timer that runs on the old interval may be far off. When it does end, it only syncs early.
+        self.has_flush_timer.set(false);
+        self.sync_if_due();
+    }
+
     fn sync_if_due(self: &Rc<Self>) {
         let (log_end, durable_end) = (self.leader.borrow().log_end(), self.leader.borrow().durable_end());
         if self.sync_target.get() > durable_end && !self.is_syncing.replace(true) {

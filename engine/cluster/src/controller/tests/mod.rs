@@ -1,5 +1,6 @@
 //! Scenarios in which every decision commits at once.
 
+mod alter_configs;
 mod brokers;
 mod create_partitions;
 mod create_topics;

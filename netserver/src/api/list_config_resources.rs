@@ -1,0 +1,37 @@
+//! ListConfigResources.
+
+use ringmill_shard::Stopping;
+use ringmill_wire::ErrorCode;
+use ringmill_wire::messages::list_config_resources_response::ConfigResource;
+use ringmill_wire::messages::{ListConfigResourcesRequest, ListConfigResourcesResponse};
+
+use super::config_resource::ResourceType;
+use super::{Client, text};
+
+/// Kafka lists the groups and the subscriptions to client metrics that have configs of their own. Here none has.
+pub(super) async fn handle(
+    client: &Client<'_>,
+    request: ListConfigResourcesRequest,
+    version: i16,
+) -> Result<ListConfigResourcesResponse, Stopping> {
+    let (shard, types) = (&client.server.shard, request.resource_types);
+    let mut response = ListConfigResourcesResponse::default();
+    if types.iter().any(|code| ResourceType::from_code(*code).is_err()) {
+        return Ok(response.with_error_code(ErrorCode::UnsupportedVersion.code()));
+    }
+    // Version 0 is about client metrics alone.
+    let is_wanted = |kind: &ResourceType| version > 0 && (types.is_empty() || types.contains(&(*kind as i8)));
+    let resource =
+        |kind, name: &str| ConfigResource::default().with_resource_type(kind as i8).with_resource_name(text(name));
+    let image = shard.image();
+    for kind in [ResourceType::BrokerLogger, ResourceType::Broker].into_iter().filter(is_wanted) {
+        response.config_resources.extend(image.brokers().map(|broker| resource(kind, &broker.id.to_string())));
+    }
+    if is_wanted(&ResourceType::Topic) {
+        for topic in image.topics() {
+            response.config_resources.push(resource(ResourceType::Topic, topic.name()));
+            shard.rt().yield_if_needed().await;
+        }
+    }
+    Ok(response)
+}
