@@ -1,27 +1,46 @@
 //! What the broker advertises, and what it does with versions that it does not serve.
 
 use ringmill_net::client::requests::{self, text};
-use ringmill_wire::messages::{ApiVersionsRequest, FindCoordinatorRequest, MetadataRequest};
+use ringmill_wire::messages::{ApiVersionsRequest, MetadataRequest};
 use ringmill_wire::{ApiKey, ErrorCode, decode_response};
 
 use crate::harness::frames::request;
 use crate::harness::responses::code;
-use crate::harness::{Broker, is_kafka, ringmill_only};
+use crate::harness::{Broker, is_kafka};
 
 /// Each of these has tests that go through all of its versions.
-const SERVED: [(ApiKey, i16, i16); 13] = [
+const SERVED: [(ApiKey, i16, i16); 32] = [
     (ApiKey::Produce, 0, 13),
     (ApiKey::Fetch, 4, 18),
     (ApiKey::ListOffsets, 1, 10),
     (ApiKey::Metadata, 0, 13),
+    (ApiKey::OffsetCommit, 2, 9),
+    (ApiKey::OffsetFetch, 1, 9),
     (ApiKey::FindCoordinator, 0, 6),
+    (ApiKey::JoinGroup, 0, 9),
+    (ApiKey::Heartbeat, 0, 4),
+    (ApiKey::LeaveGroup, 0, 5),
+    (ApiKey::SyncGroup, 0, 5),
+    (ApiKey::DescribeGroups, 0, 6),
+    (ApiKey::ListGroups, 0, 5),
     (ApiKey::ApiVersions, 0, 4),
     (ApiKey::CreateTopics, 2, 7),
     (ApiKey::DeleteTopics, 1, 6),
+    (ApiKey::DeleteRecords, 0, 2),
     (ApiKey::InitProducerId, 0, 5),
     (ApiKey::OffsetForLeaderEpoch, 2, 4),
+    (ApiKey::DescribeConfigs, 1, 4),
+    (ApiKey::AlterConfigs, 0, 2),
+    (ApiKey::DescribeLogDirs, 1, 4),
     (ApiKey::CreatePartitions, 0, 3),
+    (ApiKey::DeleteGroups, 0, 2),
+    (ApiKey::IncrementalAlterConfigs, 0, 1),
+    (ApiKey::ListPartitionReassignments, 0, 0),
+    (ApiKey::OffsetDelete, 0, 0),
     (ApiKey::DescribeCluster, 0, 2),
+    (ApiKey::ConsumerGroupHeartbeat, 0, 1),
+    (ApiKey::ConsumerGroupDescribe, 0, 1),
+    (ApiKey::ListConfigResources, 0, 1),
     (ApiKey::DescribeTopicPartitions, 0, 0),
 ];
 
@@ -113,22 +132,4 @@ fn bytes_after_a_request_are_ignored() {
     let frame = request(ApiKey::Metadata as i16, 13, &[0, 0, 0, 0, 0, 1, 0, 0]);
     let (_, response) = decode_response::<MetadataRequest>(broker.client().exchange_raw(&frame).unwrap(), 13).unwrap();
     assert_eq!(response.brokers.len(), 1);
-}
-
-#[test]
-fn no_coordinator_is_available_at_any_version() {
-    ringmill_only!();
-    let broker = Broker::start();
-    let mut client = broker.client();
-    for version in client.versions::<FindCoordinatorRequest>() {
-        let request = FindCoordinatorRequest::default();
-        if version < 4 {
-            let response = client.call_at(version, &request.with_key(text("a")));
-            assert_eq!((code(response.error_code), response.node_id.0), (ErrorCode::CoordinatorNotAvailable, -1));
-        } else {
-            let response = client.call_at(version, &request.with_coordinator_keys(vec![text("a"), text("b")]));
-            let answers: Vec<_> = response.coordinators.iter().map(|one| (&*one.key, code(one.error_code))).collect();
-            assert_eq!(answers, ["a", "b"].map(|key| (key, ErrorCode::CoordinatorNotAvailable)));
-        }
-    }
 }
