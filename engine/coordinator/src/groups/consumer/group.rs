@@ -1,0 +1,103 @@
+//! A consumer group, and what offsets and administration ask of it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ringmill_cluster::Image;
+use ringmill_wire::messages::OffsetCommitRequest;
+use ringmill_wire::messages::offset_fetch_request::OffsetFetchRequestGroup;
+use ringmill_wire::{ErrorCode, PartitionId};
+
+use super::Event;
+use super::member::CurrentAssignment;
+use super::pattern::Pattern;
+use super::record::ConsumerRecord;
+use super::state::State;
+use crate::groups::Name;
+use crate::groups::record::GroupRecord;
+
+/// From this version, OffsetCommit's generation is a member epoch.
+const FIRST_COMMIT_VERSION_WITH_EPOCH: i16 = 9;
+
+/// A group of the consumer protocol.
+#[derive(Debug)]
+pub(in crate::groups) struct ConsumerGroup {
+    pub(super) id: Name,
+    pub(super) state: State,
+    /// The members' regular expressions, compiled. Each has a resolution in the state.
+    pub(super) patterns: BTreeMap<String, Pattern>,
+    /// The topics of interest that have changed since the last heartbeat. A load makes up for their loss.
+    pub(super) touched_topics: BTreeSet<String>,
+}
+
+impl ConsumerGroup {
+    pub(super) fn new(id: Name) -> Self {
+        Self { id, state: State::default(), patterns: BTreeMap::new(), touched_topics: BTreeSet::new() }
+    }
+
+    /// Appends a record and applies it.
+    pub(super) fn write(&mut self, event: &mut Event, record: ConsumerRecord) {
+        event.context.records.push(record.encode(&self.id));
+        self.state.apply(record);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.state.members.is_empty()
+    }
+
+    pub fn is_subscribed_to(&self, topic: &str) -> bool {
+        self.state.topics.counts().contains_key(topic)
+    }
+
+    /// The records that delete the group once it is empty. All its others went with its members.
+    pub fn tombstones(&self) -> Vec<GroupRecord> {
+        let records = [ConsumerRecord::TargetEpoch(None), ConsumerRecord::Group(None)];
+        records.map(|record| GroupRecord::Consumer(self.id.clone(), record)).into()
+    }
+
+    /// An older epoch is good for the partitions that the member has held ever since: a commit may cross with the
+    /// heartbeat that raises the epoch.
+    pub fn check_offset_commit(
+        &self,
+        image: &Image,
+        version: i16,
+        request: &OffsetCommitRequest,
+    ) -> Result<(), ErrorCode> {
+        let epoch = request.generation_id_or_member_epoch;
+        if epoch < 0 && self.is_empty() {
+            return Ok(());
+        }
+        let current = self.assignment_of_member(&request.member_id)?;
+        if version < FIRST_COMMIT_VERSION_WITH_EPOCH {
+            return Err(ErrorCode::UnsupportedVersion);
+        }
+        // A partition that does not exist gets an error of its own.
+        let mut partitions = request.topics.iter().flat_map(|committed| {
+            let topic = image.topic(&committed.name);
+            committed.partitions.iter().filter_map(move |partition| {
+                let index = partition.partition_index;
+                topic
+                    .filter(|topic| topic.partition(index).is_some())
+                    .map(|topic| PartitionId { topic: topic.id(), index })
+            })
+        });
+        let held_since_then = |partition| current.held_since(partition).is_some_and(|since| since <= epoch);
+        if epoch == current.epoch || (epoch < current.epoch && partitions.all(held_since_then)) {
+            Ok(())
+        } else {
+            Err(ErrorCode::StaleMemberEpoch)
+        }
+    }
+
+    /// An administrator gives neither a member id nor an epoch.
+    pub fn check_offset_fetch(&self, request: &OffsetFetchRequestGroup) -> Result<(), ErrorCode> {
+        if request.member_id.is_none() && request.member_epoch < 0 {
+            return Ok(());
+        }
+        let current = self.assignment_of_member(request.member_id.as_deref().unwrap_or_default())?;
+        if request.member_epoch == current.epoch { Ok(()) } else { Err(ErrorCode::StaleMemberEpoch) }
+    }
+
+    fn assignment_of_member(&self, id: &str) -> Result<&CurrentAssignment, ErrorCode> {
+        self.state.members.get(id).map(|_| self.state.assignment(id)).ok_or(ErrorCode::UnknownMemberId)
+    }
+}

@@ -1,0 +1,41 @@
+//! The stored format.
+
+use super::*;
+use crate::groups::record::GroupRecord;
+
+fn log_of_a_join() -> Vec<Record> {
+    let mut scenario = Scenario::with_topics(&[("t", 2)]);
+    scenario.beat(&mut Client { regex: "t+", assignor: Some("range"), ..Client::new("a", &["u"]).of_instance("i") });
+    scenario.log
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Kafka 4.4 reads each of these, and writes it back byte for byte.
+#[test]
+fn the_records_of_a_join_have_kafkas_bytes() {
+    let line = |record: &Record| format!("{} {}", hex(&record.key), hex(record.value.as_deref().unwrap_or_default()));
+    assert_eq!(
+        log_of_a_join().iter().map(line).collect::<Vec<_>>(),
+        [
+            "00100001670002742b 0000020274000000000000000000000000000003e800",
+            "0005000167000161 00000269000263032f6802027503742b000075300672616e676500",
+            "0003000167 000000000002010008dff919f64a99ca2c",
+            "0007000167000161 000002000000000000400080000000000000010300000000000000010000",
+            "0006000167 00000000000201000800000000000003e8",
+            "0008000167000161 000000000002000000000002000000000000400080000000000000010300000000000000010100090300000002000000020100"
+        ]
+    );
+}
+
+#[test]
+fn a_value_that_is_cut_short_or_of_a_later_version_is_refused() {
+    for Record { key, value } in log_of_a_join() {
+        let mut value = value.expect("a join deletes nothing").to_vec();
+        assert!((0..value.len()).all(|length| GroupRecord::decode(&key, Some(&value[..length])).is_err()));
+        value[1] = 1;
+        assert!(GroupRecord::decode(&key, Some(&value)).is_err());
+    }
+}
