@@ -20,6 +20,8 @@ mod offsets;
 mod record;
 mod refusal;
 mod request;
+#[cfg(test)]
+mod tests;
 mod timers;
 
 use std::collections::BTreeMap;
