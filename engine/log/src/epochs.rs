@@ -21,14 +21,15 @@ impl Epochs {
         is_new
     }
 
-    /// Forgets what lies below the log start offset, and says whether anything did.
-    pub(crate) fn forget_before(&mut self, log_start: Offset) -> bool {
-        let has_earlier = self.0.first().is_some_and(|(_, start)| *start < log_start);
-        if has_earlier {
-            self.0.drain(..self.0.partition_point(|(_, start)| *start <= log_start) - 1);
+    /// Has the first epoch start at the log start offset, and says whether it did not. Epochs that were rebuilt from
+    /// compacted batches may start later.
+    pub(crate) fn start_at(&mut self, log_start: Offset) -> bool {
+        let differs = self.0.first().is_some_and(|(_, start)| *start != log_start);
+        if differs {
+            self.0.drain(..self.0.partition_point(|(_, start)| *start <= log_start).saturating_sub(1));
             self.0[0].1 = log_start;
         }
-        has_earlier
+        differs
     }
 
     /// The largest epoch not above `wanted`, and the offset after its last record.

@@ -177,3 +177,25 @@ fn get_producer(input: &mut &[u8]) -> Result<(ProducerId, Producer), DecodeError
     let is_plausible = (1..=REMEMBERED_BATCHES).contains(&producer.batches.len());
     if is_plausible { Ok((id, producer)) } else { Err(DecodeError::Damaged) }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The stored directory that the other fields are held to was never compacted.
+    #[test]
+    fn what_compaction_leaves_is_written_as_it_always_was() {
+        let mut segment = Segment::empty(Offset(0));
+        segment.summary = Summary { has_gaps: true, delete_horizon_ms: 1, last_write_ms: 2, ..segment.summary };
+        let latest_swap = Swap { tag: 4, base: Offset(5), end: Offset(6) };
+        let compacted = Compacted { first_dirty: Offset(3), latest_swap };
+        let bytes = encode([&segment].into_iter(), &Epochs::default(), &Producers::default(), compacted);
+
+        let no_epochs_or_producers = 0;
+        let numbers = [1u64, 2, no_epochs_or_producers, 3, 4, 5, 6].map(u64::to_be_bytes).concat();
+        assert_eq!(bytes[78..bytes.len() - 4], [&[1][..], &numbers].concat());
+        let point = decode(&bytes).unwrap();
+        assert_eq!((point.segments[0].summary, point.compacted.latest_swap), (segment.summary, latest_swap));
+        assert_eq!(point.compacted.first_dirty, Offset(3));
+    }
+}

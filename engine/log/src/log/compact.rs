@@ -251,10 +251,11 @@ impl Compaction {
 }
 
 impl Drop for Compaction {
-    /// Giving the map's pages back would hold a shard for milliseconds.
+    /// Giving the map's pages back would hold a shard for milliseconds, and so would closing a deleted file.
     fn drop(&mut self) {
         if let Some(pass) = self.pass.take() {
-            drop(self.log.rt().blocking(Lane::Cleaner, move |_| drop(pass)));
+            let phase = std::mem::replace(&mut self.phase, Phase::Done);
+            drop(self.log.rt().blocking(Lane::Cleaner, move |_| drop((pass, phase))));
         }
     }
 }

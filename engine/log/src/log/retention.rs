@@ -56,9 +56,23 @@ impl Log {
         }
 
         let dir = self.0.dir.clone();
+        let doomed = {
+            let state = self.0.state.borrow();
+            state.summaries().next().filter(|first| first.end <= new.min(state.sealed_below)).map(|first| first.base)
+        };
         let name_the_start = move |disk: &Disk| {
             let (old, new) = (FileKind::Start.path(&dir, old), FileKind::Start.path(&dir, new));
-            disk.open(&new, OpenMode::Create).during("create", &new)?;
+            let create = || disk.open(&new, OpenMode::Create).map(drop).during("create", &new);
+            match (create(), doomed) {
+                // Even an empty file needs a little room. Indexes can go before the start moves, as they can be rebuilt.
+                (Err(fault), Some(base)) if fault.is_disk_full() => {
+                    for path in [FileKind::Index, FileKind::TimeIndex].map(|kind| kind.path(&dir, base)) {
+                        disk.remove_file(&path).during("remove", &path)?;
+                    }
+                    create()?;
+                }
+                (created, _) => created?,
+            }
             disk.sync_dir(&dir).during(SYNC, &dir)?;
             // The largest name counts, so one that stays behind does no harm.
             drop(disk.remove_file(&old));
@@ -69,7 +83,7 @@ impl Log {
 
         let mut state = self.0.state.borrow_mut();
         state.start = new;
-        state.epochs.forget_before(new);
+        state.epochs.start_at(new);
         state.upkeep.note_change();
         Ok(new)
     }

@@ -140,7 +140,7 @@ impl Recovering<'_> {
         }
         let start = self.settle_start()?;
         let closing_snapshot = self.remove_leftovers(start)?;
-        let forgot_epochs = self.state.epochs.forget_before(start);
+        let epochs_changed = self.state.epochs.start_at(start);
 
         let active = self.state.segments.last_mut().expect("a log has a segment");
         let is_exact = |(kind, length)| self.listing.length(kind, active.summary.base) == Some(length);
@@ -148,7 +148,7 @@ impl Recovering<'_> {
             write_indexes(disk, &options.dir, active)?;
         }
         let needs_checkpoint = self.report != Recovery::default()
-            || forgot_epochs
+            || epochs_changed
             || self.state.segments.iter().any(|segment| segment.indexes_unsynced)
             || !self.listing.has(LEADER_EPOCH_CHECKPOINT);
         let Self {

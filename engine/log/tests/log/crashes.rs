@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures_lite::future::zip;
 use ringmill_log::batch::{BatchBuilder, Codec, ValidBatch};
 use ringmill_log::{LeaderEpoch, Log, LogConfig, LogError, LogOptions, Offset, Recovery};
+use ringmill_rt::sim::SimMachine;
 use ringmill_rt::{AppendPath, Lane};
 use ringmill_wire::ProducerId;
 
@@ -25,10 +26,22 @@ const CONFIG: LogConfig = LogConfig {
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Fault {
+pub enum Fault {
     PowerLoss,
     Crash,
     Error,
+}
+
+impl Fault {
+    /// Has this strike at the `operation`-th file operation from now, and returns the machine's count by then.
+    pub fn arm(self, machine: &SimMachine, operation: u64) -> u64 {
+        match self {
+            Self::PowerLoss => machine.cut_power_at_operation(operation),
+            Self::Crash => machine.crash_at_operation(operation),
+            Self::Error => machine.fail_operation(operation),
+        }
+        machine.file_operations() + operation
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -134,12 +147,7 @@ impl Trial {
     ) -> bool {
         self.story += &format!(", {fault:?} at operation {operation}");
         let (machine, ledger) = (&self.rig.machine, self.ledger.clone());
-        let due = machine.file_operations() + operation;
-        match fault {
-            Fault::PowerLoss => machine.cut_power_at_operation(operation),
-            Fault::Crash => machine.crash_at_operation(operation),
-            Fault::Error => machine.fail_operation(operation),
-        }
+        let due = fault.arm(machine, operation);
         let outcome = self.rig.try_run(async move |process| main(process, ledger).await);
         machine.clear_faults();
         let struck = machine.file_operations() >= due;
@@ -202,7 +210,7 @@ impl Trial {
 }
 
 /// Calls `trial` with each operation's number, until it says that there is no such operation. Returns their count.
-fn at_every_operation(mut trial: impl FnMut(u64) -> bool) -> usize {
+pub fn at_every_operation(mut trial: impl FnMut(u64) -> bool) -> usize {
     (1..).take_while(|operation| trial(*operation)).count()
 }
 

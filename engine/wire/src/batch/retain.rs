@@ -144,3 +144,51 @@ fn write_record(
     out.write_all(&body[length..])?;
     out.write_all(&body[..length])
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::batch::{BatchBuilder, Codec, Header, for_each_record, verify_crc};
+
+    fn batch(codec: Codec) -> BytesMut {
+        let repeated = [Header { key: b"h", value: Some(b"1") }, Header { key: b"h", value: None }];
+        let mut builder = BatchBuilder::new(codec);
+        builder.push(50, Some(b"a"), Some(b"old"));
+        builder.push_with_headers(10, Some(b"b"), Some(&[7; 200_000]), &repeated);
+        builder.push(20, Some(b""), None).push(90, Some(b"c"), Some(b"old")).finish()
+    }
+
+    fn records(batch: &[u8]) -> Vec<String> {
+        let mut records = Vec::new();
+        for_each_record(batch, |record| records.push(format!("{record:?}"))).unwrap();
+        records
+    }
+
+    #[test]
+    fn the_records_that_stay_are_unchanged_under_any_delete_horizon() {
+        for (codec, horizon) in Codec::ALL.into_iter().zip([None, Some(0), Some(1 << 41), Some(i64::MAX), Some(15)]) {
+            let old = batch(codec);
+            let keep = |record: &Record<'_>| record.value != Some(b"old");
+            let (header, new) = Retainer::default().retain(&old, horizon, keep).unwrap().unwrap();
+            assert!(verify_crc(&new) && records(&new) == records(&old)[1..3]);
+            assert_eq!((header.codec().unwrap(), header.last_offset_delta, header.max_timestamp), (codec, 3, 20));
+            assert_eq!(header.delete_horizon(), horizon);
+        }
+    }
+
+    #[test]
+    fn a_horizon_is_set_once_and_goes_with_the_last_tombstone() {
+        let mut retainer = Retainer::default();
+        let (_, marked) = retainer.retain(&batch(Codec::Lz4), Some(1_000), |_| true).unwrap().unwrap();
+        assert!(retainer.retain(&marked, Some(2_000), |_| true).unwrap().is_none());
+        let (header, _) = retainer.retain(&marked, Some(2_000), |record| record.value.is_some()).unwrap().unwrap();
+        assert_eq!((header.delete_horizon(), header.base_timestamp), (None, 50));
+    }
+
+    #[test]
+    fn an_emptied_batch_is_a_bare_header_with_no_codec() {
+        let (header, bytes) = Retainer::default().retain(&batch(Codec::Gzip), None, |_| false).unwrap().unwrap();
+        assert!(verify_crc(&bytes) && bytes.len() == BatchHeader::SIZE);
+        assert_eq!((header.codec().unwrap(), header.last_offset_delta, header.record_count), (Codec::None, 3, 0));
+    }
+}
