@@ -151,8 +151,8 @@ fn encode_member(member: &Member) -> Writer {
     value.string(&member.client_id).string(&member.client_host);
     encode_names(&mut value, &member.topics);
     value.string(&member.regex).i32(member.rebalance_timeout_ms).nullable_string(member.assignor.as_deref());
-    // Kafka leaves a tagged structure out when it is null, and this one is for members of the classic protocol.
-    value.tags(&[]);
+    // Tag 0 is a null structure. Were it left out, Kafka would take this for a member of the classic protocol.
+    value.tags(&[(0, &[0])]);
     value
 }
 
