@@ -126,7 +126,8 @@ fn an_idle_node_wakes_rarely_and_leaves_its_disk_alone() {
             steps += u64::from(std::mem::replace(&mut trace, world.sim.trace_hash()) != trace);
             false
         });
-        assert!((1..=20 * MINUTES).contains(&steps), "{steps} steps in {MINUTES} minutes");
+        // Most are each shard's cleaner, which looks for work every `log.cleaner.backoff.ms`.
+        assert!((1..=30 * MINUTES).contains(&steps), "{steps} steps in {MINUTES} minutes");
         assert_eq!(broker.machine.file_operations(), operations);
     });
 }

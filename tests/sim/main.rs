@@ -9,6 +9,7 @@ mod harness;
 mod back_pressure;
 mod cold_reads;
 mod connections;
+mod coordinators;
 mod crash_points;
 mod crashes;
 mod flushing;

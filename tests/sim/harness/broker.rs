@@ -47,6 +47,8 @@ impl Broker {
         let seed = world.sim.seed() as usize;
         let mut settings = vec![
             format!("node.id={number}"),
+            // The scenarios date their records in 1970.
+            "log.retention.ms=-1".to_owned(),
             format!("listeners=PLAINTEXT://:{PORT}"),
             "log.dirs=/data/ringmill".to_owned(),
             format!("ringmill.append.path={}", APPEND_PATHS[seed % APPEND_PATHS.len()]),
