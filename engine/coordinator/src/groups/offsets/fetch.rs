@@ -1,5 +1,7 @@
 //! OffsetFetch.
 
+use std::collections::BTreeSet;
+
 use ringmill_wire::ErrorCode;
 use ringmill_wire::messages::offset_fetch_request::{OffsetFetchRequestGroup, OffsetFetchRequestTopics};
 use ringmill_wire::messages::offset_fetch_response::{
@@ -19,12 +21,18 @@ impl Groups {
             group.check_offset_fetch(request)?;
         }
         let stored = self.offsets.by_group.get(request.group_id.as_str());
+        // Four bytes of request can ask for kilobytes of metadata, so an offset that has any is given only once.
+        let mut given = BTreeSet::new();
         let topics = match &request.topics {
             Some(topics) => topics
                 .iter()
                 .map(|topic| {
                     let partitions = stored.and_then(|topics| topics.get(topic.name.as_str()));
-                    answer_topic(topic, |index| answer(index, partitions.and_then(|partitions| partitions.get(&index))))
+                    answer_topic(topic, |index| {
+                        let committed = partitions.and_then(|partitions| partitions.get(&index));
+                        let has_metadata = committed.is_some_and(|committed| !committed.metadata.is_empty());
+                        (!has_metadata || given.insert((topic.name.as_str(), index))).then(|| answer(index, committed))
+                    })
                 })
                 .collect(),
             None => stored
@@ -48,14 +56,15 @@ pub(in crate::groups) fn failed_topics(
     topics: &[OffsetFetchRequestTopics],
     error: ErrorCode,
 ) -> Vec<OffsetFetchResponseTopics> {
-    topics.iter().map(|topic| answer_topic(topic, |index| answer(index, None).with_error_code(error.code()))).collect()
+    let fail = |index| Some(answer(index, None).with_error_code(error.code()));
+    topics.iter().map(|topic| answer_topic(topic, fail)).collect()
 }
 
 fn answer_topic(
     topic: &OffsetFetchRequestTopics,
-    answer: impl Fn(i32) -> OffsetFetchResponsePartitions,
+    answer: impl FnMut(i32) -> Option<OffsetFetchResponsePartitions>,
 ) -> OffsetFetchResponseTopics {
-    let partitions = topic.partition_indexes.iter().copied().map(answer);
+    let partitions = topic.partition_indexes.iter().copied().filter_map(answer);
     OffsetFetchResponseTopics::default().with_name(topic.name.clone()).with_partitions(partitions.collect())
 }
 

@@ -34,6 +34,13 @@ fn an_offset_comes_back_with_its_epoch_and_metadata_in_every_form() {
 }
 
 #[test]
+fn repeating_a_partition_does_not_multiply_its_metadata() {
+    let mut group = Scenario::new();
+    group.commit_all(9, commit(GROUP, "t", [offset_at(0, 5).with_committed_metadata(Some(text("m")))]));
+    assert_eq!(group.fetch(9, fetch(GROUP, "t", &[0; 1000])).len(), 1);
+}
+
+#[test]
 fn only_a_member_of_this_generation_commits_for_a_live_group() {
     let mut group = Scenario::new();
     let [member] = group.form([instance("a")]);
