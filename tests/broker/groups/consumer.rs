@@ -11,9 +11,9 @@ use ringmill_wire::messages::{ConsumerGroupHeartbeatRequest, CreatePartitionsReq
 use super::classic_member::Member;
 use super::consumer_member::{Consumer, converge};
 use super::group::Group;
-use super::shared_broker;
+use super::{SETTINGS, shared_broker};
 use crate::harness::responses::code;
-use crate::harness::{eventually, fresh_name};
+use crate::harness::{Broker, eventually, fresh_name};
 
 #[test]
 fn a_partition_moves_only_after_its_owner_gives_it_up_at_every_version() {
@@ -250,4 +250,21 @@ fn a_full_group_refuses_one_more() {
         consumer.refusal(&consumer.join_request(&[]))
     });
     assert_eq!(refusals, [None, None, None, Some(ErrorCode::GroupMaxSizeReached)]);
+}
+
+#[test]
+fn with_migration_disabled_a_live_group_takes_no_member_of_the_other_protocol() {
+    let mut broker = Broker::stopped();
+    broker.set_all(SETTINGS).set("group.consumer.migration.policy", "disabled").boot();
+    let topic = broker.client().new_topic(1, &[]);
+    let [classic, mut modern] = [(); 2].map(|()| Group::new(&broker));
+    let (mut member, mut stranger) = (Member::consuming(&broker, &classic, &topic), Consumer::new(&broker, &classic));
+    member.lead_alone();
+    assert_eq!(stranger.refusal(&stranger.join_request(&[&topic])), Some(ErrorCode::GroupIdNotFound));
+    assert_eq!(member.heartbeat(), ErrorCode::None);
+
+    let mut consumer = Consumer::subscribed(&broker, &modern, &topic);
+    let mut stranger = Member::consuming(&broker, &modern, &topic);
+    assert_eq!(code(stranger.call(&stranger.join_request()).error_code), ErrorCode::InconsistentGroupProtocol);
+    converge(&mut modern, &mut [&mut consumer], 1);
 }

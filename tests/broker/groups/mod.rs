@@ -9,6 +9,7 @@ mod classic;
 mod consumer;
 mod coordinator;
 mod expiry;
+mod limits;
 mod offsets;
 mod restarts;
 mod static_members;

@@ -124,3 +124,18 @@ fn offsets_and_members_are_loaded_from_a_compacted_offsets_topic() {
         assert_eq!((member.heartbeat().member_epoch, &member.owned), (before.group_epoch, &owned));
     }
 }
+
+#[test]
+fn a_waiting_join_does_not_hold_up_a_clean_stop() {
+    let mut broker = Broker::start_with(SETTINGS);
+    let mut group = Group::new(&broker);
+    let [mut leader, mut newcomer] = [(); 2].map(|()| Member::new(&broker, &group));
+    leader.lead_alone();
+    let _waiting = newcomer.start_join();
+    leader.wait_for_rebalance();
+
+    broker.restart();
+    group.reconnect(&broker);
+    leader.client = broker.client();
+    assert_eq!((leader.heartbeat(), group.describe().members.len()), (ErrorCode::None, 1));
+}
