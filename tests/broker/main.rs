@@ -10,6 +10,8 @@ mod harness;
 mod api_versions;
 mod back_pressure;
 mod bad_input;
+mod config_check;
+mod configs;
 mod crashes;
 mod fetch;
 mod fetch_sessions;
