@@ -4,6 +4,7 @@
 //! leaves each owner the watermarks that it saw. The owner reads again when one moves, and dropping the fetch cancels.
 
 use std::cell::Cell;
+use std::ops::Range;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -123,7 +124,8 @@ impl Reading {
         for group in self.groups.iter_mut().filter(|group| group.asked.is_none()) {
             let fetched = group.places.iter().map(|place| &self.fetched[*place]);
             let lacks_file = fetched.clone().any(|fetched| fetched.lacks_file);
-            let seen: Vec<_> = fetched.map(|fetched| fetched.response.high_watermark).collect();
+            let seen: Vec<_> =
+                fetched.map(|fetched| fetched.response.log_start_offset..fetched.response.high_watermark).collect();
             let (wanted, max_bytes) = (group.wanted.clone(), self.max_bytes);
             group.asked = Some(self.shard.ask(group.owner, move |shard| async move {
                 if lacks_file {
@@ -203,12 +205,16 @@ impl Shard {
         all
     }
 
-    /// Ends once any partition's high watermark is not the one that was seen.
-    async fn watch(&self, seen: impl Iterator<Item = (PartitionId, Offset)>) {
+    /// Ends once any partition's log start or high watermark is not the one that was seen.
+    async fn watch(&self, seen: impl Iterator<Item = (PartitionId, Range<Offset>)>) {
         let mut partitions = SmallVec::<[_; 4]>::new();
-        for (id, high_watermark) in seen {
+        for (id, range) in seen {
             match self.partition(id) {
-                Ok(partition) if partition.high_watermark() == Ok(high_watermark) => partitions.push(partition),
+                Ok(partition)
+                    if partition.high_watermark() == Ok(range.end) && partition.log.start_offset() == range.start =>
+                {
+                    partitions.push(partition)
+                }
                 _ => return,
             }
         }

@@ -1,7 +1,9 @@
 //! The mailboxes of a node: one for each ordered pair of shards, and one each way between a shard and the controller.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
+use async_lock::Semaphore;
 use futures_lite::future;
 use ringmill_cluster::{ControllerRequest, ControllerResponse};
 use ringmill_rt::mailbox::{self, Inbox, Outbox};
@@ -30,6 +32,8 @@ pub struct ShardLinks {
     pub(crate) from_peers: Vec<(ShardId, Inbox<Message>)>,
     pub(crate) to_controller: Outbox<ControllerCall>,
     pub(crate) from_controller: Inbox<Message>,
+    /// The node has one.
+    pub(crate) compaction_turn: Arc<Semaphore>,
 }
 
 impl ShardLinks {
@@ -48,14 +52,15 @@ pub struct SupervisorLinks {
 /// Makes every mailbox of a node with this many shards.
 pub fn links(shards: usize) -> (SupervisorLinks, Vec<ShardLinks>) {
     let mut supervisor = SupervisorLinks { to_shards: Vec::new(), from_shards: Vec::new() };
+    let turn = Arc::new(Semaphore::new(1));
     let mut all: Vec<_> = (0..shards)
         .map(|number| {
             let (to_controller, from_shard) = mailbox::channel(CAPACITY);
             let (to_shard, from_controller) = mailbox::channel(CAPACITY);
             supervisor.to_shards.push(to_shard);
             supervisor.from_shards.push(from_shard);
-            let (to_peers, from_peers) = (Vec::new(), Vec::new());
-            ShardLinks { id: ShardId(number), to_peers, from_peers, to_controller, from_controller }
+            let (to_peers, from_peers, compaction_turn) = (Vec::new(), Vec::new(), turn.clone());
+            ShardLinks { id: ShardId(number), to_peers, from_peers, to_controller, from_controller, compaction_turn }
         })
         .collect();
     for from in 0..shards {

@@ -67,8 +67,7 @@ impl Life {
             key_map_bytes: self.pick(&[1, 100, 400, 1 << 20]),
             step_bytes: self.pick(&[0, 300, 1 << 20]),
         };
-        let bases = offsets_of(&process.machine, "log").into_iter().map(Offset);
-        let end = bases.last().expect("a log has a segment");
+        let end = Offset(offsets_of(&process.machine, "log").pop().expect("a log has a segment"));
         let is_done = std::cell::Cell::new(false);
         let compacting = async {
             compact(log, POLICY, limits, log.end_offset()).await.expect("the disk is sound");

@@ -1,0 +1,162 @@
+//! The background tasks that apply retention to this shard's logs, and compact them.
+//!
+//! The shards take turns, so a node runs one compaction at a time. That one has all of the memory and all of the
+//! disk's rate that the configuration allows.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use ringmill_config::TopicConfig;
+use ringmill_log::{CompactionLimits, CompactionPolicy, LogError, Retention};
+use ringmill_rt::Instant;
+use ringmill_wire::Offset;
+
+use crate::Shard;
+use crate::partition::Partition;
+
+/// As in Kafka, which leaves an operator time to correct a retention setting. A shorter interval comes first.
+const FIRST_CHECK: Duration = Duration::from_secs(30);
+const MIN_INTERVAL: Duration = Duration::from_millis(50);
+/// After its turn a shard waits this long, or it would take the next before another could wake.
+const HANDOVER: Duration = Duration::from_millis(2);
+/// What made a compaction fail, such as a damaged batch or a full disk, is likely to last.
+const RETRY_AFTER_FAILURE: Duration = Duration::from_secs(300);
+
+/// What `cleanup.policy` and the configs that go with it mean for a partition.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Cleanup {
+    retention: Retention,
+    compaction: Option<CompactionPolicy>,
+}
+
+impl Cleanup {
+    pub(crate) fn new(config: &TopicConfig) -> Self {
+        let retention = Retention { max_age_ms: config.retention_ms, max_bytes: config.retention_bytes };
+        let compaction = CompactionPolicy {
+            min_dirty_ratio: config.min_cleanable_dirty_ratio,
+            min_lag_ms: config.min_compaction_lag_ms,
+            max_lag_ms: config.max_compaction_lag_ms,
+            delete_retention_ms: config.delete_retention_ms,
+        };
+        Self {
+            retention: if config.delete { retention } else { Retention::default() },
+            compaction: config.compact.then_some(compaction),
+        }
+    }
+
+    /// `segment.ms`, or the maximum compaction lag if that is shorter, since the active segment is never compacted.
+    pub(crate) fn segment_ms(&self, configured: i64) -> i64 {
+        self.compaction.map_or(configured, |policy| configured.min(policy.max_lag_ms))
+    }
+}
+
+impl Shard {
+    pub(crate) async fn apply_retention_periodically(self: Rc<Self>) {
+        let interval = self.config().cleaning.retention_check_interval.max(MIN_INTERVAL);
+        self.started().await;
+        self.rt().sleep(FIRST_CHECK.min(interval)).await;
+        while !self.is_stopping() {
+            for partition in self.online_partitions().into_iter().take_while(|_| !self.is_stopping()) {
+                partition.apply_retention().await;
+                self.rt().yield_if_needed().await;
+            }
+            self.rt().sleep(interval).await;
+        }
+    }
+
+    /// Each round compacts the partitions that are due, the dirtiest first.
+    pub(crate) async fn compact_continually(self: Rc<Self>) {
+        if !self.config().cleaning.cleaner_enable || !self.started().await {
+            return;
+        }
+        let backoff = self.config().cleaning.cleaner_backoff.max(MIN_INTERVAL);
+        while !self.is_stopping() {
+            let mut due = Vec::new();
+            for partition in self.online_partitions() {
+                due.extend(partition.compaction_due(self.rt().now()).map(|dirty_ratio| (dirty_ratio, partition)));
+                self.rt().yield_if_needed().await;
+            }
+            if due.is_empty() {
+                self.rt().sleep(backoff).await;
+            }
+            due.sort_by(|(a, _), (b, _)| b.total_cmp(a));
+            for (_, partition) in due.into_iter().take_while(|_| !self.is_stopping()) {
+                let turn = self.rt().remote(self.compaction_turn.acquire()).await;
+                if let Err(fault) = self.compact(&partition).await {
+                    partition.compact_after.set(self.rt().now() + RETRY_AFTER_FAILURE);
+                    partition.report_cleaning("compaction", &fault);
+                }
+                drop(turn);
+                self.rt().sleep(HANDOVER).await;
+            }
+        }
+    }
+
+    async fn compact(&self, partition: &Partition) -> Result<(), LogError> {
+        let config = &self.config().cleaning;
+        let (Some(policy), Ok(high_watermark)) = (partition.cleanup().compaction, partition.high_watermark()) else {
+            return Ok(());
+        };
+        // A slow rate gets short steps, and so no long bursts.
+        let limits = CompactionLimits { key_map_bytes: config.dedupe_buffer_bytes, ..CompactionLimits::default() };
+        let rate = config.io_max_bytes_per_second;
+        let step_bytes = rate.map_or(limits.step_bytes, |rate| (rate / 10).min(limits.step_bytes as u64) as usize);
+        let (started, size_before) = (self.rt().now(), partition.log.size_bytes());
+        let mut compaction =
+            partition.log.compaction(policy, CompactionLimits { step_bytes, ..limits }, high_watermark);
+        let mut step_started = started;
+        while let Some(bytes) = compaction.step().await? {
+            if let Some(rate) = rate {
+                self.rt().sleep_until(step_started + Duration::from_secs_f64(bytes as f64 / rate as f64)).await;
+                step_started = self.rt().now();
+            }
+            if self.is_stopping() || partition.cleanup().compaction != Some(policy) {
+                compaction.cancel().await;
+                return Ok(());
+            }
+            self.rt().yield_if_needed().await;
+        }
+        let (dir, size, took) = (partition.log.dir().display(), partition.log.size_bytes(), self.rt().now() - started);
+        tracing::debug!(
+            "compacted {dir} from {size_before} to {size} bytes in {took:.1?}, passes: {}",
+            compaction.passes()
+        );
+        Ok(())
+    }
+}
+
+impl Partition {
+    async fn apply_retention(&self) {
+        let Some(high_watermark) = self.committed_while_healthy() else { return };
+        let start = self.log.start_offset();
+        let applied = self.log.apply_retention(self.cleanup().retention, high_watermark).await;
+        if self.log.start_offset() != start {
+            self.changed.notify();
+        }
+        match applied {
+            Ok(0) => {}
+            Ok(count) => {
+                let (dir, start) = (self.log.dir().display(), self.log.start_offset());
+                tracing::info!("{dir} starts at offset {start}, segments removed: {count}");
+            }
+            Err(fault) => self.report_cleaning("retention", &fault),
+        }
+    }
+
+    fn compaction_due(&self, now: Instant) -> Option<f64> {
+        let policy = self.cleanup().compaction.filter(|_| now >= self.compact_after.get())?;
+        self.log.compaction_due(&policy, self.committed_while_healthy()?)
+    }
+
+    /// The high watermark. A partition that is offline has been reported already.
+    fn committed_while_healthy(&self) -> Option<Offset> {
+        self.log.health().ok().and_then(|()| self.high_watermark().ok())
+    }
+
+    fn report_cleaning(&self, job: &str, fault: &LogError) {
+        match self.log.health() {
+            Ok(()) => tracing::warn!("{job} will be tried again later: {fault}\n  help: {}", fault.help()),
+            Err(fault) => _ = self.report(&fault),
+        }
+    }
+}
