@@ -12,7 +12,7 @@ use super::member::{
     CurrentAssignment, JOIN_EPOCH, LEAVE_EPOCH, Member, MemberState, Reconciliation, STATIC_LEAVE_EPOCH,
 };
 use super::pattern::Pattern;
-use super::record::ConsumerRecord;
+use super::record::{ConsumerRecord, TargetEpoch};
 use super::{ConsumerGroup, Event, Timeout, by_topic};
 use crate::groups::record::write_bytes;
 use crate::groups::timers::millis;
@@ -223,6 +223,9 @@ impl ConsumerGroup {
         self.drop_regex_if_unused(event, &regex);
         self.bump_epoch(event);
         if self.is_empty() {
+            // No heartbeat will come to assign, and the empty assignment is already the right one.
+            let epoch = TargetEpoch { epoch: self.state.group.epoch, timestamp_ms: 0 };
+            self.write(event, ConsumerRecord::TargetEpoch(Some(epoch)));
             self.touched_topics.clear();
         }
     }
