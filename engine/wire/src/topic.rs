@@ -34,32 +34,44 @@ impl fmt::Display for TopicRef {
 }
 
 /// Why a name cannot be a topic's. Kafka answers each with `INVALID_TOPIC_EXCEPTION`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum InvalidName {
     /// The name is empty.
-    #[error("a topic name cannot be empty")]
     Empty,
     /// The name is `.` or `..`.
-    #[error("a topic name cannot be '.' or '..'")]
     Dots,
-    /// The name has this many characters, which is too many.
-    #[error("a topic name has at most {MAX_NAME_LENGTH} characters, and this one has {0}")]
-    TooLong(usize),
-    /// The name has this character in it.
-    #[error("a topic name has only ASCII letters, digits, '.', '_' and '-', and this one has {0:?}")]
-    Character(char),
+    /// The name is too long.
+    TooLong,
+    /// The name has a character that is not allowed.
+    Character,
+}
+
+impl InvalidName {
+    /// The refusal of `name` in Kafka's words, which its tools print.
+    pub fn message(self, name: &str) -> String {
+        // Cut short, so that the message fits a string of the protocol whatever the name.
+        let name = format!("'{name:.1000}'");
+        let reason = match self {
+            Self::Empty => "the empty string is not allowed".to_owned(),
+            Self::Dots => format!("{name} is not allowed"),
+            Self::TooLong => format!("the length of {name} is longer than the max allowed length {MAX_NAME_LENGTH}"),
+            Self::Character => {
+                format!("{name} contains one or more characters other than ASCII alphanumerics, '.', '_' and '-'")
+            }
+        };
+        format!("Topic name is invalid: {reason}")
+    }
 }
 
 /// Checks a name by Kafka's rule.
 pub fn validate_name(name: &str) -> Result<(), InvalidName> {
-    let is_legal = |c: &char| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-');
+    let is_legal = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-');
     match name {
         "" => Err(InvalidName::Empty),
         "." | ".." => Err(InvalidName::Dots),
-        _ => match name.chars().count() {
-            length if length > MAX_NAME_LENGTH => Err(InvalidName::TooLong(length)),
-            _ => name.chars().find(|c| !is_legal(c)).map_or(Ok(()), |c| Err(InvalidName::Character(c))),
-        },
+        _ if name.chars().count() > MAX_NAME_LENGTH => Err(InvalidName::TooLong),
+        _ if !name.chars().all(is_legal) => Err(InvalidName::Character),
+        _ => Ok(()),
     }
 }
 
@@ -82,9 +94,15 @@ mod tests {
         assert_eq!(validate_name(""), Err(InvalidName::Empty));
         assert_eq!(validate_name("."), Err(InvalidName::Dots));
         assert_eq!(validate_name(".."), Err(InvalidName::Dots));
-        assert_eq!(validate_name(&"a".repeat(250)), Err(InvalidName::TooLong(250)));
-        assert_eq!(validate_name("a/b"), Err(InvalidName::Character('/')));
-        assert_eq!(validate_name("café"), Err(InvalidName::Character('é')));
+        assert_eq!(validate_name(&"a".repeat(250)), Err(InvalidName::TooLong));
+        assert_eq!(validate_name("a/b"), Err(InvalidName::Character));
+        assert_eq!(validate_name("café"), Err(InvalidName::Character));
+    }
+
+    #[test]
+    fn the_refusal_of_the_longest_name_fits_a_string_of_the_protocol() {
+        let name = "a".repeat(i16::MAX as usize);
+        assert!(validate_name(&name).unwrap_err().message(&name).len() < name.len());
     }
 
     #[test]

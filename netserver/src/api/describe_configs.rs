@@ -70,9 +70,8 @@ fn describe(
     };
     let entries = match (ResourceType::from_code(resource.resource_type)?, name) {
         (ResourceType::Topic, _) => {
-            validate_name(name).map_err(|reason| {
-                ApiError::new(ErrorCode::InvalidTopicException, format!("Topic name is invalid: {reason}"))
-            })?;
+            validate_name(name)
+                .map_err(|reason| ApiError::new(ErrorCode::InvalidTopicException, reason.message(name)))?;
             describe_topic(&config, shard.image().topic(name).ok_or(ErrorCode::UnknownTopicOrPartition)?.configs())
         }
         (ResourceType::Broker, "") => describe_cluster_defaults(&config),

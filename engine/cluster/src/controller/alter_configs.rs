@@ -38,9 +38,7 @@ impl Controller {
         if name.is_empty() {
             return Err(ApiError::new(ErrorCode::InvalidRequest, "Default topic resources are not allowed."));
         }
-        validate_name(name).map_err(|reason| {
-            ApiError::new(ErrorCode::InvalidTopicException, format!("Topic name is invalid: {reason}"))
-        })?;
+        validate_name(name).map_err(|reason| ApiError::new(ErrorCode::InvalidTopicException, reason.message(name)))?;
         let Some(topic) = self.image.topic(name) else {
             alter_topic_configs(&BTreeMap::new(), edit)?;
             let message = format!("The topic '{name}' does not exist.");

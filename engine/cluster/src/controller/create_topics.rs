@@ -61,7 +61,7 @@ impl Controller {
             return Err(ApiError::new(ErrorCode::InvalidRequest, message));
         }
         let invalid = |message| ApiError::new(ErrorCode::InvalidTopicException, message);
-        validate_name(name).map_err(|reason| invalid(format!("Topic name is invalid: {reason}")))?;
+        validate_name(name).map_err(|reason| invalid(reason.message(name)))?;
 
         let key = collision_key(name);
         let existing = self.topics_by_collision_key.get(&key).and_then(|id| self.image.topic_by_id(*id));

@@ -15,7 +15,8 @@ impl Controller {
         if factor > brokers.len() {
             let message = format!(
                 "Unable to replicate the partition {factor} time(s): The target replication factor of {factor} \
-                 cannot be reached because only {} broker(s) are registered.",
+                 cannot be reached because only {} broker(s) are registered or some brokers have all their \
+                 log directories cordoned.",
                 brokers.len()
             );
             return Err(ApiError::new(ErrorCode::InvalidReplicationFactor, message));

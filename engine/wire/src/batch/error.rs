@@ -102,6 +102,12 @@ impl Rejection {
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
         Self { code, message: message.into(), record_errors: Vec::new() }
     }
+
+    /// In the words that Kafka's tools print for it, which are the ones that people know and search for.
+    pub(crate) fn over_max_message_bytes() -> Self {
+        let message = "The request included a message larger than the max message size the server will accept.";
+        Self::new(ErrorCode::MessageTooLarge, message)
+    }
 }
 
 impl From<BatchError> for Rejection {

@@ -37,12 +37,7 @@ pub(super) fn rebuild(
 ) -> Result<BytesMut, Rejection> {
     write(stream, rewrite, codec, rules).map_err(|failure| match failure {
         Failure::Read(error) => error.into(),
-        Failure::Write(error) if error.kind() == io::ErrorKind::FileTooLarge => {
-            let limit = rules.max_message_bytes;
-            let message =
-                format!("rewritten with codec {codec}, the batch is over max.message.bytes, which is {limit}");
-            Rejection::new(ErrorCode::MessageTooLarge, message)
-        }
+        Failure::Write(error) if error.kind() == io::ErrorKind::FileTooLarge => Rejection::over_max_message_bytes(),
         Failure::Write(error) => Rejection::new(ErrorCode::UnknownServerError, format!("{codec} failed: {error}")),
     })
 }

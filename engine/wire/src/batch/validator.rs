@@ -154,9 +154,7 @@ impl Validator {
             return Err(invalid(format!("the batch's base offset is {}, and must be 0", header.base_offset)));
         }
         if header.size > rules.max_message_bytes {
-            let (size, limit) = (header.size, rules.max_message_bytes);
-            let message = format!("the batch has {size} bytes, and max.message.bytes is {limit}");
-            return Err(Rejection::new(ErrorCode::MessageTooLarge, message));
+            return Err(Rejection::over_max_message_bytes());
         }
         self.bytes_handled += batch.len() as u64;
         let crc = crc32c::crc32c(&batch[ATTRIBUTES_AT..]);

@@ -48,7 +48,7 @@ fn a_bad_topic_gets_kafkas_error_and_changes_nothing() {
     let cases = [
         (topic("a.b", 0), TopicAlreadyExists, "Topic 'a.b' already exists."),
         (topic("a_b", 1), InvalidTopicException, "collides with existing topic: a.b"),
-        (topic("a/b", 1), InvalidTopicException, "'/'"),
+        (topic("a/b", 1), InvalidTopicException, "'a/b' contains"),
         (topic("", 1), InvalidTopicException, "empty"),
         (topic("__cluster_metadata", 1), InvalidRequest, "prohibited"),
         (topic("t", 0), InvalidPartitions, "non-positive"),
