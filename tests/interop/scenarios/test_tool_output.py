@@ -17,7 +17,7 @@ CONFIGS = "kafka-configs"
 GROUPS = "kafka-consumer-groups"
 CONSUMER = "kafka-console-consumer"
 # One record in each batch, or the sizes of the logs would depend on timing.
-PRODUCER = "kafka-console-producer --sync"
+PRODUCER = "kafka-console-producer --sync --command-property linger.ms=0"
 SUCCESS = "exit status 0"
 
 
@@ -40,7 +40,10 @@ def topics(tools: ToolComparison) -> None:
     tools.do(f"{TOPICS} --create --topic orders --if-not-exists", SUCCESS)
     tools.do(f"{TOPICS} --create --topic orders", "already exists")
     tools.do(f"{TOPICS} --create --topic wide --replication-factor 3", "InvalidReplicationFactor")
-    tools.do(f"{TOPICS} --create --topic a/b", "InvalidTopic")
+    for name in ("a/b", "..", "x" * 250):
+        tools.do(f"{TOPICS} --create --topic {name}", "InvalidTopic")
+    tools.do(f"{TOPICS} --create --topic far --replica-assignment 7", "InvalidReplicaAssignment")
+    tools.do(f"{TOPICS} --alter --topic orders --partitions 4 --replica-assignment 1,1,1,7", "Inv")
     tools.do(f"{TOPICS} --create --topic odd --config cleanup.policy=never", "Invalid value")
     tools.do(f"{TOPICS} --alter --topic orders --partitions 2", "InvalidPartitions")
     tools.do(f"{TOPICS} --alter --topic orders --partitions 3", "InvalidPartitions")
