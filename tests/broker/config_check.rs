@@ -56,11 +56,13 @@ fn every_key_is_marked_and_a_refusal_fails_the_check() {
 
 #[test]
 fn an_override_is_checked_in_place_of_the_line_that_it_beats() {
-    let report = report("num.partitions=x", &["--override", "num.partitions=4"]);
+    let report = report("num.partitions=x\noffsets.topic.replication.factor=1", &["--override", "num.partitions=4"]);
     let expected = concat!(
         r#"{"errors": [],"notes": [],"settings": ["#,
         r#"{"help": null,"key": "num.partitions","line": 1,"notes": [],"#,
         r#""reason": "an --override sets it again, and wins","value": null,"verdict": "ignored"},"#,
+        r#"{"help": null,"key": "offsets.topic.replication.factor","line": 2,"notes": [],"#,
+        r#""reason": null,"value": "1","verdict": "applied"},"#,
         r#"{"help": null,"key": "num.partitions","line": null,"notes": [],"#,
         r#""reason": null,"value": "4","verdict": "applied"}],"starts": true}"#,
     );

@@ -63,6 +63,9 @@ fn load(arguments: &Arguments) -> Result<BrokerConfig, Failure> {
             NoticeKind::Unknown | NoticeKind::Duplicate | NoticeKind::Caution => tracing::warn!("{source}{notice}"),
         }
     }
+    if let Some(caution) = loaded.config.caution_about_defaults() {
+        tracing::info!("{source}{caution}");
+    }
     Ok(loaded.config)
 }
 

@@ -30,6 +30,10 @@ pub use self::tuning::{AppendPath, Cpus, HttpListener, SendPath};
 use crate::message::{ConfigError, Notice};
 use crate::value::Value;
 
+const OFFSETS_REPLICAS: &str = "offsets.topic.replication.factor";
+const ONE_OFFSETS_REPLICA: &str =
+    "there is one node, so the offsets topic gets one replica; Kafka would serve no group";
+
 /// A configuration that can start, and what the operator should be told about it.
 #[derive(Clone, Debug)]
 pub struct Loaded {
@@ -119,6 +123,13 @@ impl BrokerConfig {
         Ok(Loaded { config, notices })
     }
 
+    /// What to say of a default that cannot be honoured. It has no line, so it is not among the notices.
+    pub fn caution_about_defaults(&self) -> Option<String> {
+        let factor = self.groups.offsets_topic_replication_factor;
+        let is_default = self.settings.get(OFFSETS_REPLICAS).is_none();
+        is_default.then(|| format!("{OFFSETS_REPLICAS}={factor} (the default): {ONE_OFFSETS_REPLICA}"))
+    }
+
     fn from_settings(settings: Settings, notices: &mut Vec<Notice>) -> Result<Self, ConfigError> {
         let node_id = quorum::node_id(&settings)?;
         quorum::check_roles(&settings)?;
@@ -136,8 +147,7 @@ impl BrokerConfig {
         }
         let groups = GroupConfig::from_settings(&settings)?;
         if groups.offsets_topic_replication_factor > 1 {
-            let message = "there is one node, so the offsets topic gets one replica; Kafka would serve no group";
-            notices.extend(settings.caution("offsets.topic.replication.factor", message));
+            notices.extend(settings.caution(OFFSETS_REPLICAS, ONE_OFFSETS_REPLICA));
         }
         Ok(Self {
             node_id,

@@ -55,7 +55,10 @@ impl Review {
         let has_listeners = !review.refused().any(|finding| finding.key.as_ref().is_some_and(|key| is_listener(key)));
         let mut later = Vec::new();
         match BrokerConfig::from_settings(settings.clone(), &mut later) {
-            Ok(_) => notices.append(&mut later),
+            Ok(config) => {
+                notices.append(&mut later);
+                review.cautions.extend(config.caution_about_defaults());
+            }
             Err(first) => {
                 let mut errors = conflicts(&settings, has_listeners, &mut notices);
                 if has_listeners && !errors.contains(&first) {

@@ -34,6 +34,8 @@ fn a_caution_goes_with_its_setting() {
     let review = Review::of(b"num.partitions=2\noffsets.topic.replication.factor=3", &[]);
     assert!(review.starts() && review.findings[0].cautions.is_empty());
     assert!(review.findings[1].cautions[0].contains("the offsets topic gets one replica"));
+    assert_eq!(review.cautions, [""; 0]);
+    assert!(Review::of(b"num.partitions=2", &[]).cautions[0].contains("factor=3 (the default)"));
 }
 
 #[test]
