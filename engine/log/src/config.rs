@@ -3,7 +3,7 @@
 /// When a log rolls and how densely it is indexed. The defaults are Kafka's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LogConfig {
-    /// `segment.bytes`: the largest segment, and so the largest batch. Indexes cap it at 2 GiB.
+    /// `segment.bytes`: the largest segment, unless one batch alone is larger. Indexes cap it at 2 GiB.
     pub segment_bytes: u32,
     /// `segment.ms`: how far a batch's timestamp may lie past that of its segment's first batch.
     pub segment_ms: i64,
@@ -15,6 +15,9 @@ pub struct LogConfig {
     pub index_interval_bytes: u32,
     /// `preallocate`: whether a segment's space is reserved when it is created.
     pub preallocate: bool,
+    /// `file.delete.delay.ms`: how long a removed segment stays on the disk, as `.log.deleted`. Unlike Kafka's, the
+    /// default is no time at all.
+    pub delete_delay_ms: u64,
 }
 
 impl Default for LogConfig {
@@ -26,6 +29,7 @@ impl Default for LogConfig {
             segment_index_bytes: 10 << 20,
             index_interval_bytes: 4096,
             preallocate: false,
+            delete_delay_ms: 0,
         }
     }
 }

@@ -137,14 +137,6 @@ pub enum AppendError {
         /// The one that would have been taken.
         expected: i32,
     },
-    /// The batch would not fit an empty segment.
-    #[error("the batch has {bytes} bytes, and a segment holds {segment_bytes}")]
-    LargerThanSegment {
-        /// The batch's size.
-        bytes: usize,
-        /// `segment.bytes`.
-        segment_bytes: u64,
-    },
     /// The batch may or may not be in the file.
     #[error(transparent)]
     Storage(#[from] LogError),

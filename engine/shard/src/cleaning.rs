@@ -19,6 +19,7 @@ const FIRST_CHECK: Duration = Duration::from_secs(30);
 const MIN_INTERVAL: Duration = Duration::from_millis(50);
 /// After its turn a shard waits this long, or it would take the next before another could wake.
 const HANDOVER: Duration = Duration::from_millis(2);
+const LONGEST_REST: Duration = Duration::from_millis(100);
 /// What made a compaction fail, such as a damaged batch or a full disk, is likely to last.
 const RETRY_AFTER_FAILURE: Duration = Duration::from_secs(300);
 
@@ -69,15 +70,15 @@ impl Shard {
         if !self.config().cleaning.cleaner_enable || !self.started().await {
             return;
         }
-        let backoff = self.config().cleaning.cleaner_backoff.max(MIN_INTERVAL);
         while !self.is_stopping() {
+            let backoff = self.config().cleaning.cleaner_backoff.max(MIN_INTERVAL);
             let mut due = Vec::new();
             for partition in self.online_partitions() {
                 due.extend(partition.compaction_due(self.rt().now()).map(|dirty_ratio| (dirty_ratio, partition)));
                 self.rt().yield_if_needed().await;
             }
             if due.is_empty() {
-                self.rt().sleep(backoff).await;
+                self.rt().timeout(backoff, self.reconfigured.wait()).await;
             }
             due.sort_by(|(a, _), (b, _)| b.total_cmp(a));
             for (_, partition) in due.into_iter().take_while(|_| !self.is_stopping()) {
@@ -104,13 +105,23 @@ impl Shard {
         let (started, size_before) = (self.rt().now(), partition.log.size_bytes());
         let mut compaction =
             partition.log.compaction(policy, CompactionLimits { step_bytes, ..limits }, high_watermark);
-        let mut step_started = started;
+        // It holds the node's one turn, so it gives way promptly, however long its rate has it rest.
+        let is_outdated = || {
+            self.is_stopping()
+                || partition.cleanup().compaction != Some(policy)
+                || self.config().cleaning != *config
+                || partition.log.health().is_err()
+        };
+        let mut rested = started;
         while let Some(bytes) = compaction.step().await? {
             if let Some(rate) = rate {
-                self.rt().sleep_until(step_started + Duration::from_secs_f64(bytes as f64 / rate as f64)).await;
-                step_started = self.rt().now();
+                let until = rested + Duration::from_secs_f64(bytes as f64 / rate as f64);
+                while self.rt().now() < until && !is_outdated() {
+                    self.rt().sleep_until(until.min(self.rt().now() + LONGEST_REST)).await;
+                }
+                rested = self.rt().now();
             }
-            if self.is_stopping() || partition.cleanup().compaction != Some(policy) {
+            if is_outdated() {
                 compaction.cancel().await;
                 return Ok(());
             }

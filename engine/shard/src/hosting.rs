@@ -44,7 +44,7 @@ impl Shard {
     pub(crate) async fn host(&self, delta: &Delta) -> Opening {
         let mut new = Vec::new();
         for topic in delta.changed.iter().filter_map(|id| delta.image.topic_by_id(*id)) {
-            let settings = Settings::new(&TopicConfig::resolve(self.config(), topic.configs()));
+            let settings = Settings::new(&TopicConfig::resolve(&self.config(), topic.configs()));
             let owned = topic.partitions().filter(|(_, state)| state.slot.shard(self.shard_count()) == self.id().0);
             for (index, state) in owned {
                 match self.partitions.borrow().get(&PartitionId { topic: topic.id(), index }) {
@@ -89,7 +89,7 @@ impl Shard {
     async fn open_log(&self, options: LogOptions) -> Result<Log, LogError> {
         match Log::open(&self.store, options.clone()).await {
             Err(fault @ LogError::OtherTopic { .. }) => {
-                let (dir, tag) = (options.dir.clone(), self.random_tag());
+                let (dir, tag) = (options.dir.clone(), self.rt().random_u128());
                 let aside = self.rt().blocking(Lane::Files, move |disk| directory::set_aside(disk, &dir, tag)).await?;
                 tracing::warn!("{fault}, and has been set aside as {}", aside.display());
                 Log::open(&self.store, options).await
@@ -123,23 +123,20 @@ impl Shard {
     }
 
     async fn delete_directory(&self, dir: PathBuf) {
-        let tag = self.random_tag();
+        let tag = self.rt().random_u128();
         match self.rt().blocking(Lane::Files, move |disk| directory::mark_deleted(disk, &dir, tag)).await {
             Ok(marked) => crate::data_dirs::remove_in_background(self.rt(), marked),
             Err(fault) => tracing::warn!("a deleted partition's files remain: {fault}"),
         }
     }
 
-    fn random_tag(&self) -> u128 {
-        u128::from(self.rt().random_u64()) << 64 | u128::from(self.rt().random_u64())
-    }
-
     /// Forgets the producers that have gone quiet.
     pub(crate) async fn expire_producers_periodically(self: Rc<Self>) {
-        let expiration = self.config().producer_id_expiration;
-        let expiration_ms = i64::try_from(expiration.as_millis()).unwrap_or(i64::MAX);
+        // The first wait must go by the stored configs too.
+        self.started().await;
         loop {
-            self.rt().sleep(expiration.clamp(MIN_INTERVAL, MAX_EXPIRY_INTERVAL)).await;
+            self.rt().sleep(self.config().producer_id_expiration.clamp(MIN_INTERVAL, MAX_EXPIRY_INTERVAL)).await;
+            let expiration_ms = i64::try_from(self.config().producer_id_expiration.as_millis()).unwrap_or(i64::MAX);
             for partition in self.online_partitions() {
                 partition.log.expire_producers(self.rt().unix_ms().saturating_sub(expiration_ms));
                 self.rt().yield_if_needed().await;
@@ -165,6 +162,7 @@ impl Shard {
 
     /// Closes every log, and returns how many could not be closed cleanly.
     pub(crate) async fn close_logs(&self) -> usize {
+        self.close_coordinators();
         let failures = RefCell::new(0);
         self.for_each_log(self.online_partitions(), async |partition| {
             if let Err(fault) = partition.log.close().await {
@@ -176,7 +174,7 @@ impl Shard {
         failures.into_inner()
     }
 
-    fn online_partitions(&self) -> Vec<Rc<Partition>> {
+    pub(crate) fn online_partitions(&self) -> Vec<Rc<Partition>> {
         self.partitions.borrow().values().flatten().cloned().collect()
     }
 

@@ -6,7 +6,9 @@
 //!
 //! The decisions belong to `ringmill_cluster`; the code here moves bytes. It must never know of client connections.
 
+mod cleaning;
 pub mod controller;
+mod coordinator;
 mod data_dirs;
 mod fetch;
 mod hosting;
@@ -17,6 +19,7 @@ mod produce;
 mod routes;
 mod shard;
 mod supervisor;
+mod usage;
 
 pub use data_dirs::{DataDirError, DataDirs};
 pub use fetch::{Fetched, Reading, Wanted};
@@ -26,3 +29,4 @@ pub use produce::{Acks, Producing, Submission};
 pub use routes::{Owned, Route};
 pub use shard::{Shard, ShardOptions, Stopping};
 pub use supervisor::{Supervisor, SupervisorError};
+pub use usage::DirUsage;

@@ -26,6 +26,10 @@ pub struct Route {
     pub name: StrBytes,
     /// What its batches must satisfy.
     pub rules: ProduceRules,
+    /// Whether `cleanup.policy` has `compact` without `delete`, so that no record may be deleted by its offset.
+    pub is_only_compacted: bool,
+    /// `segment.bytes`, which no client's batch may exceed.
+    pub segment_bytes: usize,
     owners: Vec<ShardId>,
 }
 
@@ -47,7 +51,19 @@ impl Route {
             ..ProduceRules::default()
         };
         let owners = topic.partitions().map(|(_, partition)| ShardId(partition.slot.shard(shards))).collect();
-        Self { id: topic.id(), name: StrBytes::from_string(topic.name().to_owned()), rules, owners }
+        Self {
+            id: topic.id(),
+            name: StrBytes::from_string(topic.name().to_owned()),
+            rules,
+            is_only_compacted: config.compact && !config.delete,
+            segment_bytes: config.segment_bytes as usize,
+            owners,
+        }
+    }
+
+    /// How many partitions the topic has.
+    pub fn partition_count(&self) -> i32 {
+        self.owners.len() as i32
     }
 
     /// One of the topic's partitions.

@@ -6,6 +6,7 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use async_lock::Semaphore;
 use ringmill_cluster::{ControllerRequest, ControllerResponse, Delta, Image};
 use ringmill_config::{BrokerConfig, TopicConfig};
 use ringmill_log::{Store, StoreOptions};
@@ -15,6 +16,7 @@ use ringmill_wire::{ErrorCode, PartitionId, ProducerId, TopicRef};
 use rustc_hash::FxHashMap;
 
 use crate::DataDirs;
+use crate::coordinator::Coordinators;
 use crate::fetch::FileShortage;
 use crate::links::{ControllerCall, Message, ShardLinks, question};
 use crate::partition::Partition;
@@ -56,6 +58,7 @@ pub struct Shard {
     rt: Rt,
     id: ShardId,
     pub(crate) options: ShardOptions,
+    config: RefCell<Rc<BrokerConfig>>,
     pub(crate) store: Store,
     peers: Vec<Option<Sender<Message>>>,
     controller: Sender<ControllerCall>,
@@ -64,8 +67,11 @@ pub struct Shard {
     /// `None` for a partition whose log could not be opened.
     pub(crate) partitions: RefCell<FxHashMap<PartitionId, Option<Rc<Partition>>>>,
     pub(crate) appends: Appends,
+    pub(crate) reconfigured: Signal,
+    pub(crate) coordinators: Coordinators,
     producer_ids: RefCell<Range<i64>>,
     pub(crate) file_shortage: FileShortage,
+    pub(crate) compaction_turn: Arc<Semaphore>,
     phase: Cell<Phase>,
     phase_changed: Signal,
 }
@@ -77,6 +83,7 @@ impl Shard {
             rt: rt.clone(),
             id: links.id,
             store: Store::new(rt, options.store),
+            config: RefCell::new(Rc::new(BrokerConfig::clone(&options.config))),
             options,
             peers: links.to_peers.into_iter().map(|outbox| outbox.map(|outbox| outbox.open(rt))).collect(),
             controller: links.to_controller.open(rt),
@@ -84,8 +91,11 @@ impl Shard {
             routes: RefCell::default(),
             partitions: RefCell::default(),
             appends: Appends::default(),
+            reconfigured: Signal::default(),
+            coordinators: Coordinators::default(),
             producer_ids: RefCell::default(),
             file_shortage: FileShortage::default(),
+            compaction_turn: links.compaction_turn,
             phase: Cell::new(Phase::Starting),
             phase_changed: Signal::default(),
         });
@@ -100,6 +110,8 @@ impl Shard {
         rt.spawn(Queue::Requests, shard.clone().write_due_partitions());
         rt.spawn(Queue::Background, shard.clone().checkpoint_periodically());
         rt.spawn(Queue::Background, shard.clone().expire_producers_periodically());
+        rt.spawn(Queue::Background, shard.clone().apply_retention_periodically());
+        rt.spawn(Queue::Background, shard.clone().compact_continually());
         shard
     }
 
@@ -128,9 +140,22 @@ impl Shard {
         self.peers.len()
     }
 
-    /// The node's configuration.
-    pub fn config(&self) -> &BrokerConfig {
+    /// The node's configuration as it stands, dynamic configs included. Ask again rather than keep it.
+    pub fn config(&self) -> Rc<BrokerConfig> {
+        self.config.borrow().clone()
+    }
+
+    /// The configuration that the node was started with, which is right for every key that cannot change.
+    pub fn static_config(&self) -> &BrokerConfig {
         &self.options.config
+    }
+
+    /// Takes in committed broker configs, ahead of the topics that inherit from them.
+    pub(crate) fn reconfigure(&self, image: &Image) {
+        let started_with = self.static_config();
+        let (cluster, own) = (image.broker_configs(None), image.broker_configs(Some(started_with.node_id)));
+        self.config.replace(Rc::new(started_with.with_dynamic(cluster, own)));
+        self.reconfigured.notify();
     }
 
     /// The committed metadata. Every partition in it has been opened by its owner.
@@ -147,14 +172,15 @@ impl Shard {
     }
 
     /// Lets this shard's clients see a change, which every owner has acted on already.
-    pub(crate) async fn publish(&self, delta: &Delta) {
+    pub(crate) async fn publish(self: &Rc<Self>, delta: &Delta) {
         delta.removed.iter().for_each(|topic| self.routes.borrow_mut().remove(topic.id));
         for topic in delta.changed.iter().filter_map(|id| delta.image.topic_by_id(*id)) {
-            let config = TopicConfig::resolve(self.config(), topic.configs());
+            let config = TopicConfig::resolve(&self.config(), topic.configs());
             self.routes.borrow_mut().insert(Route::new(topic, &config, self.shard_count()));
             self.rt.yield_if_needed().await;
         }
         self.image.replace(Some(Rc::new(delta.image.clone())));
+        self.update_coordinators(delta);
     }
 
     pub(crate) fn partition(&self, id: PartitionId) -> Result<Rc<Partition>, ErrorCode> {

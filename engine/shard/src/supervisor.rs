@@ -195,7 +195,7 @@ impl Shards {
         let (cluster, epoch) = (image.cluster_id(), image.broker(config.node_id).map_or(-1, |broker| broker.epoch.0));
         let changed = image.topics().map(|topic| topic.id()).collect();
         let Opening { opened, offline, recovered, recovered_bytes } =
-            self.apply(Delta { image, changed, removed: Vec::new() }).await?;
+            self.apply(Delta { image, changed, removed: Vec::new(), broker_configs_changed: true }).await?;
         match recovered {
             0 => tracing::info!("opened {opened} partitions, no recovery needed"),
             _ => tracing::info!(
@@ -251,6 +251,10 @@ impl Shards {
     async fn apply(&self, delta: Delta) -> Result<Opening, Stopping> {
         let delta = Arc::new(delta);
         let mut total = Opening::default();
+        if delta.broker_configs_changed {
+            let delta = delta.clone();
+            self.on_each(move |shard| async move { shard.reconfigure(&delta.image) }).await?;
+        }
         if !delta.removed.is_empty() {
             let delta = delta.clone();
             self.on_each(move |shard| async move { shard.delete(&delta).await }).await?;

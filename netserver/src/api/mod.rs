@@ -1,21 +1,31 @@
 //! The one dispatcher that every request passes, and a file for each API.
 
+mod alter_configs;
 mod api_versions;
+mod config_edits;
+mod config_resource;
 mod create_partitions;
 mod create_topics;
+mod delete_records;
 mod delete_topics;
 mod describe_cluster;
+mod describe_configs;
+mod describe_log_dirs;
 mod describe_topic_partitions;
 mod fetch;
 mod find_coordinator;
+mod groups;
+mod incremental_alter_configs;
 mod init_producer_id;
+mod list_config_resources;
 mod list_offsets;
+mod list_partition_reassignments;
 mod metadata;
 mod offset_for_leader_epoch;
 mod operations;
 mod produce;
 
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
 use ringmill_net::server::{ConnectionError, Credit, Frame, Outbound};
 use ringmill_rt::Stream;
 use ringmill_shard::Stopping;
@@ -59,6 +69,8 @@ pub(crate) struct Client<'a> {
     pub(crate) outbound: Outbound,
     /// The name of the listener that it came by, which decides the addresses that it is told.
     pub(crate) listener: &'a str,
+    /// The client id of its latest request.
+    pub(crate) id: String,
     pub(crate) fetch_session: Option<fetch::Session>,
 }
 
@@ -71,8 +83,12 @@ pub(crate) struct Request {
 }
 
 impl Request {
-    pub(crate) fn parse(Frame { mut bytes, credit }: Frame) -> Result<Self, DecodeError> {
+    pub(crate) fn parse(Frame { mut bytes, credit }: Frame, client_id: &mut String) -> Result<Self, DecodeError> {
         let header = RequestHeader::split_from(&mut bytes)?;
+        let id = header.client_id.as_deref().unwrap_or_default();
+        if client_id != id {
+            id.clone_into(client_id);
+        }
         Ok(Self {
             key: header.api_key,
             version: header.api_version,
@@ -117,29 +133,53 @@ pub(crate) async fn dispatch(
 /// The APIs whose messages are the generated ones.
 async fn serve_generated(client: &mut Client<'_>, request: Request) -> Result<(), RequestError> {
     match request.key {
+        ApiKey::AlterConfigs => call(client, request, alter_configs::handle).await,
         ApiKey::ApiVersions => call(client, request, api_versions::handle).await,
         ApiKey::CreatePartitions => call(client, request, create_partitions::handle).await,
         ApiKey::CreateTopics => call(client, request, create_topics::handle).await,
         ApiKey::DeleteTopics => call(client, request, delete_topics::handle).await,
         ApiKey::DescribeCluster => call(client, request, describe_cluster::handle).await,
+        ApiKey::DescribeConfigs => call(client, request, describe_configs::handle).await,
         ApiKey::DescribeTopicPartitions => call(client, request, describe_topic_partitions::handle).await,
         ApiKey::FindCoordinator => call(client, request, find_coordinator::handle).await,
+        ApiKey::IncrementalAlterConfigs => call(client, request, incremental_alter_configs::handle).await,
         ApiKey::InitProducerId => call(client, request, init_producer_id::handle).await,
+        ApiKey::ListConfigResources => call(client, request, list_config_resources::handle).await,
         ApiKey::ListOffsets => call(client, request, list_offsets::handle).await,
         ApiKey::Metadata => call(client, request, metadata::handle).await,
         ApiKey::OffsetForLeaderEpoch => call(client, request, offset_for_leader_epoch::handle).await,
+        ApiKey::ConsumerGroupDescribe => call(client, request, groups::administration::describe_consumer_groups).await,
+        ApiKey::ConsumerGroupHeartbeat => call(client, request, groups::membership::consumer_heartbeat).await,
+        ApiKey::DeleteGroups => call(client, request, groups::administration::delete).await,
+        ApiKey::DescribeGroups => call(client, request, groups::administration::describe).await,
+        ApiKey::Heartbeat => call(client, request, groups::membership::heartbeat).await,
+        ApiKey::JoinGroup => call(client, request, groups::membership::join).await,
+        ApiKey::LeaveGroup => call(client, request, groups::membership::leave).await,
+        ApiKey::ListGroups => call(client, request, groups::administration::list).await,
+        ApiKey::ListPartitionReassignments => call(client, request, list_partition_reassignments::handle).await,
+        ApiKey::OffsetCommit => call(client, request, groups::offsets::commit).await,
+        ApiKey::OffsetDelete => call(client, request, groups::offsets::delete).await,
+        ApiKey::OffsetFetch => call(client, request, groups::offsets::fetch).await,
+        ApiKey::SyncGroup => call(client, request, groups::membership::sync).await,
+        ApiKey::DeleteRecords => call(client, request, delete_records::handle).await,
+        ApiKey::DescribeLogDirs => call(client, request, describe_log_dirs::handle).await,
         key => unreachable!("{key:?} is advertised, and has no handler"),
     }
 }
 
 async fn call<R: Api>(
     client: &mut Client<'_>,
-    Request { version, correlation_id, body, mut credit, .. }: Request,
+    Request { key, version, correlation_id, body, mut credit }: Request,
     handle: impl AsyncFnOnce(&Client<'_>, R, i16) -> Result<R::Response, Stopping>,
 ) -> Result<(), RequestError> {
     // An element can be as short as two bytes.
     credit.expand((body.len() / 2).min(MAX_REQUEST_ELEMENTS) * ELEMENT_BYTES).await;
-    let response = handle(client, decode_request::<R>(body.freeze(), version)?, version).await?;
+    // A copy, so that a wait does not keep a shared read buffer from being reused.
+    let request = decode_request::<R>(Bytes::copy_from_slice(&body), version)?;
+    drop(body);
+    // These become their group's state, and then wait for other members, whose requests must find room.
+    let credit = (!matches!(key, ApiKey::JoinGroup | ApiKey::SyncGroup)).then_some(credit);
+    let response = handle(client, request, version).await?;
     encode_response(client.outbound.buffer(), correlation_id, version, &response)?;
     drop(credit);
     Ok(())

@@ -117,6 +117,10 @@ async fn check(
         batch if batch.header().is_transactional() => {
             Err(Rejection::new(ErrorCode::InvalidTxnState, "the partition has not been added to a transaction"))
         }
+        batch if batch.len() > route.segment_bytes => {
+            let message = format!("the batch has {} bytes, and a segment holds {}", batch.len(), route.segment_bytes);
+            Err(Rejection::new(ErrorCode::RecordListTooLarge, message))
+        }
         batch => Ok(batch),
     }
 }

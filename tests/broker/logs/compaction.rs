@@ -8,7 +8,7 @@ use ringmill_wire::batch::{BatchBuilder, Codec, Header};
 
 use super::{HOUR_MS, SETTINGS, shared_broker};
 use crate::harness::batches::{headers, now_ms, offsets};
-use crate::harness::{Broker, Client, eventually};
+use crate::harness::{Broker, Client, eventually, ringmill_only};
 
 const SEGMENT_MS: i64 = 1000;
 
@@ -230,4 +230,18 @@ fn a_compacted_log_survives_a_kill_and_is_cleaned_further() {
     log.write(Codec::Zstd, &["b", "c"]);
     log.roll();
     log.wait_for_survivors(&log.newest());
+}
+
+#[test]
+fn a_fetch_passes_over_the_segments_that_compaction_has_emptied() {
+    ringmill_only!();
+    let broker = shared_broker();
+    // No two of these segments fit one, so each stays, with only an empty batch.
+    let mut log = Log::new(&broker, &[("internal.segment.bytes", "1024")]);
+    let key = "k".repeat(250);
+    (0..15).for_each(|_| log.write(Codec::None, &[&key]));
+    log.roll();
+    log.wait_for_survivors(&[14, 15]);
+
+    assert_eq!(offsets(&log.client.fetch(&log.topic, 0, 0)).first(), Some(&14));
 }

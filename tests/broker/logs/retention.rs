@@ -99,3 +99,19 @@ fn a_log_that_expired_whole_keeps_its_end_offset_through_a_kill() {
     let mut client = broker.client();
     assert_eq!((client.start_offset(&topic, 0), client.produce(&topic, 0, batch(&["d"]))), (3, 3));
 }
+
+#[test]
+fn a_removed_segment_stays_on_the_disk_for_the_delete_delay() {
+    let broker = shared_broker();
+    let mut client = broker.client();
+    let kept = |topic| files::ending_with(&broker.partition_directory(topic, 0), ".log.deleted").len();
+    let [brief, long] = ["50", "3600000"].map(|delay| {
+        let topic = client.new_topic(1, &[("retention.ms", "1"), ("file.delete.delay.ms", delay)]);
+        client.produce(&topic, 0, dated(Codec::None, [1000]));
+        eventually("the segment is removed", || files::base_offsets(&broker.partition_directory(&topic, 0)) == [1]);
+        topic
+    });
+
+    eventually("the brief delay is over", || kept(&brief) == 0);
+    assert_eq!(kept(&long), 1);
+}

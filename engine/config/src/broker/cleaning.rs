@@ -6,6 +6,8 @@ use super::settings::Settings;
 use crate::message::ConfigError;
 
 const DEDUPE_BUFFER: &str = "log.cleaner.dedupe.buffer.size";
+/// Kafka's limit too. Without one, "unlimited" on a huge log would ask for more memory than there is.
+const MAX_DEDUPE_BUFFER_BYTES: usize = i32::MAX as usize;
 const IO_LIMIT: &str = "log.cleaner.io.max.bytes.per.second";
 
 /// The broker's settings for retention and compaction. The default is Kafka's.
@@ -40,7 +42,7 @@ impl CleaningConfig {
             retention_check_interval: millis("log.retention.check.interval.ms"),
             cleaner_enable: settings.value("log.cleaner.enable").boolean(),
             cleaner_backoff: millis("log.cleaner.backoff.ms"),
-            dedupe_buffer_bytes: settings.value(DEDUPE_BUFFER).number(),
+            dedupe_buffer_bytes: settings.value(DEDUPE_BUFFER).number::<usize>().min(MAX_DEDUPE_BUFFER_BYTES),
             // The cast saturates, so the default, which is the largest double, becomes no limit.
             io_max_bytes_per_second: Some(io_limit.ceil() as u64).filter(|&limit| limit < u64::MAX),
         })

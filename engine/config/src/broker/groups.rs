@@ -40,8 +40,6 @@ impl Assignor {
 /// The settings of consumer groups and their offsets. The default is Kafka's.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GroupConfig {
-    /// Whether `group.coordinator.rebalance.protocols` holds `classic`.
-    pub classic_enabled: bool,
     /// `group.min.session.timeout.ms`.
     pub classic_min_session_timeout: Duration,
     /// `group.max.session.timeout.ms`.
@@ -93,7 +91,6 @@ impl GroupConfig {
         let protocols = value("group.coordinator.rebalance.protocols");
         let enabled = |name| protocols.list().iter().any(|protocol| protocol == name);
         Ok(Self {
-            classic_enabled: enabled("classic"),
             classic_min_session_timeout: millis("group.min.session.timeout.ms"),
             classic_max_session_timeout: millis("group.max.session.timeout.ms"),
             classic_initial_rebalance_delay: millis("group.initial.rebalance.delay.ms"),

@@ -29,8 +29,8 @@ pub(super) const CLEANING: Family = Family {
             .cluster_wide()
             .about("How long compaction rests when no log needs it."),
         long("log.cleaner.dedupe.buffer.size").default("134217728").at_least(1).cluster_wide().about(
-            "The memory in which compaction remembers keys, in the whole process. A log with more keys than fit \
-             takes several passes.",
+            "The memory in which compaction remembers keys, in the whole process, up to 2 GiB. A log with more keys \
+             than fit takes several passes.",
         ),
         double("log.cleaner.io.max.bytes.per.second")
             .default("1.7976931348623157E308")

@@ -75,7 +75,7 @@ pub(super) const GROUPS: Family = Family {
         int("offsets.topic.segment.bytes")
             .default("104857600")
             .at_least(1)
-            .about("The `segment.bytes` that the offsets topic is created with."),
+            .about("The `segment.bytes` that the offsets topic is created with, raised to 1 MiB if it is less."),
         int("offsets.topic.compression.codec")
             .default("0")
             .between(0, 4)

@@ -137,7 +137,7 @@ pub(super) const RETENTION: Family = Family {
             .default("60000")
             .at_least(0)
             .inherits(&[same("log.segment.delete.delay.ms")])
-            .about("How long a deleted segment's files stay on disk."),
+            .about("How long a removed segment stays on the disk, as `.log.deleted`."),
         long("delete.retention.ms")
             .default("86400000")
             .at_least(0)

@@ -9,6 +9,8 @@ use ringmill_wire::Offset;
 
 pub(crate) const PARTITION_METADATA: &str = "partition.metadata";
 pub(crate) const LEADER_EPOCH_CHECKPOINT: &str = "leader-epoch-checkpoint";
+/// Added to the name of a removed segment for as long as it is kept.
+pub(crate) const DELETED_EXTENSION: &str = "deleted";
 pub(crate) const RECOVERY_POINT: &str = "recovery-point";
 /// Ends the names of the files that compaction is still writing.
 pub(crate) const STAGED_SUFFIX: &str = ".cleaned";

@@ -48,10 +48,6 @@ impl State {
     }
 
     fn stage(&mut self, mut batch: ValidBatch, write: &mut Write, now_ms: i64) -> Staged {
-        let (bytes, segment_bytes) = (batch.len(), self.config.max_segment_bytes());
-        if bytes as u64 > segment_bytes {
-            return Staged::Decided(Err(AppendError::LargerThanSegment { bytes, segment_bytes }));
-        }
         match self.producers.check(batch.header()) {
             Ok(None) => {}
             Ok(Some(original)) => {

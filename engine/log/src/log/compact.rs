@@ -36,6 +36,13 @@ impl State {
             && summary.first_ms() < now_ms.saturating_sub(policy.max_lag_ms)
     }
 
+    /// Records that arrive with old timestamps are overdue at once, and each must not cost a roll and a rewrite.
+    fn is_active_overdue(&self, policy: &CompactionPolicy, now_ms: i64) -> bool {
+        const MIN_OPEN_MS: i64 = 300_000;
+        now_ms - self.head.opened_ms >= policy.max_lag_ms.min(MIN_OPEN_MS)
+            && self.is_overdue(&self.active().stored.summary, policy, now_ms)
+    }
+
     /// The segments from the one that holds `from` on that make up one new segment, and start below `below`.
     fn next_run(&self, from: Offset, below: Offset) -> Vec<Source> {
         let (mut run, mut bytes, mut index_bytes) = (Vec::<Source>::new(), 0, [0; 2]);
@@ -70,7 +77,7 @@ impl Log {
     pub fn compaction_due(&self, policy: &CompactionPolicy, high_watermark: Offset) -> Option<f64> {
         let (state, now_ms) = (self.0.state.borrow(), self.rt().unix_ms());
         let (mut all_bytes, mut dirty_bytes) = (0, 0);
-        let mut is_due = state.is_overdue(&state.active().stored.summary, policy, now_ms);
+        let mut is_due = state.is_active_overdue(policy, now_ms);
         for summary in state.cleanable(policy, high_watermark, now_ms) {
             all_bytes += summary.size.0;
             if summary.end > state.first_dirty() {
@@ -149,7 +156,7 @@ impl Compaction {
 
     async fn begin(&mut self) -> Result<(), LogError> {
         let (log, now_ms) = (&self.log, self.log.rt().unix_ms());
-        log.roll_if(|state| state.is_overdue(&state.active().stored.summary, &self.policy, now_ms)).await?;
+        log.roll_if(|state| state.is_active_overdue(&self.policy, now_ms)).await?;
         let end = log.0.state.borrow().cleanable(&self.policy, self.end, now_ms).last().map(|summary| summary.end);
         if let Some(end) = end {
             log.seal_below(end).await?;

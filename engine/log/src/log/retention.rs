@@ -3,12 +3,16 @@
 //! The start is durable before a reader is told of it or a file is unlinked. So deleted records never come back, and
 //! recovery finishes whatever a crash interrupted.
 
-use ringmill_rt::{Disk, Lane, OpenMode};
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+use ringmill_rt::{Disk, Lane, OpenMode, Queue};
 use ringmill_wire::Offset;
 
 use super::{Log, State};
 use crate::error::{IoContext, SYNC};
-use crate::format::FileKind;
+use crate::format::{DELETED_EXTENSION, FileKind};
 use crate::segment::Summary;
 use crate::{LogError, Retention};
 
@@ -134,11 +138,28 @@ impl Log {
     /// Readers that hold the segment open keep its bytes. Whatever is left behind, the next opening removes.
     pub(super) async fn unlink_segment(&self, base: Offset) -> Result<(), LogError> {
         self.health()?;
-        let dir = self.0.dir.clone();
+        let (dir, delay_ms) = (self.0.dir.clone(), self.0.state.borrow().config.delete_delay_ms);
         let unlink = move |disk: &Disk| {
+            let log = FileKind::Log.path(&dir, base);
+            // If the disk is too full even for a new name, the segment goes at once.
+            let kept = Some(log.with_added_extension(DELETED_EXTENSION))
+                .filter(|to| delay_ms > 0 && disk.rename(&log, to).is_ok());
             let paths = [FileKind::Snapshot].into_iter().chain(FileKind::OF_SEGMENT).map(|kind| kind.path(&dir, base));
-            paths.into_iter().try_for_each(|path| disk.remove_file(&path).during("remove", &path))
+            paths.into_iter().try_for_each(|path| disk.remove_file(&path).during("remove", &path)).map(|()| kept)
         };
-        self.change_files(self.rt().blocking(Lane::Background, unlink)).await
+        if let Some(kept) = self.change_files(self.rt().blocking(Lane::Background, unlink)).await? {
+            self.unlink_later(kept, Duration::from_millis(delay_ms));
+        }
+        Ok(())
+    }
+
+    fn unlink_later(&self, path: PathBuf, delay: Duration) {
+        let (log, due) = (Rc::downgrade(&self.0), self.rt().sleep(delay));
+        self.rt().spawn(Queue::Background, async move {
+            due.await;
+            if let Some(log) = log.upgrade().map(Log).filter(|log| log.health().is_ok()) {
+                drop(log.change_files(log.rt().blocking(Lane::Background, move |disk| disk.remove_file(&path))).await);
+            }
+        });
     }
 }

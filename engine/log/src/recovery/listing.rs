@@ -8,7 +8,7 @@ use ringmill_wire::Offset;
 
 use crate::LogError;
 use crate::error::IoContext;
-use crate::format::{FileKind, STAGED_SUFFIX};
+use crate::format::{DELETED_EXTENSION, FileKind, STAGED_SUFFIX};
 
 pub(super) struct Listing {
     lengths: BTreeMap<(FileKind, Offset), u64>,
@@ -56,9 +56,14 @@ impl Listing {
         self.other_names.iter().any(|other| other == name)
     }
 
-    /// Snapshots, indexes and compacted segments that were left half written. Other temporary files are reused.
+    /// Snapshots, indexes and compacted segments that were left half written, and removed segments that were still
+    /// being kept. Other temporary files are reused.
     pub(super) fn unfinished(&self) -> impl Iterator<Item = &String> {
-        let is_temporary = |name: &str| name.strip_suffix(".tmp").and_then(FileKind::parse).is_some();
+        let is_temporary = |name: &str| {
+            name.rsplit_once('.').is_some_and(|(file, added)| {
+                ["tmp", DELETED_EXTENSION].contains(&added) && FileKind::parse(file).is_some()
+            })
+        };
         self.other_names.iter().filter(move |name| is_temporary(name) || name.ends_with(STAGED_SUFFIX))
     }
 }

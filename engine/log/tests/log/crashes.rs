@@ -23,6 +23,7 @@ const CONFIG: LogConfig = LogConfig {
     segment_index_bytes: 1 << 20,
     index_interval_bytes: 100,
     preallocate: false,
+    delete_delay_ms: 0,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]

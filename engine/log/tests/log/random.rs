@@ -48,6 +48,7 @@ impl Life {
             segment_index_bytes: pick(&mut rng, &[60, 1 << 20, 1 << 20]),
             index_interval_bytes: pick(&mut rng, &[0, 200, 1_000]),
             preallocate: rng.random(),
+            delete_delay_ms: 0,
         };
         Self { rng, config, model: Model::default(), clock: 1_000, kept: Offset(0), ending: None }
     }

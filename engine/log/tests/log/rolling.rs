@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use ringmill_log::batch::BatchHeader;
-use ringmill_log::{AppendError, LeaderEpoch, LogConfig, Offset, ReadLimits};
+use ringmill_log::{LeaderEpoch, LogConfig, Offset, ReadLimits};
 
 use crate::rig::{BATCH_BYTES, Rig, batch, name, offsets_of, segments_of};
 
@@ -33,13 +33,14 @@ fn a_segment_fills_to_the_byte() {
 }
 
 #[test]
-fn a_batch_larger_than_a_segment_is_refused_until_the_limit_is_raised() {
+fn a_batch_larger_than_a_segment_gets_one_of_its_own() {
     Rig::new(1).run(async |process| {
         let log = process.open(LogConfig { segment_bytes: 99, ..LogConfig::default() }).await;
-        let refused = log.append(batch(0)).await;
-        assert!(matches!(refused, Err(AppendError::LargerThanSegment { bytes: 100, segment_bytes: 99 })));
-        log.reconfigure(segments_of(1));
-        assert_eq!(log.append(batch(0)).await.unwrap().base_offset, Offset(0));
+        for offset in 0..3 {
+            assert_eq!(log.append(batch(0)).await.unwrap().base_offset, Offset(offset));
+        }
+        let first = log.read(Offset(0), ReadLimits::bytes(1000)).await.unwrap().unwrap();
+        assert_eq!((first.length(), first.ends_segment()), (100, true));
     });
 }
 

@@ -192,7 +192,9 @@ impl<M: StateMachine> Driver<M> {
 
     fn event(&self, shard: &Shard, event: impl FnOnce(&mut Runtime<M>, Surroundings<'_>)) {
         let (rt, image) = (shard.rt(), shard.image());
-        let max_batch_bytes = shard.route(&TopicRef::Id(self.id.topic)).map_or(0, |route| route.max_batch_bytes);
+        let max_batch_bytes = shard
+            .route(&TopicRef::Id(self.id.topic))
+            .map_or(0, |route| route.rules.max_message_bytes.min(route.segment_bytes));
         let around = Surroundings {
             now: Now { monotonic: rt.now().since_start(), unix_ms: rt.unix_ms() },
             image: &image,

@@ -3,22 +3,27 @@
 
 mod driver;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use ringmill_cluster::{ControllerRequest, Delta, NewTopic};
+use ringmill_cluster::{ControllerRequest, ControllerResponse, Delta, NewTopic};
 use ringmill_coordinator::groups::{Caller, GroupRequest, GroupResponse, Groups, partition_for};
 use ringmill_coordinator::{Ending, Runtime};
 use ringmill_rt::Queue;
 use ringmill_wire::topic::CONSUMER_OFFSETS;
-use ringmill_wire::{PartitionId, StrBytes, TopicRef};
+use ringmill_wire::{ErrorCode, PartitionId, StrBytes, TopicRef};
 
 use self::driver::Driver;
 use crate::{Owned, Shard, Stopping};
 
+/// The least that a topic may have, though the broker's key allows less.
+const MIN_SEGMENT_BYTES: u32 = 1 << 20;
+
 #[derive(Default)]
 pub(crate) struct Coordinators {
+    /// Clients retry for ever, so a failure to create the topic is logged once.
+    has_reported_failure: Cell<bool>,
     groups: RefCell<BTreeMap<PartitionId, Rc<Driver<Groups>>>>,
 }
 
@@ -30,7 +35,7 @@ impl Shard {
             return Ok(());
         }
         let config = self.config().groups.clone();
-        let segment_bytes = config.offsets_topic_segment_bytes.to_string();
+        let segment_bytes = config.offsets_topic_segment_bytes.max(MIN_SEGMENT_BYTES).to_string();
         let configs =
             [("cleanup.policy", "compact"), ("compression.type", "producer"), ("segment.bytes", &segment_bytes)];
         let brokers = i16::try_from(image.brokers().len()).unwrap_or(i16::MAX);
@@ -41,9 +46,18 @@ impl Shard {
             configs: configs.map(|(key, value)| (key.to_owned(), Some(value.to_owned()))).into(),
             ..NewTopic::with_defaults(CONSUMER_OFFSETS)
         };
-        self.ask_controller(ControllerRequest::CreateTopics { topics: vec![topic], validate_only: false })
-            .await
-            .map(drop)
+        let request = ControllerRequest::CreateTopics { topics: vec![topic], validate_only: false };
+        if let ControllerResponse::CreateTopics(mut results) = self.ask_controller(request).await?
+            && let Some(Err(error)) = results.pop().map(|topic| topic.result)
+            && error.code != ErrorCode::TopicAlreadyExists
+            && !self.coordinators.has_reported_failure.replace(true)
+        {
+            tracing::error!(
+                "no group can work, as {CONSUMER_OFFSETS} cannot be created: {}",
+                error.message_or_default()
+            );
+        }
+        Ok(())
     }
 
     /// The partition that holds a group, once there is an offsets topic.

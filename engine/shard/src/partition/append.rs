@@ -167,7 +167,6 @@ impl Partition {
         let code = match error {
             AppendError::StaleProducerEpoch { .. } => ErrorCode::InvalidProducerEpoch,
             AppendError::OutOfOrderSequence { .. } => ErrorCode::OutOfOrderSequenceNumber,
-            AppendError::LargerThanSegment { .. } => ErrorCode::RecordListTooLarge,
             // The broker's paths are no business of a client's.
             AppendError::Storage(fault) => return self.report(fault).into(),
         };

@@ -4,6 +4,7 @@ mod append;
 mod read;
 
 use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 use std::time::Duration;
 
 use ringmill_cluster::{CommitRules, Leader};
@@ -13,6 +14,7 @@ use ringmill_rt::{Instant, Rt, Signal};
 use ringmill_wire::{ErrorCode, Offset};
 
 use self::append::{Intake, Unacknowledged};
+use crate::cleaning::Cleanup;
 
 /// A client retries for as long as a fault lasts, so it is logged no more often than this.
 const FAULT_LOG_INTERVAL: Duration = Duration::from_secs(60);
@@ -21,6 +23,7 @@ const FAULT_LOG_INTERVAL: Duration = Duration::from_secs(60);
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Settings {
     pub(crate) log: LogConfig,
+    cleanup: Cleanup,
     commit: CommitRules,
     flush_messages: Option<u64>,
     flush_interval: Option<Duration>,
@@ -28,17 +31,19 @@ pub(crate) struct Settings {
 
 impl Settings {
     pub(crate) fn new(config: &TopicConfig) -> Self {
+        let cleanup = Cleanup::new(config);
         let log = LogConfig {
             segment_bytes: config.segment_bytes,
-            segment_ms: config.segment_ms,
+            segment_ms: cleanup.segment_ms(config.segment_ms),
             segment_jitter_ms: config.segment_jitter_ms,
             segment_index_bytes: config.segment_index_bytes,
             index_interval_bytes: config.index_interval_bytes,
             preallocate: config.preallocate,
+            delete_delay_ms: config.file_delete_delay_ms.try_into().unwrap_or(0),
         };
         let commit = CommitRules { min_isr: config.min_insync_replicas, sync_first: config.flush_messages == Some(1) };
         let flush_interval = config.flush_ms.map(Duration::from_millis);
-        Self { log, commit, flush_messages: config.flush_messages, flush_interval }
+        Self { log, cleanup, commit, flush_messages: config.flush_messages, flush_interval }
     }
 }
 
@@ -54,8 +59,10 @@ pub(crate) struct Partition {
     sync_target: Cell<Offset>,
     is_syncing: Cell<bool>,
     has_flush_timer: Cell<bool>,
-    /// Notified when the high watermark rises, and when the partition fails or goes.
+    /// Notified when the high watermark or the log start rises, and when the partition fails or goes.
     pub(crate) changed: Signal,
+    /// A compaction that has failed is not tried again before this.
+    pub(crate) compact_after: Cell<Instant>,
     fault_logged: Cell<Option<Instant>>,
 }
 
@@ -73,17 +80,37 @@ impl Partition {
             is_syncing: Cell::new(false),
             has_flush_timer: Cell::new(false),
             changed: Signal::default(),
+            compact_after: Cell::new(Instant::ZERO),
             fault_logged: Cell::new(None),
         }
     }
 
     /// Takes in committed metadata. A lone node's epochs change only when it starts, before its logs are open.
-    pub(crate) fn update(&self, state: &ringmill_cluster::Partition, settings: Settings) {
+    pub(crate) fn update(self: &Rc<Self>, state: &ringmill_cluster::Partition, settings: Settings) {
         assert_eq!(state.leader_epoch, self.leader.borrow().epoch(), "a leader epoch changed under an open log");
         self.log.reconfigure(settings.log);
-        self.settings.set(settings);
+        let before = self.settings.replace(settings);
         let raised = self.leader.borrow_mut().handle_metadata(state, settings.commit);
         self.progressed(raised);
+        if (before.flush_messages, before.flush_interval) != (settings.flush_messages, settings.flush_interval) {
+            self.restart_flushing();
+        }
+    }
+
+    pub(crate) fn cleanup(&self) -> Cleanup {
+        self.settings.get().cleanup
+    }
+
+    /// Nothing above the high watermark may go, as another leader might not have it.
+    pub(crate) async fn delete_records(&self, below: Offset) -> Result<Offset, ErrorCode> {
+        let high_watermark = self.high_watermark()?;
+        let below = if below == Offset::NONE { high_watermark } else { below };
+        if !(Offset(0)..=high_watermark).contains(&below) {
+            return Err(ErrorCode::OffsetOutOfRange);
+        }
+        let start = self.log.advance_start(below).await.map_err(|fault| self.report(&fault))?;
+        self.changed.notify();
+        Ok(start)
     }
 
     /// Closes the log with no checkpoint, and turns away everyone who waits.

@@ -1,6 +1,8 @@
 //! What a consumer may see of a partition.
 
-use ringmill_log::{ReadError, ReadLimits, TimestampedOffset};
+use bytes::BytesMut;
+use ringmill_log::{ReadError, ReadLimits, Records, TimestampedOffset};
+use ringmill_wire::batch::BatchHeader;
 use ringmill_wire::fetch::{self, DivergingEpoch};
 use ringmill_wire::{ErrorCode, LeaderEpoch, Offset};
 
@@ -10,6 +12,10 @@ use crate::{Fetched, OffsetQuery};
 const NO_TIMESTAMP: i64 = -1;
 
 impl Partition {
+    pub(crate) fn epoch(&self) -> LeaderEpoch {
+        self.leader.borrow().epoch()
+    }
+
     /// The high watermark, unless the partition is out of service.
     pub(crate) fn high_watermark(&self) -> Result<Offset, ErrorCode> {
         self.log.health().map_err(|fault| self.report(&fault))?;
@@ -34,13 +40,36 @@ impl Partition {
             Some(max_bytes) => ReadLimits { max_bytes, below: high_watermark },
             None => ReadLimits { max_bytes: 0, below: log_start },
         };
-        match self.log.read(wanted.fetch_offset, limits).await {
+        match self.read_past_empty_batches(wanted.fetch_offset, limits).await {
             Ok(records) => fetched.records = records,
             Err(ReadError::TooManyOpenFiles) => fetched.lacks_file = true,
             Err(ReadError::OutOfRange(_)) => return Err(ErrorCode::OffsetOutOfRange),
             Err(ReadError::Storage(fault)) => return Err(self.report(&fault)),
         }
         Ok(fetched)
+    }
+
+    /// Compaction can leave whole segments with nothing but empty batches, and librdkafka takes a few responses without
+    /// a record for one that is too large. So an empty batch comes first only when the client needs it to reach the end.
+    async fn read_past_empty_batches(
+        &self,
+        mut offset: Offset,
+        limits: ReadLimits,
+    ) -> Result<Option<Records>, ReadError> {
+        loop {
+            let records = self.log.read(offset, limits).await?;
+            let Some(empty) = records.as_ref().filter(|records| records.first_batch_bytes() == BatchHeader::SIZE)
+            else {
+                return Ok(records);
+            };
+            let mut bytes = BytesMut::new();
+            let read = self.rt.read(empty.file(), empty.position(), BatchHeader::SIZE, &mut bytes).await;
+            match read.ok().and_then(|()| BatchHeader::parse(&bytes).ok()).map(|header| header.last_offset() + 1) {
+                Some(next) if offset < next && next < limits.below => offset = next,
+                _ => return Ok(records),
+            }
+            self.rt.yield_if_needed().await;
+        }
     }
 
     /// Where the client's log parts from this one, if it says what it has read and they differ.

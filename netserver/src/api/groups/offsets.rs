@@ -1,6 +1,6 @@
 //! OffsetCommit, OffsetFetch and OffsetDelete.
 
-use indexmap::IndexSet;
+use indexmap::IndexMap;
 use ringmill_shard::Stopping;
 use ringmill_wire::messages::offset_fetch_request::{
     OffsetFetchRequestGroup, OffsetFetchRequestTopic, OffsetFetchRequestTopics,
@@ -43,12 +43,8 @@ pub(in crate::api) async fn fetch(
 ) -> Result<OffsetFetchResponse, Stopping> {
     let mut response = OffsetFetchResponse::default();
     if version >= FIRST_FETCH_VERSION_WITH_MANY_GROUPS {
-        // A few bytes can ask for all of a group's offsets, so that is answered once however often it is asked.
-        let mut asked_whole = IndexSet::new();
-        for group in request.groups {
-            if group.topics.is_some() || asked_whole.insert(group.group_id.clone()) {
-                response.groups.push(ask!(client, version, &group.group_id, OffsetFetch(group)));
-            }
+        for group in merge_repeats(request.groups) {
+            response.groups.push(ask!(client, version, &group.group_id, OffsetFetch(group)));
         }
         return Ok(response);
     }
@@ -73,6 +69,22 @@ pub(in crate::api) async fn fetch(
     Ok(response.with_topics(request.topics.into_iter().flatten().map(failed).collect()))
 }
 
+/// A few bytes can ask for all of a group's offsets, so each group is answered once however often it is named.
+fn merge_repeats(groups: Vec<OffsetFetchRequestGroup>) -> impl Iterator<Item = OffsetFetchRequestGroup> {
+    let mut merged = IndexMap::<_, OffsetFetchRequestGroup>::new();
+    for group in groups {
+        match merged.get_mut(&group.group_id) {
+            // No list means every topic.
+            Some(first) => match (&mut first.topics, group.topics) {
+                (Some(topics), Some(more)) => topics.extend(more),
+                (topics, _) => *topics = None,
+            },
+            None => drop(merged.insert(group.group_id.clone(), group)),
+        }
+    }
+    merged.into_values()
+}
+
 fn old_shape(topic: OffsetFetchResponseTopics) -> OffsetFetchResponseTopic {
     let partition = |partition: OffsetFetchResponsePartitions| {
         OffsetFetchResponsePartition::default()
@@ -84,4 +96,22 @@ fn old_shape(topic: OffsetFetchResponseTopics) -> OffsetFetchResponseTopic {
     };
     let partitions = topic.partitions.into_iter().map(partition).collect();
     OffsetFetchResponseTopic::default().with_name(topic.name).with_partitions(partitions)
+}
+
+#[cfg(test)]
+mod tests {
+    use ringmill_wire::messages::GroupId;
+
+    use super::*;
+
+    #[test]
+    fn a_group_that_is_named_again_is_asked_once_for_all_that_was_named() {
+        let asked = |id: &'static str, topics: Option<usize>| {
+            let topics = topics.map(|count| vec![OffsetFetchRequestTopics::default(); count]);
+            OffsetFetchRequestGroup::default().with_group_id(GroupId(id.into())).with_topics(topics)
+        };
+        let named =
+            vec![asked("a", Some(1)), asked("b", Some(1)), asked("a", Some(2)), asked("b", None), asked("b", Some(1))];
+        assert_eq!(merge_repeats(named).collect::<Vec<_>>(), [asked("a", Some(3)), asked("b", None)]);
+    }
 }

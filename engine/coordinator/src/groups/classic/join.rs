@@ -76,9 +76,7 @@ impl Event<'_, '_> {
             .filter(|_| request.member_id.is_empty())
             .and_then(|instance_id| self.group.members.id_of_instance(instance_id).cloned());
         if !self.has_room_for(replaced.as_deref().unwrap_or(&request.member_id)) {
-            if self.remove_pending(&request.member_id) | self.remove_member(&request.member_id) {
-                self.rebalance();
-            }
+            self.evict(&request.member_id, "the group is full");
             self.refuse_join(waiting, "", ErrorCode::GroupMaxSizeReached);
             return Ok(());
         }

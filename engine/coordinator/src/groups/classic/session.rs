@@ -49,10 +49,12 @@ impl Groups {
         if request.group_id.is_empty() {
             return Err(ErrorCode::InvalidGroupId);
         }
-        let mut event = self.classic_event(context, &request.group_id);
-        let mut any_left = false;
+        let (group, mut any_left) = (request.group_id.as_str(), false);
         let mut leave = |id: &str, instance_id: Option<&str>| {
-            let outcome = event.as_mut().map_or(Err(ErrorCode::UnknownMemberId), |event| event.leave(id, instance_id));
+            let outcome = match self.classic_event(context, group) {
+                Some(mut event) => event.leave(id, instance_id),
+                None => self.remove_consumer(context, group, id, instance_id),
+            };
             any_left |= outcome.is_ok();
             outcome.err().unwrap_or(ErrorCode::None).code()
         };
@@ -67,7 +69,7 @@ impl Groups {
             });
             LeaveGroupResponse::default().with_members(members.collect())
         };
-        if any_left && let Some(mut event) = event {
+        if any_left && let Some(mut event) = self.classic_event(context, group) {
             event.rebalance();
         }
         Ok(GroupResponse::LeaveGroup(response))
@@ -103,12 +105,18 @@ impl Event<'_, '_> {
         if self.group.members.get(id).is_some_and(|member| !member.is_new && is_waiting(member)) {
             return;
         }
+        self.evict(id, "its session timed out");
+    }
+
+    /// Takes out a member, or an id that was given out to join with. Such an id was never part of a generation, so
+    /// its going can only let a rebalance finish.
+    pub(super) fn evict(&mut self, id: &str, reason: &str) {
         if self.remove_member(id) {
-            tracing::info!(group = ?self.group.id, member = ?id, "removed a member whose session timed out");
-        } else if !self.remove_pending(id) {
-            return;
+            tracing::info!(group = ?self.group.id, member = ?id, "removed a member, as {reason}");
+            self.rebalance();
+        } else if self.remove_pending(id) && matches!(self.group.state, State::PreparingRebalance(_)) {
+            self.rebalance();
         }
-        self.rebalance();
     }
 
     /// Withdraws an id that was given out to join with. Returns whether it was one.

@@ -180,6 +180,26 @@ impl Groups {
         group.remove_member(&mut event, member);
     }
 
+    /// An administrator's LeaveGroup, which may name a static member by its instance id alone.
+    pub(super) fn remove_consumer(
+        &mut self,
+        context: &mut Context<'_>,
+        group: &str,
+        member: &str,
+        instance: Option<&str>,
+    ) -> Result<(), ErrorCode> {
+        let (group, mut event) = self.consumer_event(context, group).ok_or(ErrorCode::UnknownMemberId)?;
+        let id = match instance {
+            None => group.state.members.contains_key(member).then(|| member.to_owned()),
+            Some(instance) => group.state.instances.get(instance).cloned(),
+        };
+        match id.ok_or(ErrorCode::UnknownMemberId)? {
+            id if member.is_empty() || id == member => group.remove_member(&mut event, &id),
+            _ => return Err(ErrorCode::FencedInstanceId),
+        }
+        Ok(())
+    }
+
     /// `None` unless there is a consumer group of that id.
     fn consumer_event<'a, 'b>(
         &'a mut self,

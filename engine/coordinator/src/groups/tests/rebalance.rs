@@ -66,6 +66,15 @@ fn a_client_that_takes_an_id_and_vanishes_holds_a_rebalance_for_its_session() {
 }
 
 #[test]
+fn an_id_that_is_never_used_does_not_disturb_a_stable_group() {
+    let mut group = Scenario::new();
+    let [leader] = group.form([consumer("")]);
+    group.join(4, consumer("").with_session_timeout_ms(6_000));
+    group.advance_with(&[&leader], 1, 20);
+    assert_eq!((group.heartbeat(&leader, 1), group.state().as_str()), (ErrorCode::None, "Stable"));
+}
+
+#[test]
 fn an_id_that_was_left_cannot_be_joined_with() {
     let mut group = Scenario::new();
     let id = group.join_now(4, consumer("")).member_id;

@@ -154,3 +154,26 @@ fn a_group_changes_its_type_only_when_empty_and_keeps_its_offsets() {
         assert_eq!(scenario.fetch(Some("c"), c.epoch).1, [7]);
     }
 }
+
+#[test]
+fn an_administrator_removes_a_static_member_by_its_instance_id() {
+    use ringmill_wire::messages::LeaveGroupRequest;
+    use ringmill_wire::messages::leave_group_request::MemberIdentity;
+
+    let mut scenario = Scenario::with_topics(&[("t", 2)]);
+    let (mut a, mut b) = (Client::new("a", &["t"]).of_instance("i"), Client::new("b", &["t"]));
+    scenario.settle(&mut [&mut a, &mut b]);
+    let named = |(id, instance)| {
+        MemberIdentity::default().with_member_id(text(id)).with_group_instance_id(Some(text(instance)))
+    };
+    let members = [("b", "i"), ("", "j"), ("", "i")].map(named).into();
+    let request = LeaveGroupRequest::default().with_group_id(text(GROUP).into()).with_members(members);
+
+    let errors = ask!(scenario, 3, LeaveGroup(request))
+        .members
+        .into_iter()
+        .map(|member| ErrorCode::from_code(member.error_code));
+    assert!(errors.eq([ErrorCode::FencedInstanceId, ErrorCode::UnknownMemberId, ErrorCode::None]));
+    scenario.settle(&mut [&mut b]);
+    assert_eq!((scenario.members(), b.indexes()), (vec!["b"], vec![0, 1]));
+}
