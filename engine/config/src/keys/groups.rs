@@ -83,6 +83,19 @@ pub(super) const GROUPS: Family = Family {
     ],
 };
 
+pub(super) const MIGRATION: Family = Family {
+    title: "Changing a group's protocol",
+    keys: &ignored(
+        "a group changes protocol only while it has no members, as with `disabled`",
+        [string("group.consumer.migration.policy").default("bidirectional").one_of(&[
+            "disabled",
+            "downgrade",
+            "upgrade",
+            "bidirectional",
+        ])],
+    ),
+};
+
 pub(super) const TUNING: Family = Family {
     title: "The group coordinator's tuning",
     keys: &ignored(
@@ -91,12 +104,6 @@ pub(super) const TUNING: Family = Family {
             int("group.consumer.assignment.interval.ms").default("1000").at_least(0).cluster_wide(),
             boolean("group.consumer.assignor.offload.enable").default("true").cluster_wide().internal(),
             int("group.consumer.max.assignment.interval.ms").default("15000").at_least(0),
-            string("group.consumer.migration.policy").default("bidirectional").one_of(&[
-                "disabled",
-                "downgrade",
-                "upgrade",
-                "bidirectional",
-            ]),
             int("group.consumer.min.assignment.interval.ms").default("0").at_least(0),
             int("group.consumer.regex.refresh.interval.ms").default("600000").at_least(10_000).internal(),
             int("group.coordinator.append.linger.ms").default("-1").at_least(-1),

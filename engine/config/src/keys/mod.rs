@@ -45,6 +45,7 @@ pub static BROKER_FAMILIES: &[Family] = &[
     security::SASL,
     foreign::JVM,
     cleaning::THREADS,
+    groups::MIGRATION,
     groups::TUNING,
     foreign::METRICS,
     foreign::METADATA_LOG,
