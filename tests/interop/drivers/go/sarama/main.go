@@ -46,7 +46,13 @@ func produce(bootstrap, codec string, records []lines.Record) {
 }
 
 func consume(bootstrap string, partitions []lines.Partition, count int64, deliver func(int64, lines.Record)) {
-	consumer := lines.Must(sarama.NewConsumer([]string{bootstrap}, sarama.NewConfig()))
+	client := lines.Must(sarama.NewClient([]string{bootstrap}, sarama.NewConfig()))
+	// sarama marks a connection as open before it locks it, so goroutines that race to open one can
+	// fail with "broker not connected". Asking for each leader opens them here.
+	for _, partition := range partitions {
+		lines.Must(client.Leader(partition.Topic, partition.Number))
+	}
+	consumer := lines.Must(sarama.NewConsumerFromClient(client))
 	messages := make(chan *sarama.ConsumerMessage)
 	for _, partition := range partitions {
 		go func() {
