@@ -1,4 +1,4 @@
-"""`run tool`, `run kafka` and `run cost`."""
+"""`run tool` and `run kafka`."""
 
 import os
 import signal
@@ -9,7 +9,6 @@ from tempfile import TemporaryDirectory
 
 from harness import tools
 from harness.brokers import Kafka
-from harness.cost import cost
 
 
 def tool(arguments: list[str]) -> None:
@@ -45,6 +44,6 @@ def kafka(arguments: list[str]) -> None:
 
 if __name__ == "__main__":
     try:
-        {"tool": tool, "kafka": kafka, "cost": cost}[sys.argv[1]](sys.argv[2:])
+        {"tool": tool, "kafka": kafka}[sys.argv[1]](sys.argv[2:])
     except AssertionError as failure:
         sys.exit(f"error: {failure}")

@@ -1,0 +1,111 @@
+"""`compare`: the same workloads against Ringmill and Kafka, in turns."""
+
+import platform
+import re
+import time
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from harness.installation import CACHE
+from measuring import idle, options, perf, programs, tables
+from measuring.programs import TARGET, ScriptError, say
+from measuring.rounds import Rounds
+from measuring.rows import ROWS, Kind, Row
+from measuring.series import Outcome
+from measuring.testbed import JVM_OPTIONS, KAFKA, RINGMILL, Testbed
+
+
+def main(arguments: list[str]) -> None:
+    given = _parse(arguments)
+    if given.list:
+        for row in ROWS.values():
+            print(f"{row.name:<18} {row.about}")
+        return
+    rows = [ROWS[name] for name in dict.fromkeys(given.rows or ROWS)]
+    rows = [row for row in rows if _brokers(row, given.only)]
+    if not rows:
+        raise ScriptError("none of these rows runs on Kafka")
+    output: Path = given.output or TARGET / "compare" / time.strftime("%Y%m%d-%H%M%S")
+    output.mkdir(parents=True, exist_ok=True)
+    testbed = Testbed(given.dir, dict(given.set))
+    setup = _prepare({name for row in rows for name in _brokers(row, given.only)}, given)
+
+    outcomes = []
+    with testbed:
+        setup |= _machine(testbed)
+        for row in rows:
+            started = time.monotonic()
+            outcomes.append(_run(testbed, row, given, output / row.name))
+            say(f"{row.name}: took {time.monotonic() - started:.0f} s")
+            # After each row, so that a failure in a later one loses nothing.
+            (output / "compare.md").write_text(tables.as_markdown(outcomes, setup))
+            (output / "compare.json").write_text(tables.as_json(outcomes, setup, output))
+    print(tables.as_markdown(outcomes, setup), end="", flush=True)
+    say(f"\nThe tables, every run and each row's report.html are in {output}")
+
+
+def _parse(arguments: list[str]) -> Namespace:
+    parser = ArgumentParser(
+        prog="compare",
+        description="Runs workloads against Ringmill and a warmed Kafka in turns, with the broker "
+        "on one CPU and the load on another. A missed target is no failure.",
+        epilog="RINGMILL_BIN and RINGMILL_BENCH_BIN name the binaries, which are otherwise built. "
+        "JAVA_HOME names Kafka's JDK, which is otherwise the one on PATH.",
+    )
+    add = parser.add_argument
+    add("rows", nargs="*", metavar="ROW", help="default: all of them")
+    add("--list", action="store_true", help="describe the rows, and run none")
+    add("--rounds", type=options.count, metavar="N", help="default: 5 against Kafka, else 3")
+    add("--only", choices=["ringmill", "kafka"], help="leave the other broker out")
+    add("--output", type=Path, metavar="DIR", help="for results (default: target/compare/TIME)")
+    options.add_testbed(parser)
+    add("--profile", action="store_true", help="draw Ringmill's flamegraph, in an extra round")
+    given = parser.parse_intermixed_args(arguments)
+    if unknown := [name for name in given.rows if name not in ROWS]:
+        parser.error(f"there is no row {unknown[0]!r}; --list names them")
+    if given.profile and given.only == "kafka":
+        parser.error("--profile is of Ringmill, which --only kafka leaves out")
+    return given
+
+
+def _brokers(row: Row, only: str | None) -> list[str]:
+    names = [RINGMILL, KAFKA] if row.with_kafka else [RINGMILL]
+    return [name for name in names if only in (None, name.lower())]
+
+
+def _prepare(brokers: set[str], given: Namespace) -> dict[str, str]:
+    """Builds and installs all that is needed before anything is timed, and describes it."""
+    setup = {}
+    programs.bench()
+    if given.profile:
+        perf.check()
+        programs.inferno("flamegraph")
+    if RINGMILL in brokers:
+        version = programs.run([programs.ringmill(), "--version"]).stdout.strip()
+        setup[RINGMILL] = ", ".join([version, *("=".join(setting) for setting in given.set)])
+    if KAFKA in brokers:
+        java = programs.run([programs.java(), "--version"]).stdout.partition("\n")[0]
+        programs.install_kafka()
+        jars = ", ".join(jar.stem for jar in (CACHE / "kafka" / "libs").glob("kafka_*.jar"))
+        setup[KAFKA] = f"{jars} on {java}, with `{' '.join(JVM_OPTIONS)}`"
+    return setup
+
+
+def _machine(testbed: Testbed) -> dict[str, str]:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    mount = ["findmnt", "--noheadings", "--output", "FSTYPE", "--target", str(testbed.directory)]
+    return {
+        "Machine": f"{model[1] if model else platform.machine()}, Linux {platform.release()}",
+        "CPUs": f"the broker on {testbed.broker_cpu}, the load on {testbed.load_cpu}",
+        "File system": programs.run(mount).stdout.split()[-1],
+    }
+
+
+def _run(testbed: Testbed, row: Row, given: Namespace, output: Path) -> Outcome:
+    brokers, rounds = _brokers(row, given.only), given.rounds or row.rounds
+    if row.kind is Kind.AT_REST:
+        return idle.measure(testbed, row, brokers, rounds)
+    outcome = Rounds(testbed, row, brokers, output).run(rounds, given.profile)
+    runs = [series.median_run() for series in outcome.series]
+    programs.run([programs.bench(), "report", *runs, "--output", output / "report.html"])
+    return outcome

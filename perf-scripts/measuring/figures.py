@@ -1,0 +1,35 @@
+"""The figures that a row can be judged by."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from measuring.load import Run
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    read: Callable[[Run], float]
+    higher_is_better: bool = False
+
+
+def _cpu_s_per(what: str, scale: float) -> Callable[[Run], float]:
+    return lambda run: run.number("broker", "cpu_seconds") / run.moved(what) * scale
+
+
+def _per_second(what: str, scale: float) -> Callable[[Run], float]:
+    return lambda run: run.moved(what) / run.number("seconds") * scale
+
+
+def _latency(kind: str, percentile: str) -> Callable[[Run], float]:
+    return lambda run: run.number(kind, f"{percentile}_us")
+
+
+CPU_PER_GB = Figure("CPU-s per GB", _cpu_s_per("batch_bytes", 1e9))
+CPU_PER_REQUEST = Figure("CPU-µs per request", _cpu_s_per("requests", 1e6))
+CPU_PER_RECORD = Figure("CPU-µs per record", _cpu_s_per("records", 1e6))
+REQUEST_RATE = Figure("requests a second", _per_second("requests", 1), higher_is_better=True)
+BYTE_RATE = Figure("MB a second", _per_second("batch_bytes", 1e-6), higher_is_better=True)
+END_TO_END_P50 = Figure("end-to-end p50, µs", _latency("end_to_end", "p50"))
+END_TO_END_P99 = Figure("end-to-end p99, µs", _latency("end_to_end", "p99"))
+ACKNOWLEDGEMENT_P99 = Figure("acknowledgement p99, µs", _latency("acknowledgement", "p99"))

@@ -1,0 +1,70 @@
+"""Running `ringmill-bench`, and reading what it measured."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from measuring import programs
+from measuring.programs import ScriptError
+
+Load: TypeAlias = Mapping[str, str | int | bool | tuple[str, ...]]
+"""Options of `ringmill-bench run` by name. `False` leaves one out, and a tuple repeats it."""
+
+_FORMAT_VERSION = 1
+
+
+def arguments(load: Load) -> list[str]:
+    words = []
+    for name, value in load.items():
+        if isinstance(value, bool):
+            words += [f"--{name}"] if value else []
+        else:
+            words += [f"--{name}={one}" for one in (value if isinstance(value, tuple) else [value])]
+    return words
+
+
+@dataclass(frozen=True)
+class Run:
+    """A result file, as `bench/src/results.rs` defines it."""
+
+    path: Path
+    fields: Mapping[str, Any]
+
+    def number(self, *keys: str) -> float:
+        value: Any = self.fields
+        for key in keys:
+            value = value[key]
+            if value is None:
+                raise ScriptError(f"{self.path} has no figure for {key}")
+        return float(value)
+
+    def moved(self, what: str) -> float:
+        """The records, requests or batch_bytes produced, or with no producer those consumed."""
+        amount = self.number("produced", what) or self.number("consumed", what)
+        if amount == 0:
+            raise ScriptError(f"nothing was produced or consumed in {self.path}")
+        return amount
+
+    @property
+    def window(self) -> tuple[float, float]:
+        """When the timed window began and ended, in Unix seconds."""
+        start = self.number("manifest", "started_unix_ms") / 1000
+        return start, start + self.number("seconds")
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(self.fields["warnings"])
+
+
+def run(words: Sequence[str], result: Path) -> Run:
+    """Fails unless every request succeeded and every record came back once."""
+    programs.run([programs.bench(), "run", *words, "--quiet", "--json", result])
+    fields = json.loads(result.read_text())
+    if fields["format_version"] != _FORMAT_VERSION:
+        raise ScriptError(f"{result} is not of format {_FORMAT_VERSION}; rebuild ringmill-bench")
+    faults = {**fields["errors"], **(fields["verification"] or {}), "expected": 0}
+    if found := [f"{count} {name}" for name, count in faults.items() if count]:
+        raise ScriptError(f"the run in {result} failed: {', '.join(found)}")
+    return Run(result, fields)

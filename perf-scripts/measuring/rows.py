@@ -1,0 +1,229 @@
+"""The rows of `compare`: what each runs, and what it is judged by."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from harness.brokers import Settings
+from measuring.figures import (
+    ACKNOWLEDGEMENT_P99,
+    BYTE_RATE,
+    CPU_PER_GB,
+    CPU_PER_RECORD,
+    CPU_PER_REQUEST,
+    END_TO_END_P50,
+    END_TO_END_P99,
+    REQUEST_RATE,
+    Figure,
+)
+from measuring.load import Load
+
+
+class Kind(Enum):
+    VERSUS = auto()
+    """One case. Ringmill is to be better than Kafka by at least the target."""
+    ITSELF = auto()
+    """Two cases. The second is to cost at most the target times the first."""
+    SIDE_BY_SIDE = auto()
+    """Any number of cases, and no target."""
+    AT_REST = auto()
+    """No load at all."""
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    load: Load
+    figures: tuple[Figure, ...]
+    settings: Settings = field(default_factory=dict)
+    """Of the broker, beyond those that every row has."""
+    replayed: Load | None = None
+    """Writes a backlog, which a consumer reads from the disk for as long as the load runs."""
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    about: str
+    kind: Kind
+    cases: tuple[Case, ...] = ()
+    targets: Mapping[Figure, float] = field(default_factory=dict)
+    with_kafka: bool = True
+
+    @property
+    def rounds(self) -> int:
+        return 5 if self.kind is Kind.VERSUS else 3
+
+
+# A run writes about 750 MB at most, warm-up included, so that the kernel starts no writeback.
+BULK: Load = {
+    "partitions": 16,
+    "producers": 4,
+    "in-flight": 5,
+    "record-bytes": 1024,
+    "batch-records": 15,
+    "request-batches": 4,
+    "acks": "all",
+    "warm-up": "100ms",
+    "bytes": "600MB",
+    "duration": "4s",
+}
+SMALL_RECORDS: Load = {**BULK, "record-bytes": 100, "batch-records": 148}
+BIG_BATCHES: Load = {**BULK, "batch-records": 250, "request-batches": 1}
+LZ4: Load = {**BULK, "record-bytes": 200, "batch-records": 200, "codec": "lz4", "bytes": "400MB"}
+ZSTD: Load = {**LZ4, "codec": "zstd", "bytes": "150MB"}
+KEYED: Load = {
+    **BULK,
+    "partitions": 1000,
+    "producers": 50,
+    "batch-records": 1,
+    "request-batches": 20,
+    "warm-up": "300ms",
+    "bytes": "200MB",
+}
+BACKLOG: Load = {
+    **BULK,
+    "backlog": "750MB",
+    "producers": 0,
+    "consumers": 1,
+    "warm-up": "0s",
+    "bytes": False,
+    "duration": False,
+}
+# Long enough for connections to have moved, which at peak would take gigabytes.
+PACED_BULK: Load = {**BULK, "rate": 150_000, "warm-up": "2500ms", "duration": "2s"}
+
+_ONE_RECORD: Load = {**BULK, "batch-records": 1, "request-batches": 1, "warm-up": "300ms"}
+PIPELINED: Load = {**_ONE_RECORD, "record-bytes": 100, "duration": "2s"}
+SMALL_REQUESTS: Load = {**PIPELINED, "producers": 64, "in-flight": 1}
+FSYNC: Load = {**SMALL_REQUESTS, "record-bytes": 1024, "partitions": 4, "fsync": True}
+QUIET: Load = {**_ONE_RECORD, "partitions": 1, "producers": 1, "rate": 4000, "duration": "3s"}
+STEADY: Load = {**QUIET, "consumers": 1, "rate": 2000, "duration": "4s"}
+BUSY: Load = {**STEADY, "rate": 8000, "duration": "3s"}
+
+_SMALL_SEGMENTS = ("segment.bytes=1048576",)
+_SHORT_RETENTION = (*_SMALL_SEGMENTS, "retention.bytes=1048576", "file.delete.delay.ms=0")
+ROLLING: Load = {**QUIET, "topic-config": _SMALL_SEGMENTS}
+EXPIRING: Load = {**QUIET, "topic-config": _SHORT_RETENTION, "no-verify": True}
+_FREQUENT_RETENTION: Settings = {"log.retention.check.interval.ms": 250}
+
+_P99 = (ACKNOWLEDGEMENT_P99,)
+_CPU = (CPU_PER_GB,)
+
+
+def _versus(name: str, about: str, load: Load, targets: Mapping[Figure, float]) -> Row:
+    return Row(name, about, Kind.VERSUS, (Case("", load, tuple(targets)),), targets)
+
+
+def _itself(name: str, about: str, base: Case, case: Case, at_most: float) -> Row:
+    with_kafka = not any(key.startswith("ringmill.") for key in case.settings)
+    targets = dict.fromkeys(case.figures, at_most)
+    return Row(name, about, Kind.ITSELF, (base, case), targets, with_kafka)
+
+
+def _two_shards(name: str, about: str, load: Load) -> Row:
+    two = Case("2 shards", load, _CPU, {"ringmill.shards": 2})
+    return _itself(name, about, Case("1 shard", load, _CPU), two, 1.3)
+
+
+def _paths(kind: str, paths: tuple[str, ...], *workloads: Case) -> Row:
+    cases = tuple(
+        Case(f"{case.name}, {path}", case.load, case.figures, {f"ringmill.{kind}.path": path})
+        for case in workloads
+        for path in paths
+    )
+    about = f"{', '.join(paths)} on {', '.join(case.name for case in workloads)}"
+    return Row(f"{kind}-paths", about, Kind.SIDE_BY_SIDE, cases, with_kafka=False)
+
+
+_ALL = (
+    _versus("bulk", "1 KiB records, 15 to a batch, 4 batches to a request", BULK, {CPU_PER_GB: 2}),
+    _versus("small-records", "100 B records, 148 to a batch", SMALL_RECORDS, {CPU_PER_GB: 2}),
+    _versus("big-batches", "one batch of 250 KiB to a request", BIG_BATCHES, {CPU_PER_GB: 1.4}),
+    _versus("lz4", "200 B records, 200 to a compressed batch", LZ4, {CPU_PER_GB: 1.7}),
+    _versus("zstd", "200 B records, 200 to a compressed batch", ZSTD, {CPU_PER_GB: 1.7}),
+    _versus(
+        "small-requests",
+        "one 100 B record to a request, 64 connections, 1 in flight",
+        SMALL_REQUESTS,
+        {CPU_PER_REQUEST: 3},
+    ),
+    _versus(
+        "pipelined",
+        "one 100 B record to a request, 4 connections, 5 in flight",
+        PIPELINED,
+        {CPU_PER_REQUEST: 5},
+    ),
+    _versus(
+        "keyed",
+        "1,000 partitions, 50 connections, 20 batches of one record to a request",
+        KEYED,
+        {CPU_PER_GB: 4},
+    ),
+    _versus("fsync", "flush.messages=1, 64 connections, 4 partitions", FSYNC, {REQUEST_RATE: 5}),
+    _versus("backlog", "consume 750 MB from the page cache", BACKLOG, {CPU_PER_GB: 1.2}),
+    _versus(
+        "steady",
+        "2,000 records a second, one to a request, with a waiting consumer",
+        STEADY,
+        {CPU_PER_RECORD: 3, END_TO_END_P50: 1.5, END_TO_END_P99: 3},
+    ),
+    _versus("busy", "steady at 8,000 records a second", BUSY, {END_TO_END_P99: 10}),
+    _itself(
+        "cold-backlog",
+        "4,000 records a second, while a consumer replays a backlog from the disk",
+        Case("quiet", QUIET, _P99),
+        Case("replay", QUIET, _P99, replayed={**BULK, "warm-up": "0s", "bytes": "750MB"}),
+        2,
+    ),
+    _itself(
+        "rolls",
+        "4,000 records a second, with four segment rolls a second",
+        Case("quiet", QUIET, _P99),
+        Case("rolling", ROLLING, _P99),
+        2,
+    ),
+    _itself(
+        "retention",
+        "rolls, with retention deleting the segments as fast",
+        Case("quiet", QUIET, _P99, _FREQUENT_RETENTION),
+        Case("deleting", EXPIRING, _P99, _FREQUENT_RETENTION),
+        2,
+    ),
+    _itself(
+        "partitions",
+        "bulk with ten times the partitions",
+        Case("16", BULK, _CPU),
+        Case("160", {**BULK, "partitions": 160}, _CPU),
+        1.5,
+    ),
+    _itself(
+        "connections",
+        "bulk with ten times the connections",
+        Case("4", BULK, _CPU),
+        Case("40", {**BULK, "producers": 40}, _CPU),
+        1.5,
+    ),
+    _two_shards(
+        "two-shards",
+        "bulk on two shards that share the CPU, each producer with partitions of its own",
+        {**PACED_BULK, "own-partitions": True},
+    ),
+    _two_shards("two-shards-spread", "the same, each producer writing every partition", PACED_BULK),
+    _paths(
+        "append",
+        ("inline", "ring", "auto"),
+        Case("bulk", BULK, (CPU_PER_GB, BYTE_RATE)),
+        Case("big-batches", BIG_BATCHES, (CPU_PER_GB, BYTE_RATE)),
+        Case("pipelined", PIPELINED, (CPU_PER_REQUEST, REQUEST_RATE)),
+    ),
+    _paths(
+        "send",
+        ("sendfile", "splice", "copy", "auto"),
+        Case("backlog", BACKLOG, (CPU_PER_GB, BYTE_RATE)),
+        Case("steady", {**STEADY, "duration": "2s"}, (CPU_PER_RECORD, END_TO_END_P50)),
+    ),
+    Row("idle", "time to ready, and memory and CPU at rest, with 16 partitions", Kind.AT_REST),
+)
+
+ROWS: Mapping[str, Row] = {row.name: row for row in _ALL}

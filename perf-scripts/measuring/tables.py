@@ -1,0 +1,123 @@
+"""The results of `compare`, as Markdown and as JSON."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from statistics import median
+
+from measuring import load
+from measuring.rows import Kind
+from measuring.series import Outcome, Series, Verdict
+from measuring.testbed import KAFKA, RINGMILL
+
+# Within a version, fields are only ever added.
+_FORMAT_VERSION = 1
+
+
+def rounded(value: float) -> str:
+    """To three significant digits, or a whole number."""
+    decimals = max(0, 2 - math.floor(math.log10(value))) if value > 0 else 0
+    return f"{value:,.{decimals}f}"
+
+
+def as_markdown(outcomes: list[Outcome], setup: Mapping[str, str]) -> str:
+    tables = {
+        Kind.VERSUS: (["Figure", RINGMILL, KAFKA, "Better by", "At least", "Target"], _versus),
+        Kind.ITSELF: (
+            ["Figure", "Base", "Varied", "Ratio", "At most", "Target", "Kafka's ratio"],
+            _itself,
+        ),
+        Kind.SIDE_BY_SIDE: (["Case", "Figure", RINGMILL], _side_by_side),
+        Kind.AT_REST: (["Figure", RINGMILL, KAFKA], _at_rest),
+    }
+    parts = ["\n".join(f"- {name}: {value}" for name, value in setup.items())]
+    parts.append("Each figure is the median of its rounds, with the lowest and the highest.")
+    for kind, (header, cells) in tables.items():
+        chosen = [outcome for outcome in outcomes if outcome.row.kind is kind]
+        if lines := [[outcome.row.name, *line] for outcome in chosen for line in cells(outcome)]:
+            table = [["Row", *header], ["---"] * len(lines[0]), *lines]
+            parts.append("\n".join(f"| {' | '.join(line)} |" for line in table))
+    warnings = [
+        f"- {outcome.row.name}, {series.label}: {warning}"
+        for outcome in outcomes
+        for series in outcome.series
+        for warning in series.warnings
+    ]
+    if warnings:
+        parts += ["Warnings:", "\n".join(warnings)]
+    return "\n\n".join(parts) + "\n"
+
+
+def as_json(outcomes: list[Outcome], setup: Mapping[str, str], directory: Path) -> str:
+    def described(series: Series) -> dict[str, object]:
+        return {
+            "broker": series.broker,
+            "case": series.case.name,
+            "load": load.arguments(series.case.load),
+            "settings": series.case.settings,
+            "figures": {
+                name: {"median": median(values), "rounds": values}
+                for name, values in series.values.items()
+            },
+            "runs": [str(run.relative_to(directory)) for run in series.runs],
+            "median_run": str(series.median_run().relative_to(directory)) if series.runs else None,
+            "warnings": series.warnings,
+        }
+
+    rows = [
+        {
+            "name": outcome.row.name,
+            "kind": outcome.row.kind.name.lower(),
+            "series": [described(series) for series in outcome.series],
+            "verdicts": [asdict(verdict) for verdict in outcome.verdicts()],
+        }
+        for outcome in outcomes
+    ]
+    return json.dumps({"format_version": _FORMAT_VERSION, "setup": setup, "rows": rows}, indent=2)
+
+
+def _versus(outcome: Outcome) -> Iterator[list[str]]:
+    for verdict in outcome.verdicts():
+        yield [verdict.figure, *_both(outcome, verdict.figure), *_judged(verdict)]
+
+
+def _itself(outcome: Outcome) -> Iterator[list[str]]:
+    for verdict in outcome.verdicts():
+        figure = verdict.figure
+        cases = [f"{one.case.name}: {_spread(one, figure)}" for one in outcome.of(RINGMILL)]
+        kafka = _times(outcome.growth(KAFKA, figure))
+        if kafka:
+            medians = (rounded(median(one.values[figure])) for one in outcome.of(KAFKA))
+            kafka += f" ({', then '.join(medians)})"
+        yield [figure, *(cases or ["", ""]), *_judged(verdict), kafka]
+
+
+def _side_by_side(outcome: Outcome) -> Iterator[list[str]]:
+    for series in outcome.series:
+        for figure in series.values:
+            yield [series.case.name, figure, _spread(series, figure)]
+
+
+def _at_rest(outcome: Outcome) -> Iterator[list[str]]:
+    for figure in outcome.series[0].values:
+        yield [figure, *_both(outcome, figure)]
+
+
+def _both(outcome: Outcome, figure: str) -> list[str]:
+    return ["".join(_spread(one, figure) for one in outcome.of(name)) for name in (RINGMILL, KAFKA)]
+
+
+def _spread(series: Series, figure: str) -> str:
+    values = series.values[figure]
+    return f"{rounded(median(values))} ({rounded(min(values))} to {rounded(max(values))})"
+
+
+def _judged(verdict: Verdict) -> list[str]:
+    word = {True: "met", False: "**missed**", None: ""}[verdict.met]
+    return [_times(verdict.ratio), f"{verdict.target:g}x", word]
+
+
+def _times(ratio: float | None) -> str:
+    return "" if ratio is None else f"{rounded(ratio)}x"
