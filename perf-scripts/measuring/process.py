@@ -43,9 +43,18 @@ def bytes_read_from_disk(pid: int) -> int:
     return int(counters["read_bytes"])
 
 
+def thread_cpu_s(pid: int, thread: int) -> float:
+    stat = Path(f"/proc/{pid}/task/{thread}/stat").read_text()
+    user, system = stat.rpartition(") ")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def thread_names(pid: int) -> dict[int, str]:
+    return dict(_of_each_thread(pid, "comm"))
+
+
 def shard_threads(pid: int, only: int | None = None) -> list[str]:
-    names = (name.strip() for name in _of_each_thread(pid, "comm"))
-    shards = sorted(name for name in names if name.startswith("shard-"))
+    shards = sorted(name for name in thread_names(pid).values() if name.startswith("shard-"))
     chosen = [name for name in shards if only is None or name == f"shard-{only}"]
     if not chosen:
         others = f"; it has {', '.join(shards)}" if shards else ""
@@ -54,11 +63,11 @@ def shard_threads(pid: int, only: int | None = None) -> list[str]:
 
 
 def waits_for_disk(pid: int) -> bool:
-    return any(stat.rpartition(") ")[2].startswith("D") for stat in _of_each_thread(pid, "stat"))
+    return any(stat.rpartition(") ")[2].startswith("D") for _, stat in _of_each_thread(pid, "stat"))
 
 
-def _of_each_thread(pid: int, file: str) -> Iterator[str]:
+def _of_each_thread(pid: int, file: str) -> Iterator[tuple[int, str]]:
     for thread in Path(f"/proc/{pid}/task").iterdir():
         # A thread may end meanwhile.
         with suppress(FileNotFoundError, ProcessLookupError):
-            yield (thread / file).read_text(errors="replace")
+            yield int(thread.name), (thread / file).read_text(errors="replace").strip()

@@ -1,13 +1,11 @@
 """Runs a row: warms Kafka, then has every case and broker take turns."""
 
 import re
-import time
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from measuring import graphs, load, perf, replay, stacks
-from measuring.figures import CPU_PER_GB
+from measuring import graphs, load, perf, replay, stacks, warming
 from measuring.load import Load, Run
 from measuring.programs import say
 from measuring.rows import Row
@@ -15,10 +13,6 @@ from measuring.series import Outcome, Series
 from measuring.tables import rounded
 from measuring.testbed import KAFKA, RINGMILL, Testbed, delete_topic, settle, wait_until_deleted
 
-# Kafka is warm once this many runs in a row have not beaten its best by this much.
-_FLAT_RUNS = 2
-_IMPROVEMENT = 0.05
-_WARMING_LIMIT_S = 75
 # A window may last well under a second.
 _PROFILE_HERTZ = 4999
 
@@ -62,19 +56,19 @@ class Rounds:
                     delete_topic(broker, topic)
 
     def _warm(self, series: Series) -> None:
-        deadline = time.monotonic() + _WARMING_LIMIT_S
+        # The compiler goes by counts of calls, which a low rate takes minutes to reach.
+        hurried = Series(KAFKA, replace(series.case, load={**series.case.load, "rate": False}))
+
+        def measure(number: int) -> Run:
+            return self._measure(hurried, f"warming-{number}")[0]
+
+        with self._testbed.turn(KAFKA, series.case.settings) as broker:
+            pid = broker.pid
+        title = f"{self._row.name}: warming {series.label}"
+        series.warnings += warming.warm(self._testbed, pid, title, measure)
         if "rate" in series.case.load:
-            # The compiler goes by counts of calls, which a low rate takes minutes to reach.
-            hurried = replace(series.case, load={**series.case.load, "rate": False})
-            self._measure(Series(series.broker, hurried), "warming-0")
-        costs: list[float] = []
-        while not _is_flat(costs):
-            if time.monotonic() > deadline:
-                series.warnings.append(f"still improving after {len(costs)} runs to warm it")
-                return
-            run, _ = self._measure(series, f"warming-{len(costs) + 1}")
-            costs.append(CPU_PER_GB.read(run))
-            say(f"{self._row.name}: warming {series.label}: {rounded(costs[-1])} {CPU_PER_GB.name}")
+            # A waiting broker takes paths that a busy one does not.
+            self._measure(series, "warming-at-rate")
 
     def _count(self, series: Series, number: int) -> None:
         run, warnings = self._measure(series, f"round-{number}")
@@ -121,8 +115,3 @@ class Rounds:
 
     def _scratch(self) -> Path:
         return self._testbed.directory / "scratch.json"
-
-
-def _is_flat(costs: list[float]) -> bool:
-    earlier, latest = costs[:-_FLAT_RUNS], costs[-_FLAT_RUNS:]
-    return bool(earlier) and min(latest) > min(earlier) * (1 - _IMPROVEMENT)
