@@ -6,12 +6,14 @@ use super::axis::Axis;
 use super::legend::Pen;
 use super::text::Escaped;
 
-const LEFT: f64 = 68.0;
-const RIGHT_MARGIN: f64 = 30.0;
+const LEFT: f64 = 74.0;
+const RIGHT_MARGIN: f64 = 26.0;
 const TOP: f64 = 40.0;
 /// From the foot of the plot to the legend, past the ticks and the axis's title.
 const FOOT: f64 = 64.0;
 const LEGEND_ROW: f64 = 19.0;
+/// With more, long names are cut rather than let the legend outgrow the plot.
+const MOST_SERIES_IN_ONE_COLUMN: usize = 8;
 /// A legend entry's sample of its line, with the gaps around the name.
 const SAMPLE_ROOM: f64 = 50.0;
 /// No font is embedded, so text is laid out by a generous guess.
@@ -117,7 +119,8 @@ impl fmt::Display for Svg<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Self { chart, width, bottom, .. } = *self;
         let room = width - LEFT;
-        let most_characters = ((room - SAMPLE_ROOM) / CHARACTER_WIDTH) as usize;
+        let least_columns = if chart.series.len() > MOST_SERIES_IN_ONE_COLUMN { 2.0 } else { 1.0 };
+        let most_characters = ((room / least_columns - SAMPLE_ROOM) / CHARACTER_WIDTH) as usize;
         let names: Vec<_> = chart.series.iter().map(|series| shortened(&series.name, most_characters)).collect();
         let longest = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
         let column_width = SAMPLE_ROOM + longest as f64 * CHARACTER_WIDTH;

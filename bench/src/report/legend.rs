@@ -18,13 +18,13 @@ pub(super) struct Pen {
 
 impl Pen {
     pub fn colour(self) -> &'static str {
-        COLOURS[self.colour % COLOURS.len()]
+        COLOURS[self.colour]
     }
 }
 
 impl fmt::Display for Pen {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let dash = DASHES[(self.dash + self.colour / COLOURS.len()) % DASHES.len()];
+        let dash = DASHES[self.dash % DASHES.len()];
         write!(f, r#"fill="none" stroke="{}" stroke-width="2" stroke-dasharray="{dash}""#, self.colour())
     }
 }
@@ -56,7 +56,7 @@ impl<'a> Legend<'a> {
         let mut labels: Vec<Group<'a>> = Vec::new();
         for run in runs {
             let name = if run.label.trim().is_empty() { "unlabelled" } else { &run.label };
-            let pen = Pen { colour: labels.len(), dash: 0 };
+            let pen = Pen { colour: labels.len() % COLOURS.len(), dash: labels.len() / COLOURS.len() };
             match labels.iter_mut().find(|group| group.name == name) {
                 Some(group) => group.runs.push(run),
                 None => labels.push(Group { name: name.to_owned(), pen, runs: vec![run] }),
@@ -65,7 +65,7 @@ impl<'a> Legend<'a> {
 
         let rate = |run: &Run| run.manifest.target_rate.unwrap_or(f64::INFINITY);
         labels.iter_mut().for_each(|label| label.runs.sort_by(|a, b| rate(a).total_cmp(&rate(b))));
-        let mut cases = Vec::new();
+        let mut cases: Vec<Group<'a>> = Vec::new();
         for label in &labels {
             for (index, repeats) in label.runs.chunk_by(|a, b| rate(a) == rate(b)).enumerate() {
                 let name = match repeats[0].manifest.target_rate {
@@ -73,8 +73,8 @@ impl<'a> Legend<'a> {
                     Some(rate) => format!("{} at {}/s", label.name, plain(rate)),
                     None => format!("{} at peak", label.name),
                 };
-                let pen =
-                    if labels.len() == 1 { Pen { colour: index, dash: 0 } } else { Pen { dash: index, ..label.pen } };
+                let colour = if labels.len() == 1 { index % COLOURS.len() } else { label.pen.colour };
+                let pen = Pen { colour, dash: cases.iter().filter(|case| case.pen.colour == colour).count() };
                 cases.push(Group { name, pen, runs: repeats.to_vec() });
             }
         }

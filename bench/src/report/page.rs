@@ -15,10 +15,11 @@ const HEAD: &str = r#"<!doctype html>
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"#;
 const MOST_LABELS_IN_TITLE: usize = 3;
 
-const SUMMARY: &str = "Figures cover the timed window alone. Bytes are those of whole batches as they travel, and a MB is \
-    a million. CPU % is of one core. The broker's cost is for each GB and record produced, or consumed if none was produced.";
-const LATENCY: &str = "Each record is timed from its intended send. Each step to the right is ten times rarer, and a curve \
-    ends at its run's slowest record. Point at a line or its name to pick it out.";
+const SUMMARY: &str = "Figures cover the timed window alone. Bytes are those of whole batches as they travel, and a \
+    MB is a million. CPU % is of one core. The broker's cost is for each GB and record produced, or consumed if none \
+    was produced.";
+const LATENCY: &str = "Each record is timed from its intended send. Each step to the right is ten times rarer, up to \
+    the slowest record. Point at a line to pick it out.";
 const RATE: &str =
     "Each dot is a run at a fixed rate. A line joins the runs of one label, through the median of any repeats.";
 const TIME: &str = "Each point is one interval. A gap is an interval with no sample.";

@@ -50,7 +50,7 @@ pub(super) fn summary(f: &mut Formatter<'_>, legend: &Legend<'_>) -> fmt::Result
     let missing = |run: &Run| run.verification.map_or("unchecked".to_owned(), |check| grouped(check.missing));
     let errors = |run: &Run| grouped(run.errors.values().fold(0, |sum, count| count.saturating_add(sum)));
     let blocks = [
-        Block::new(legend, "Load", &["target/s", "seconds", "CPU %"], load),
+        Block::new(legend, "Generator", &["target/s", "seconds", "CPU %"], load),
         Block::new(legend, "Produced", &["records/s", "MB/s"], |run| flow(run.produced, run.seconds)),
         Block::new(legend, "Consumed", &["records/s", "MB/s"], |run| flow(run.consumed, run.seconds)),
         Block::new(legend, "Broker", &["CPU %", "CPU s/GB", "µs/record", "peak MB"], broker),

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -97,6 +98,13 @@ fn every_run_has_a_name_of_its_own() {
     let runs = [run("a", None, 1), run("", None, 1), run("a", Some(2000.0), 1), run("a", Some(2000.0), 1)];
     let names: Vec<_> = Legend::new(&runs).entries().map(|entry| entry.name).collect();
     assert_eq!(names, ["a at 2,000/s #1", "a at 2,000/s #2", "a at peak", "unlabelled"]);
+}
+
+#[test]
+fn thirty_runs_get_thirty_different_lines() {
+    let runs: Vec<_> = (0..30).map(|index| run(&(index / 3).to_string(), Some(f64::from(index)), 1)).collect();
+    let pens: BTreeSet<_> = Legend::new(&runs).entries().map(|entry| entry.pen.to_string()).collect();
+    assert_eq!(pens.len(), 30);
 }
 
 #[test]
