@@ -103,8 +103,7 @@ impl Arguments {
 
         // Dropping this removes it, so no way out of here leaves data behind.
         let dir = tempfile::Builder::new().prefix("ringmill-bench-").tempdir_in(&self.dir);
-        let dir =
-            dir.map_err(|error| format!("cannot make a directory in {}: {}", self.dir.display(), error.kind()))?;
+        let dir = dir.map_err(|error| format!("cannot make a directory in --dir: {error}"))?;
         let plan = Arc::new(Plan::new(self, dir.path(), shards, host.open_file_limit(), stop));
         let appended = on_every_shard(&host, &cpus, &plan, Shard::append)?;
         let read = on_every_shard(&host, &cpus, &plan, Shard::read)?;
