@@ -3,4 +3,7 @@
 //! The load generator is an ordinary client: it must never know which broker it drives.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, reason = "the bench is no node, and is never simulated")]
 
+pub mod engine;
+pub mod load;
+pub mod report;
 pub mod results;

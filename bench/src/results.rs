@@ -28,7 +28,9 @@ pub struct Run {
     pub acknowledgement: Option<Latency>,
     /// From each record's intended send to its arrival at a consumer.
     pub end_to_end: Option<Latency>,
-    /// How often each error came, by its name.
+    /// In an open loop, how late the generator woke for requests that nothing else held back. The latencies include it.
+    pub send_delay: Option<Percentiles>,
+    /// How often each error came, by its name. Those outside the window count too.
     pub errors: BTreeMap<String, u64>,
     /// The broker's processes together, if they were named.
     pub broker: Option<Usage>,

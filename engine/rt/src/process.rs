@@ -1,8 +1,11 @@
-//! What belongs to the real process as a whole: signals and panics.
+//! What belongs to the real process as a whole: signals, panics and CPU time.
 
 use std::io;
+use std::time::Duration;
 
 use nix::sys::signal::{SigSet, Signal};
+use nix::time::clock_getcpuclockid;
+use nix::unistd::Pid;
 
 /// Makes a panic on any thread abort the process, so that no node runs on with a dead shard.
 pub fn abort_on_panic() {
@@ -11,6 +14,12 @@ pub fn abort_on_panic() {
         report(panic);
         std::process::abort();
     }));
+}
+
+/// The user and system time of any process, with that of its threads that have ended. It is counted in nanoseconds,
+/// where `/proc` gives ticks of 10 ms.
+pub fn cpu_time(pid: i32) -> io::Result<Duration> {
+    Ok(clock_getcpuclockid(Pid::from_raw(pid))?.now()?.into())
 }
 
 /// SIGTERM and SIGINT, held back until someone asks for them.

@@ -1,0 +1,258 @@
+//! Everything but the load itself: connecting, finding leaders, and making and deleting the topic.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::ops::RangeInclusive;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::BytesMut;
+use ringmill_net::client::{ByteStream, Connection, Options, Producer, Topic, requests};
+use ringmill_wire::messages::{FetchRequest, MetadataResponse, ProduceRequest};
+use ringmill_wire::{Api, ErrorCode, Offset, TopicId};
+use tokio::net::TcpStream;
+use tokio::sync::Mutex;
+
+use super::clock;
+use super::error::{Fault, LoadError};
+use super::fields::CLIENT_ID;
+use super::workload::Workload;
+
+/// These are flexible and name topics by name. Kafka has served them since 2.8.
+const PRODUCE_VERSIONS: RangeInclusive<i16> = 9..=12;
+pub(super) const FETCH_VERSION: i16 = 12;
+/// The pause before another attempt, and how long leaders are taken on trust.
+pub(super) const BACKOFF: Duration = Duration::from_millis(100);
+
+/// A connection that is ready for load.
+pub(super) struct Opened {
+    pub stream: TcpStream,
+    pub produce_version: i16,
+}
+
+/// A stream that the client may use for a while, and that then carries the load.
+struct Lent<'a>(&'a mut TcpStream);
+
+impl ByteStream for Lent<'_> {
+    fn poll_read(&mut self, cx: &mut Context<'_>, into: &mut BytesMut, max: usize) -> Poll<io::Result<usize>> {
+        self.0.poll_read(cx, into, max)
+    }
+
+    fn poll_write(&mut self, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.0.poll_write(cx, bytes)
+    }
+}
+
+#[derive(Default)]
+struct Known {
+    brokers: Vec<String>,
+    /// The address of each partition's leader.
+    leaders: Vec<String>,
+    asked_ns: u64,
+}
+
+/// The cluster under load, and the one topic that the run uses.
+pub(super) struct Cluster {
+    pub topic: String,
+    bootstrap: Vec<String>,
+    timeout: Duration,
+    request_timeout: Duration,
+    /// Locked while it is refreshed, so that many producers who lose a leader ask once.
+    known: Mutex<Known>,
+}
+
+impl Cluster {
+    pub fn new(workload: &Workload, topic: String) -> Self {
+        let bootstrap = workload.bootstrap_server.split(',').map(|address| address.trim().to_owned()).collect();
+        let (timeout, request_timeout) = (workload.timeout, workload.request_timeout());
+        Self { topic, bootstrap, timeout, request_timeout, known: Mutex::default() }
+    }
+
+    /// The first contact, which is not retried. It gives facts for the manifest.
+    pub async fn describe(&self) -> Result<BTreeMap<String, String>, LoadError> {
+        let metadata = self.ask_any(&[], async |broker| Ok(broker.metadata(Some(&[])).await?)).await;
+        let metadata = metadata.map_err(|fault| match fault {
+            Fault::Unreachable { .. } => LoadError::cannot("reach a broker", fault),
+            _ => LoadError::cannot("reach a broker", format_args!("{}: {fault}", self.bootstrap.join(","))),
+        })?;
+        let brokers: Vec<_> = addresses(&metadata).into_values().collect();
+        let id = metadata.cluster_id.map(|id| id.to_string()).unwrap_or_default();
+        let facts = [("cluster_id".to_owned(), id), ("brokers".to_owned(), brokers.join(","))];
+        self.known.lock().await.brokers = brokers;
+        Ok(facts.into())
+    }
+
+    /// Creates the topic, and says whether it is new.
+    pub async fn create_topic(&self, workload: &Workload) -> Result<bool, LoadError> {
+        let (partitions, replicas) = (workload.partitions as i32, workload.replication_factor.unwrap_or(-1));
+        let settings = workload.topic_settings();
+        let create = async |broker: &mut Connection<TcpStream>| {
+            Ok(broker.create_topic(&self.topic, partitions, replicas, &settings).await?)
+        };
+        match self.ask_any(&[], create).await {
+            Ok(_) => Ok(true),
+            Err(Fault::Refused(error)) if error.code == ErrorCode::TopicAlreadyExists => Ok(false),
+            Err(fault) => Err(LoadError::cannot(format_args!("create the topic {}", self.topic), fault)),
+        }
+    }
+
+    /// Fails unless the topic exists.
+    pub async fn find_topic(&self) -> Result<(), LoadError> {
+        let found = self.ask_any(&[], async |broker| Ok(broker.topic(&self.topic).await?)).await;
+        found.map(drop).map_err(|fault| LoadError::cannot(format_args!("read the topic {}", self.topic), fault))
+    }
+
+    pub async fn delete_topic(&self) -> Result<(), Fault> {
+        let brokers = self.known.lock().await.brokers.clone();
+        self.ask_any(&brokers, async |broker| Ok(broker.delete_topic(&self.topic).await?)).await
+    }
+
+    pub async fn new_producer(&self) -> Result<Producer, LoadError> {
+        let ask = async || self.ask_any(&[], async |broker| Ok(broker.init_producer_id().await?)).await;
+        self.persist("get a producer id", ask).await
+    }
+
+    /// The partitions that `wanted` picks, by the address of their leader.
+    pub async fn routes(&self, wanted: impl Fn(usize) -> bool) -> Result<BTreeMap<String, Vec<usize>>, Fault> {
+        let mut known = self.known.lock().await;
+        if known.leaders.is_empty() || clock::since(known.asked_ns) >= BACKOFF {
+            let ask = async |broker: &mut Connection<TcpStream>| Ok(broker.metadata(Some(&[&self.topic])).await?);
+            let metadata = self.ask_any(&known.brokers, ask).await?;
+            let (brokers, mut leaders) = (addresses(&metadata).into_values().collect(), leaders(&metadata)?);
+            // Partitions that are added during a run take no part in it.
+            if !known.leaders.is_empty() {
+                leaders.truncate(known.leaders.len());
+            }
+            *known = Known { brokers, leaders, asked_ns: clock::now_ns() };
+        }
+        let mut routes = BTreeMap::<_, Vec<_>>::new();
+        for (partition, leader) in known.leaders.iter().enumerate().filter(|(partition, _)| wanted(*partition)) {
+            routes.entry(leader.clone()).or_default().push(partition);
+        }
+        Ok(routes)
+    }
+
+    /// The start or the end of every partition. Only leaders answer, so this also waits for a new topic to be ready.
+    pub async fn offsets(&self, which: i64) -> Result<Vec<Offset>, LoadError> {
+        let topic = Topic { name: self.topic.clone(), id: TopicId::ZERO };
+        let list = async || {
+            let routes = self.routes(|_| true).await?;
+            let mut offsets = vec![None; routes.values().map(Vec::len).sum()];
+            for (address, partitions) in routes {
+                let request = requests::list_offsets(&topic, partitions.iter().map(|index| (*index as i32, which)));
+                let response = self.ask(&address, &async |broker| Ok(broker.call(&request).await?)).await?;
+                for answer in response.topics.iter().flat_map(|topic| &topic.partitions) {
+                    check(answer.error_code)?;
+                    let offset = offsets.get_mut(answer.partition_index as usize).ok_or(Fault::Malformed)?;
+                    *offset = Some(Offset(answer.offset));
+                }
+            }
+            offsets.into_iter().collect::<Option<_>>().ok_or(Fault::Malformed)
+        };
+        self.persist("list the topic's offsets", list).await
+    }
+
+    /// Connects to a leader.
+    pub async fn open(&self, address: &str) -> Result<Opened, Fault> {
+        self.in_time(async {
+            let mut stream = connect(address).await?;
+            let broker = Connection::open(Lent(&mut stream), options()).await?;
+            let produce_version = newest::<ProduceRequest>(&broker, PRODUCE_VERSIONS)?;
+            newest::<FetchRequest>(&broker, FETCH_VERSION..=FETCH_VERSION)?;
+            Ok(Opened { stream, produce_version })
+        })
+        .await
+    }
+
+    /// Tries until it works, fails for good, or has taken too long.
+    pub async fn persist<T>(&self, what: &str, attempt: impl AsyncFn() -> Result<T, Fault>) -> Result<T, LoadError> {
+        let start_ns = clock::now_ns();
+        loop {
+            match attempt().await {
+                Ok(value) => return Ok(value),
+                Err(fault) => self.back_off(what, &fault, start_ns).await?,
+            }
+        }
+    }
+
+    /// Pauses before another attempt, unless the fault is for good or nothing has worked for too long.
+    pub async fn back_off(&self, what: &str, fault: &Fault, failing_since_ns: u64) -> Result<(), LoadError> {
+        if !fault.is_retriable() {
+            return Err(LoadError::cannot(what, fault));
+        }
+        if clock::since(failing_since_ns) >= self.timeout {
+            return Err(LoadError::cannot(what, format_args!("{fault} (gave up after {:?})", self.timeout)));
+        }
+        tokio::time::sleep(BACKOFF).await;
+        Ok(())
+    }
+
+    /// Asks the first broker that answers.
+    async fn ask_any<T>(
+        &self,
+        others: &[String],
+        question: impl AsyncFn(&mut Connection<TcpStream>) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let mut outcome = Err(Fault::TimedOut);
+        for address in self.bootstrap.iter().chain(others.iter().filter(|other| !self.bootstrap.contains(other))) {
+            outcome = self.ask(address, &question).await;
+            if matches!(outcome, Ok(_) | Err(Fault::Refused(_))) {
+                break;
+            }
+        }
+        outcome
+    }
+
+    async fn ask<T>(
+        &self,
+        address: &str,
+        question: &impl AsyncFn(&mut Connection<TcpStream>) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        self.in_time(async { question(&mut Connection::open(connect(address).await?, options()).await?).await }).await
+    }
+
+    async fn in_time<T>(&self, work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+        tokio::time::timeout(self.request_timeout, work).await.unwrap_or(Err(Fault::TimedOut))
+    }
+}
+
+/// Turns an error code into a fault.
+pub(super) fn check(code: i16) -> Result<(), Fault> {
+    if code == 0 { Ok(()) } else { Err(ErrorCode::from_code(code).into()) }
+}
+
+async fn connect(address: &str) -> Result<TcpStream, Fault> {
+    let stream = TcpStream::connect(address).await;
+    let stream = stream.map_err(|source| Fault::Unreachable { address: address.to_owned(), source })?;
+    stream.set_nodelay(true)?;
+    Ok(stream)
+}
+
+fn options() -> Options {
+    Options { client_id: CLIENT_ID.to_owned(), ..Options::default() }
+}
+
+fn newest<R: Api>(broker: &Connection<Lent<'_>>, ours: RangeInclusive<i16>) -> Result<i16, Fault> {
+    let theirs = broker.versions::<R>()?;
+    let lacking = format!("the broker lacks {:?} v{}, which Kafka has had since 2.8", R::API_KEY, ours.start());
+    ours.rev().find(|version| theirs.contains(version)).ok_or(Fault::Unusable(lacking))
+}
+
+fn addresses(metadata: &MetadataResponse) -> BTreeMap<i32, String> {
+    let address = |host: &str, port| match host.contains(':') {
+        true => format!("[{host}]:{port}"),
+        false => format!("{host}:{port}"),
+    };
+    metadata.brokers.iter().map(|broker| (broker.node_id.0, address(&broker.host, broker.port))).collect()
+}
+
+fn leaders(metadata: &MetadataResponse) -> Result<Vec<String>, Fault> {
+    let topic = metadata.topics.first().ok_or(Fault::Malformed)?;
+    check(topic.error_code)?;
+    let (addresses, mut leaders) = (addresses(metadata), vec![None; topic.partitions.len().max(1)]);
+    for partition in &topic.partitions {
+        let leader = leaders.get_mut(partition.partition_index as usize).ok_or(Fault::Malformed)?;
+        *leader = addresses.get(&partition.leader_id.0).cloned();
+    }
+    leaders.into_iter().collect::<Option<_>>().ok_or(ErrorCode::LeaderNotAvailable.into())
+}

@@ -1,0 +1,116 @@
+//! Why a run failed, and why one attempt within it did.
+
+use std::io::{self, ErrorKind};
+
+use ringmill_net::client::ClientError;
+use ringmill_wire::{ApiError, ErrorCode};
+
+/// Why a run ended badly.
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    /// The flags ask for something that cannot be.
+    #[error("{0}")]
+    Usage(String),
+    /// The cluster or the machine let the run down, or its outcome is bad.
+    #[error("{0}")]
+    Failed(String),
+    /// SIGINT or SIGTERM came.
+    #[error("interrupted")]
+    Interrupted,
+}
+
+impl LoadError {
+    /// A failure to do `what`.
+    pub(super) fn cannot(what: impl std::fmt::Display, cause: impl std::fmt::Display) -> Self {
+        Self::Failed(format!("cannot {what}: {cause}"))
+    }
+}
+
+/// Why one exchange with a broker failed.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Fault {
+    #[error(transparent)]
+    Refused(#[from] ApiError),
+    #[error("{address}: {source}")]
+    Unreachable { address: String, source: io::Error },
+    #[error("the connection was lost: {0}")]
+    Lost(#[from] io::Error),
+    #[error("the broker did not answer in time")]
+    TimedOut,
+    #[error("the broker's answer is malformed")]
+    Malformed,
+    #[error("{0}")]
+    Unusable(String),
+}
+
+impl Fault {
+    /// The broker closed the connection.
+    pub fn closed() -> Self {
+        Self::Lost(io::Error::new(ErrorKind::UnexpectedEof, "the broker closed it"))
+    }
+
+    /// Its name among a run's errors.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Refused(error) => error.code.name(),
+            Self::Unreachable { .. } => "CONNECTION_FAILED",
+            Self::Lost(_) => "CONNECTION_LOST",
+            Self::TimedOut => "NO_ANSWER",
+            Self::Malformed | Self::Unusable(_) => "BAD_ANSWER",
+        }
+    }
+
+    /// Whether it may pass, as when leadership moves.
+    pub fn is_retriable(&self) -> bool {
+        use ErrorCode::*;
+        match self {
+            Self::Refused(error) => matches!(
+                error.code,
+                NotLeaderOrFollower
+                    | LeaderNotAvailable
+                    | ReplicaNotAvailable
+                    | UnknownTopicOrPartition
+                    | FencedLeaderEpoch
+                    | UnknownLeaderEpoch
+                    | OffsetNotAvailable
+                    | OffsetOutOfRange
+                    | RequestTimedOut
+                    | NetworkException
+                    | NotEnoughReplicas
+                    | NotEnoughReplicasAfterAppend
+                    | KafkaStorageError
+                    | OutOfOrderSequenceNumber
+                    | CoordinatorLoadInProgress
+                    | CoordinatorNotAvailable
+                    | NotController
+                    | FetchSessionIdNotFound
+                    | InvalidFetchSessionEpoch
+            ),
+            Self::Unreachable { .. } | Self::Lost(_) | Self::TimedOut => true,
+            Self::Malformed | Self::Unusable(_) => false,
+        }
+    }
+}
+
+impl From<ErrorCode> for Fault {
+    fn from(code: ErrorCode) -> Self {
+        Self::Refused(code.into())
+    }
+}
+
+impl From<ClientError> for Fault {
+    fn from(error: ClientError) -> Self {
+        match error {
+            ClientError::Refused(error) => Self::Refused(error),
+            ClientError::Io(error) => Self::Lost(error),
+            ClientError::Closed => Self::closed(),
+            other => Self::Unusable(other.to_string()),
+        }
+    }
+}
+
+impl From<bytes::TryGetError> for Fault {
+    fn from(_: bytes::TryGetError) -> Self {
+        Self::Malformed
+    }
+}

@@ -1,0 +1,71 @@
+//! The counters and histograms that the load feeds.
+
+use std::collections::BTreeMap;
+
+use hdrhistogram::Histogram;
+
+use super::error::Fault;
+use crate::results::Flow;
+
+const LONGEST_NS: u64 = 3_600_000_000_000;
+const SIGNIFICANT_DIGITS: u8 = 3;
+
+/// An empty histogram of nanoseconds. It never grows, so recording allocates nothing.
+pub(super) fn histogram() -> Histogram<u64> {
+    Histogram::new_with_max(LONGEST_NS, SIGNIFICANT_DIGITS).expect("the bounds are valid")
+}
+
+pub(super) struct Meter {
+    /// Since the window began.
+    pub produced: Flow,
+    pub consumed: Flow,
+    /// How late the generator woke for requests that nothing else held back.
+    pub send_delay: Histogram<u64>,
+    /// Since the interval began.
+    pub acknowledgement: Histogram<u64>,
+    pub end_to_end: Histogram<u64>,
+    /// Since the run began: an error outside the window is still an error.
+    pub errors: BTreeMap<&'static str, u64>,
+}
+
+impl Meter {
+    pub fn new() -> Self {
+        let (produced, consumed, errors) = Default::default();
+        Self {
+            produced,
+            consumed,
+            send_delay: histogram(),
+            acknowledgement: histogram(),
+            end_to_end: histogram(),
+            errors,
+        }
+    }
+
+    /// Forgets what came before the window.
+    pub fn reset(&mut self) {
+        (self.produced, self.consumed) = Default::default();
+        [&mut self.send_delay, &mut self.acknowledgement, &mut self.end_to_end].into_iter().for_each(Histogram::reset);
+    }
+
+    pub fn acknowledge(&mut self, records: u64, bytes: u64, latency_ns: u64) {
+        self.produced.records += records;
+        self.produced.batch_bytes += bytes;
+        self.acknowledgement.saturating_record_n(latency_ns, records);
+    }
+
+    pub fn receive(&mut self, records: u64, bytes: u64, latency_ns: Option<u64>) {
+        self.consumed.records += records;
+        self.consumed.batch_bytes += bytes;
+        if let Some(latency_ns) = latency_ns {
+            self.end_to_end.saturating_record_n(latency_ns, records);
+        }
+    }
+
+    pub fn delay(&mut self, delay_ns: u64) {
+        self.send_delay.saturating_record(delay_ns);
+    }
+
+    pub fn count_error(&mut self, fault: &Fault) {
+        *self.errors.entry(fault.name()).or_default() += 1;
+    }
+}

@@ -1,0 +1,249 @@
+//! A producer: what it sends next, to whom, and what it does when that fails.
+
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::rc::Rc;
+use std::task::{Context, Poll};
+
+use tokio::time::MissedTickBehavior;
+
+use super::clock::{self, Alarm};
+use super::error::{Fault, LoadError};
+use super::produce_link::{Batch, ProduceLink};
+use super::schedule::Schedule;
+use super::stage::Stage;
+
+/// The partitions of one leader.
+struct Route {
+    link: ProduceLink,
+    partitions: Vec<usize>,
+    /// Where in `partitions` it began, and how many batches it has sent since.
+    first: usize,
+    batches: usize,
+}
+
+/// What keeps a producer from sending more.
+enum Pause {
+    Full,
+    Until(u64),
+    Finished,
+}
+
+pub(super) struct Producer {
+    stage: Rc<Stage>,
+    index: usize,
+    identity: ringmill_net::client::Producer,
+    alarm: Option<Alarm>,
+    routes: Vec<Route>,
+    /// Records sent on the present schedule.
+    sent: u64,
+    next_content: usize,
+    /// Whether consumers are to time what it sends.
+    is_timed: bool,
+    /// Batches to send again, before any new one.
+    retries: VecDeque<Batch>,
+    /// Why it must find its leaders again. It first waits for the answers that may still come, to keep batches in order.
+    fault: Option<Fault>,
+    /// Since when it has been waiting with no success.
+    failing_since_ns: Option<u64>,
+    /// Room that is used again and again.
+    request: Vec<Batch>,
+    refused: Vec<(Batch, Fault)>,
+}
+
+impl Producer {
+    /// A producer that is connected to its leaders.
+    pub async fn connect(stage: Rc<Stage>, index: usize) -> Result<Self, LoadError> {
+        let named = if stage.workload.idempotent { Some(stage.cluster.new_producer().await?) } else { None };
+        let identity = stage.ledger.borrow_mut().enrol(index, named);
+        let alarm = stage.workload.rate.map(|_| Alarm::new()).transpose();
+        Ok(Self {
+            index,
+            identity,
+            alarm: alarm.map_err(|error| LoadError::cannot("make a timer", error))?,
+            routes: stage.cluster.persist("connect a producer", async || find_routes(&stage, index).await).await?,
+            sent: 0,
+            next_content: index % stage.pool.len(),
+            is_timed: false,
+            retries: VecDeque::new(),
+            fault: None,
+            failing_since_ns: None,
+            request: Vec::new(),
+            refused: Vec::new(),
+            stage,
+        })
+    }
+
+    /// Sends all that a schedule asks of it, and waits for the answers.
+    pub async fn run(mut self, schedule: Rc<Schedule>, is_timed: bool) -> Result<Self, LoadError> {
+        (self.sent, self.is_timed) = (0, is_timed);
+        let mut watch = tokio::time::interval(self.stage.workload.request_timeout() / 4);
+        watch.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            poll_fn(|cx| {
+                while watch.poll_tick(cx).is_ready() {
+                    self.drop_silent_routes();
+                }
+                self.poll_work(cx, &schedule)
+            })
+            .await?;
+            match self.fault.take() {
+                Some(fault) => self.recover(fault).await?,
+                None => return Ok(self),
+            }
+        }
+    }
+
+    /// Is ready when nothing is in flight, and there is either a fault or no more to send.
+    fn poll_work(&mut self, cx: &mut Context<'_>, schedule: &Schedule) -> Poll<Result<(), LoadError>> {
+        loop {
+            self.take_answers(cx);
+            let pause = if self.fault.is_some() { Pause::Finished } else { self.send_due(schedule) };
+            if matches!(pause, Pause::Finished) {
+                self.routes.iter_mut().for_each(|route| route.link.send_barrier());
+            }
+            if self.flush(cx) {
+                continue;
+            }
+            match (pause, &mut self.alarm) {
+                (Pause::Until(due_ns), Some(alarm)) => match alarm.poll_at(cx, due_ns) {
+                    Poll::Ready(rung) => rung.map_err(|error| LoadError::cannot("set a timer", error))?,
+                    Poll::Pending => return Poll::Pending,
+                },
+                (Pause::Finished, _) if self.routes.iter().all(|route| route.link.in_flight() == 0) => {
+                    return Poll::Ready(Ok(()));
+                }
+                _ => return Poll::Pending,
+            }
+        }
+    }
+
+    fn take_answers(&mut self, cx: &mut Context<'_>) {
+        for index in (0..self.routes.len()).rev() {
+            while let Poll::Ready(answer) = self.routes[index].link.poll_answer(cx, &self.stage, &mut self.refused) {
+                if let Err(fault) = answer {
+                    self.drop_route(index, fault);
+                    break;
+                }
+                if self.refused.is_empty() && self.fault.is_none() {
+                    self.failing_since_ns = None;
+                }
+            }
+        }
+        while let Some((batch, fault)) = self.refused.pop() {
+            self.take_back(batch);
+            self.note(fault);
+        }
+    }
+
+    fn send_due(&mut self, schedule: &Schedule) -> Pause {
+        let (stage, now_ns) = (&*self.stage, clock::now_ns());
+        let workload = &stage.workload;
+        while let Some(batch) = self.retries.front().copied() {
+            let route = self.routes.iter_mut().find(|route| route.partitions.contains(&batch.partition));
+            let Some(route) = route.filter(|route| route.link.in_flight() < workload.in_flight) else {
+                return Pause::Full;
+            };
+            route.link.send(stage, self.identity, &[batch], now_ns);
+            self.retries.pop_front();
+        }
+        // The leader whose partitions have had the least is next, so that all get the same.
+        while let Some(route) = self.routes.iter_mut().min_by_key(|route| route.batches / route.partitions.len()) {
+            let batches = workload.request_batches.min(route.partitions.len());
+            let records = (batches * workload.batch_records) as u64;
+            let due_ns = match schedule.due_ns(self.index, self.sent, records, now_ns) {
+                None => break,
+                Some(_) if route.link.in_flight() >= workload.in_flight => return Pause::Full,
+                Some(due_ns) if due_ns > now_ns => return Pause::Until(due_ns),
+                Some(due_ns) => due_ns,
+            };
+            // It was free to send and waited only for the clock, so any delay is the generator's own.
+            if self.alarm.as_ref().is_some_and(|alarm| alarm.was_set_for(due_ns)) {
+                stage.meter.borrow_mut().delay(now_ns - due_ns);
+            }
+            self.request.clear();
+            for _ in 0..batches {
+                let partition = route.partitions[(route.first + route.batches) % route.partitions.len()];
+                let number = stage.ledger.borrow_mut().send(self.index, partition, self.is_timed.then_some(due_ns));
+                self.request.push(Batch { partition, number, content: self.next_content, due_ns });
+                self.next_content = (self.next_content + 1) % stage.pool.len();
+                route.batches += 1;
+            }
+            route.link.send(stage, self.identity, &self.request, now_ns);
+            self.sent += records;
+            schedule.spend(records, self.request.iter().map(|batch| stage.pool[batch.content].size() as u64).sum());
+        }
+        Pause::Finished
+    }
+
+    /// Says whether that changed what there is to do.
+    fn flush(&mut self, cx: &mut Context<'_>) -> bool {
+        let mut has_changed = false;
+        for index in (0..self.routes.len()).rev() {
+            match self.routes[index].link.flush(cx) {
+                Ok(false) => continue,
+                // With acks=0, a write is all the success that there is.
+                Ok(true) => self.failing_since_ns = None,
+                Err(fault) => self.drop_route(index, fault),
+            }
+            has_changed = true;
+        }
+        has_changed
+    }
+
+    fn drop_silent_routes(&mut self) {
+        for index in (0..self.routes.len()).rev() {
+            let since_ns = self.routes[index].link.waiting_since_ns();
+            if since_ns.is_some_and(|since_ns| clock::since(since_ns) >= self.stage.workload.request_timeout()) {
+                self.failing_since_ns = self.failing_since_ns.or(since_ns);
+                self.drop_route(index, Fault::TimedOut);
+            }
+        }
+    }
+
+    fn drop_route(&mut self, index: usize, fault: Fault) {
+        self.routes.swap_remove(index).link.into_unanswered().into_iter().for_each(|batch| self.take_back(batch));
+        self.note(fault);
+    }
+
+    /// A batch that failed may be in the log all the same, so only an idempotent producer can send it again.
+    fn take_back(&mut self, batch: Batch) {
+        if self.stage.workload.idempotent {
+            self.retries.push_back(batch);
+        } else {
+            self.stage.ledger.borrow_mut().abandon(self.index, batch.partition, batch.number);
+        }
+    }
+
+    fn note(&mut self, fault: Fault) {
+        self.stage.meter.borrow_mut().count_error(&fault);
+        if self.fault.is_none() || !fault.is_retriable() {
+            self.fault = Some(fault);
+        }
+    }
+
+    async fn recover(&mut self, mut fault: Fault) -> Result<(), LoadError> {
+        let failing_since_ns = *self.failing_since_ns.get_or_insert_with(clock::now_ns);
+        self.retries.make_contiguous().sort_by_key(|batch| batch.number);
+        self.routes.clear();
+        while self.routes.is_empty() {
+            self.stage.cluster.back_off("produce", &fault, failing_since_ns).await?;
+            match find_routes(&self.stage, self.index).await {
+                Ok(routes) => self.routes = routes,
+                Err(next) => fault = next,
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn find_routes(stage: &Stage, producer: usize) -> Result<Vec<Route>, Fault> {
+    let (workload, mut routes) = (&stage.workload, Vec::new());
+    let is_its = |partition| !workload.own_partitions || partition % workload.writers() == producer;
+    for (address, partitions) in stage.cluster.routes(is_its).await? {
+        let link = ProduceLink::new(stage.cluster.open(&address).await?);
+        // Producers start apart, or they would all go round the partitions in step.
+        routes.push(Route { link, first: producer * partitions.len() / workload.writers(), partitions, batches: 0 });
+    }
+    Ok(routes)
+}
