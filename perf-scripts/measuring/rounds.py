@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from measuring import graphs, load, perf, replay, stacks, warming
+from measuring import graphs, load, pauses, perf, replay, stacks, warming
 from measuring.load import Load, Run
 from measuring.programs import say
 from measuring.rows import Row
@@ -71,12 +71,15 @@ class Rounds:
             self._measure(series, "warming-at-rate")
 
     def _count(self, series: Series, number: int) -> None:
-        run, warnings = self._measure(series, f"round-{number}")
+        unwatched: pauses.Pauses = []
+        with pauses.watching() if series.case.is_about_latency else nullcontext(unwatched) as seen:
+            run, warnings = self._measure(series, f"round-{number}")
+        warnings += pauses.warnings(seen, run.window)
         series.runs.append(run.path)
         series.warnings += [f"round {number}: {warning}" for warning in warnings]
         for figure in series.case.figures:
             series.add(figure.name, figure.read(run))
-        figures = "; ".join(f"{rounded(seen[-1])} {name}" for name, seen in series.values.items())
+        figures = "; ".join(f"{rounded(each[-1])} {name}" for name, each in series.values.items())
         say(f"{self._row.name}: round {number}: {series.label}: {figures}")
 
     def _profile(self, series: Series) -> None:
@@ -101,7 +104,8 @@ class Rounds:
             names: Load = {"topic": topic, "label": series.label}
             words = load.arguments({**series.case.load, **target, **names})
             settle(broker)
-            self._testbed.warm_memory()
+            # Those runs write little, and a host may pause its guest to take freed memory back.
+            self._testbed.warm_memory(megabytes=30 if series.case.is_about_latency else 1000)
             sampled = perf.cpu_samples(_PROFILE_HERTZ)
             with perf.recording(broker.pid, sampled, recording) if recording else nullcontext():
                 if backlog := self._backlogs.get(series.label):

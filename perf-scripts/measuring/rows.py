@@ -40,6 +40,10 @@ class Case:
     replayed: Load | None = None
     """Writes a backlog, which a consumer reads from the disk for as long as the load runs."""
 
+    @property
+    def is_about_latency(self) -> bool:
+        return any(figure.is_latency for figure in self.figures)
+
 
 @dataclass(frozen=True)
 class Row:

@@ -45,7 +45,6 @@ JVM_OPTIONS = (
     "-XX:MaxInlineLevel=15",
 )
 
-_WARMED_MEGABYTES = 1000
 _SETTLE_LIMIT_S = 15
 
 
@@ -122,11 +121,11 @@ class Testbed:
         for key in [key for key in self._running if key[0] == RINGMILL]:
             self._running.pop(key).stop()
 
-    def warm_memory(self) -> None:
+    def warm_memory(self, megabytes: int) -> None:
         """In a virtual machine, memory that was not touched lately is several times slower."""
         megabyte = bytes(1_000_000)
         with TemporaryFile(dir=self.directory, buffering=0) as file:
-            for _ in range(_WARMED_MEGABYTES):
+            for _ in range(megabytes):
                 file.write(megabyte)
 
 
