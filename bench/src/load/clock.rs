@@ -45,6 +45,11 @@ impl Alarm {
         self.set_for_ns == time_ns
     }
 
+    /// Forgets what it was last asked.
+    pub fn forget(&mut self) {
+        self.set_for_ns = 0;
+    }
+
     /// Is ready at `time_ns`, and may be once before: look at the clock again.
     pub fn poll_at(&mut self, cx: &mut Context<'_>, time_ns: u64) -> Poll<io::Result<()>> {
         if !self.was_set_for(time_ns) {

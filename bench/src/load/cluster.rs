@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytes::BytesMut;
 use ringmill_net::client::{ByteStream, Connection, Options, Producer, Topic, requests};
 use ringmill_wire::messages::{FetchRequest, MetadataResponse, ProduceRequest};
-use ringmill_wire::{Api, ErrorCode, Offset, TopicId};
+use ringmill_wire::{Api, ErrorCode, LeaderEpoch, Offset, TopicId};
 use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 
@@ -43,11 +43,14 @@ impl ByteStream for Lent<'_> {
     }
 }
 
+/// Partitions in rising order, each with its leader's epoch.
+pub(super) type Led = Vec<(usize, LeaderEpoch)>;
+
 #[derive(Default)]
 struct Known {
     brokers: Vec<String>,
-    /// The address of each partition's leader.
-    leaders: Vec<String>,
+    /// The address and the epoch of each partition's leader.
+    leaders: Vec<(String, LeaderEpoch)>,
     asked_ns: u64,
 }
 
@@ -113,7 +116,7 @@ impl Cluster {
     }
 
     /// The partitions that `wanted` picks, by the address of their leader.
-    pub async fn routes(&self, wanted: impl Fn(usize) -> bool) -> Result<BTreeMap<String, Vec<usize>>, Fault> {
+    pub async fn routes(&self, wanted: impl Fn(usize) -> bool) -> Result<BTreeMap<String, Led>, Fault> {
         let mut known = self.known.lock().await;
         if known.leaders.is_empty() || clock::since(known.asked_ns) >= BACKOFF {
             let ask = async |broker: &mut Connection<TcpStream>| Ok(broker.metadata(Some(&[&self.topic])).await?);
@@ -126,8 +129,9 @@ impl Cluster {
             *known = Known { brokers, leaders, asked_ns: clock::now_ns() };
         }
         let mut routes = BTreeMap::<_, Vec<_>>::new();
-        for (partition, leader) in known.leaders.iter().enumerate().filter(|(partition, _)| wanted(*partition)) {
-            routes.entry(leader.clone()).or_default().push(partition);
+        for (partition, (leader, epoch)) in known.leaders.iter().enumerate().filter(|(partition, _)| wanted(*partition))
+        {
+            routes.entry(leader.clone()).or_default().push((partition, *epoch));
         }
         Ok(routes)
     }
@@ -139,7 +143,8 @@ impl Cluster {
             let routes = self.routes(|_| true).await?;
             let mut offsets = vec![None; routes.values().map(Vec::len).sum()];
             for (address, partitions) in routes {
-                let request = requests::list_offsets(&topic, partitions.iter().map(|index| (*index as i32, which)));
+                let request =
+                    requests::list_offsets(&topic, partitions.iter().map(|(index, _)| (*index as i32, which)));
                 let response = self.ask(&address, &async |broker| Ok(broker.call(&request).await?)).await?;
                 for answer in response.topics.iter().flat_map(|topic| &topic.partitions) {
                     check(answer.error_code)?;
@@ -246,13 +251,14 @@ fn addresses(metadata: &MetadataResponse) -> BTreeMap<i32, String> {
     metadata.brokers.iter().map(|broker| (broker.node_id.0, address(&broker.host, broker.port))).collect()
 }
 
-fn leaders(metadata: &MetadataResponse) -> Result<Vec<String>, Fault> {
+fn leaders(metadata: &MetadataResponse) -> Result<Vec<(String, LeaderEpoch)>, Fault> {
     let topic = metadata.topics.first().ok_or(Fault::Malformed)?;
     check(topic.error_code)?;
     let (addresses, mut leaders) = (addresses(metadata), vec![None; topic.partitions.len().max(1)]);
     for partition in &topic.partitions {
         let leader = leaders.get_mut(partition.partition_index as usize).ok_or(Fault::Malformed)?;
-        *leader = addresses.get(&partition.leader_id.0).cloned();
+        *leader =
+            addresses.get(&partition.leader_id.0).map(|address| (address.clone(), LeaderEpoch(partition.leader_epoch)));
     }
     leaders.into_iter().collect::<Option<_>>().ok_or(ErrorCode::LeaderNotAvailable.into())
 }

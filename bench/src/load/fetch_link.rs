@@ -10,7 +10,7 @@ use ringmill_wire::batch::{BatchHeader, verify_crc};
 use tokio::net::TcpStream;
 
 use super::buffers::{Incoming, Outgoing};
-use super::cluster::{FETCH_VERSION, Opened, check};
+use super::cluster::{FETCH_VERSION, Led, Opened, check};
 use super::error::Fault;
 use super::fields::{self, NO_TAGS};
 use super::stage::Stage;
@@ -32,10 +32,9 @@ pub(super) struct FetchLink {
     stream: TcpStream,
     outgoing: Outgoing,
     incoming: Incoming,
-    /// In rising order.
-    partitions: Vec<usize>,
+    partitions: Led,
     /// Those whose position the session does not know yet.
-    moved: Vec<usize>,
+    moved: Led,
     correlation_id: i32,
     /// 0 until the broker grants one.
     session_id: i32,
@@ -45,7 +44,7 @@ pub(super) struct FetchLink {
 }
 
 impl FetchLink {
-    pub fn new(opened: Opened, partitions: Vec<usize>) -> Self {
+    pub fn new(opened: Opened, partitions: Led) -> Self {
         Self {
             stream: opened.stream,
             outgoing: Outgoing::default(),
@@ -72,10 +71,9 @@ impl FetchLink {
         for _ in 0..topics {
             for _ in 0..self.parse(|input| fields::string(input).and_then(|_| fields::length(input))).await? {
                 let (partition, length) = self.parse(read_partition).await?;
-                if length > self.unread || self.partitions.binary_search(&partition).is_err() {
-                    return Err(Fault::Malformed);
-                }
-                self.read_batches(stage, partition, length).await?;
+                let place = self.partitions.binary_search_by_key(&partition, |(partition, _)| *partition);
+                let place = place.ok().filter(|_| length <= self.unread).ok_or(Fault::Malformed)?;
+                self.read_batches(stage, place, length).await?;
                 self.parse(fields::skip_tags).await?;
             }
             self.parse(fields::skip_tags).await?;
@@ -106,11 +104,12 @@ impl FetchLink {
         if !partitions.is_empty() {
             fields::put_string(out, &stage.cluster.topic);
             fields::put_length(out, partitions.len());
-            for partition in partitions {
-                // The leader's epoch, the last fetched epoch and the log's start are not given.
+            for (partition, epoch) in partitions {
                 out.put_i32(*partition as i32);
-                out.put_i32(-1);
+                // Without this, a leader that has become a follower would go on serving, and late.
+                out.put_i32(epoch.0);
                 out.put_i64(stage.positions[*partition].get().0);
+                // The last fetched epoch and the log's start are not given.
                 out.put_i32(-1);
                 out.put_i64(-1);
                 out.put_i32(PARTITION_MAX_BYTES);
@@ -125,7 +124,8 @@ impl FetchLink {
         self.moved.clear();
     }
 
-    async fn read_batches(&mut self, stage: &Stage, partition: usize, mut length: usize) -> Result<(), Fault> {
+    async fn read_batches(&mut self, stage: &Stage, place: usize, mut length: usize) -> Result<(), Fault> {
+        let (partition, epoch) = self.partitions[place];
         let position = &stage.positions[partition];
         let asked_for = position.get();
         while length >= BatchHeader::SIZE {
@@ -145,7 +145,7 @@ impl FetchLink {
             length -= header.size;
         }
         if position.get() != asked_for {
-            self.moved.push(partition);
+            self.moved.push((partition, epoch));
         }
         self.skip(length).await
     }

@@ -226,6 +226,8 @@ impl Producer {
         let failing_since_ns = *self.failing_since_ns.get_or_insert_with(clock::now_ns);
         self.retries.make_contiguous().sort_by_key(|batch| batch.number);
         self.routes.clear();
+        // The delay that follows is not the generator's own.
+        self.alarm.iter_mut().for_each(Alarm::forget);
         while self.routes.is_empty() {
             self.stage.cluster.back_off("produce", &fault, failing_since_ns).await?;
             match find_routes(&self.stage, self.index).await {
@@ -240,7 +242,8 @@ impl Producer {
 async fn find_routes(stage: &Stage, producer: usize) -> Result<Vec<Route>, Fault> {
     let (workload, mut routes) = (&stage.workload, Vec::new());
     let is_its = |partition| !workload.own_partitions || partition % workload.writers() == producer;
-    for (address, partitions) in stage.cluster.routes(is_its).await? {
+    for (address, led) in stage.cluster.routes(is_its).await? {
+        let partitions: Vec<_> = led.into_iter().map(|(partition, _)| partition).collect();
         let link = ProduceLink::new(stage.cluster.open(&address).await?);
         // Producers start apart, or they would all go round the partitions in step.
         routes.push(Route { link, first: producer * partitions.len() / workload.writers(), partitions, batches: 0 });
