@@ -16,8 +16,9 @@ _LIMIT_S = 90
 # It is warm once this many runs together have not beaten its best by this much.
 _FLAT_RUNS = 2
 _IMPROVEMENT = 0.05
-# Noise can look like the end of improvement, so the compilers must have all but finished too.
-_MOST_COMPILING = 0.1
+# Noise can look like the end of improvement, so the compilers must be mostly idle too. Cold, they
+# take half of its time; creating a big topic keeps them at over a tenth.
+_MOST_COMPILING = 0.2
 
 
 def warm(testbed: Testbed, pid: int, title: str, measure: Callable[[int], Run]) -> list[str]:
