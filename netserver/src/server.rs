@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use futures_lite::future;
 use ringmill_net::server::{Budget, ConnectionError};
-use ringmill_rt::mailbox::Inbox;
-use ringmill_rt::{Instant, Queue, Rt, Signal, Socket};
+use ringmill_rt::mailbox::{Inbox, Outbox, Sender};
+use ringmill_rt::{Instant, Queue, Rt, ShardId, Signal, Socket};
 use ringmill_shard::Shard;
 use ringmill_wire::batch::Validator;
 
 use crate::api::{RequestError, SessionSlots};
-use crate::connection::Connection;
+use crate::connection::{Carried, Connection, Moving};
 
 /// How long a stop waits for clients to take the answers that they are owed.
 const STOP_GRACE: Duration = Duration::from_secs(2);
@@ -23,12 +23,25 @@ const LOGGED_CLOSES: u32 = 10;
 const LOG_PERIOD: Duration = Duration::from_secs(10);
 
 /// A connection on its way to its shard.
-pub(crate) struct Accepted {
+pub(crate) struct Arrival {
     pub(crate) socket: Socket,
     /// Its listener's place in the configuration.
     pub(crate) listener: usize,
     /// Counts it among the node's connections until it is dropped.
     pub(crate) counted: Arc<()>,
+    pub(crate) carried: Carried,
+}
+
+/// A connection that leaves one shard for another.
+pub(crate) struct Departure {
+    pub(crate) to: ShardId,
+    pub(crate) connection: Arrival,
+}
+
+/// A shard's way from and to the dealer of connections.
+pub(crate) struct Seat {
+    pub(crate) arrivals: Inbox<Arrival>,
+    pub(crate) departures: Outbox<Departure>,
 }
 
 pub(crate) struct Server {
@@ -60,7 +73,8 @@ impl Server {
     }
 
     /// Serves the connections that arrive, until the node stops and they have ended.
-    pub(crate) async fn serve(self: Rc<Self>, connections: Inbox<Accepted>) {
+    pub(crate) async fn serve(self: Rc<Self>, Seat { mut arrivals, departures }: Seat) {
+        let departures = departures.open(self.rt());
         let relay = async {
             loop {
                 self.shard.short_of_files().await;
@@ -68,10 +82,9 @@ impl Server {
             }
         };
         let admit = async {
-            let mut connections = connections.open(self.rt());
-            while let Some(accepted) = connections.recv().await {
+            while let Some(arrival) = arrivals.recv().await {
                 self.connections.set(self.connections.get() + 1);
-                self.rt().spawn(Queue::Requests, self.clone().serve_one(accepted));
+                self.rt().spawn(Queue::Requests, self.clone().serve_one(arrival, departures.clone()));
             }
             self.shard.stopping().await;
         };
@@ -79,18 +92,22 @@ impl Server {
         self.connection_ended.until(|| self.connections.get() == 0).await;
     }
 
-    async fn serve_one(self: Rc<Self>, Accepted { socket, listener, counted }: Accepted) {
+    async fn serve_one(self: Rc<Self>, arrival: Arrival, departures: Sender<Departure>) {
+        let Arrival { socket, listener, counted, carried } = arrival;
         let peer = socket.peer();
         let grace_over = async {
             self.shard.stopping().await;
             self.rt().sleep(STOP_GRACE).await;
-            Ok(())
+            Ok(None)
         };
-        let served = Connection::new(&self, socket.open(self.rt()), listener).serve();
-        if let Err(error) = future::or(served, grace_over).await {
-            self.log_close(peer, &error);
+        let served = Connection::new(&self, socket.open(self.rt()), listener, carried).serve();
+        match future::or(served, grace_over).await {
+            Ok(Some(Moving { to, socket, carried })) => {
+                departures.send(Departure { to, connection: Arrival { socket, listener, counted, carried } });
+            }
+            Ok(None) => {}
+            Err(error) => self.log_close(peer, &error),
         }
-        drop(counted);
         self.connections.set(self.connections.get() - 1);
         self.connection_ended.notify();
     }

@@ -6,6 +6,7 @@
 
 mod harness;
 
+mod allocations;
 mod back_pressure;
 mod cold_reads;
 mod connections;
@@ -13,5 +14,6 @@ mod coordinators;
 mod crash_points;
 mod crashes;
 mod flushing;
+mod moves;
 mod ordering;
 mod replay;

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 
 use bytes::{Bytes, BytesMut};
 
@@ -44,13 +44,9 @@ pub(crate) trait Executor {
 
     /// The thread's deadlines, which the back end fires.
     fn timers(&self) -> &Timers;
-    /// Called after a timer was added.
-    fn timer_added(&self, deadline: Instant);
 
-    /// `None` while the running task may go on; otherwise a future that lets the others run first.
-    fn preempt(&self) -> Option<LocalFuture<()>>;
-    /// A stand-in for this thread's wakers that other threads may hold.
-    fn remote_waker(&self) -> Box<dyn RemoteWaker>;
+    /// Whether the running task has had its time slice.
+    fn should_yield(&self) -> bool;
     fn run_blocking(&self, lane: Lane, job: BlockingJob);
 
     /// One write through the ring, which may be short. Dropping the future does not undo it.
@@ -63,11 +59,6 @@ pub(crate) trait Executor {
     fn connect(&self, address: SocketAddr) -> LocalFuture<io::Result<Box<dyn SocketBackend>>>;
     fn adopt(&self, socket: Box<dyn SocketBackend>) -> Box<dyn StreamBackend>;
     fn listen(&self, bound: Box<dyn BoundBackend>) -> Box<dyn AcceptBackend>;
-}
-
-pub(crate) trait RemoteWaker {
-    /// A waker for any thread, which wakes `local` on this one.
-    fn standing_for(&mut self, local: &Waker) -> &Waker;
 }
 
 /// Blocking calls on names. Each is one system call's worth; none syncs unless it says so.
@@ -131,4 +122,6 @@ pub(crate) trait StreamBackend {
     /// Ready once the peer has closed or reset its side, whether or not unread bytes remain.
     fn poll_hung_up(&self, cx: &mut Context<'_>) -> Poll<()>;
     fn set_cork(&self, corked: bool);
+    /// Unties the connection from its thread. Nothing that it has received or been given to send is lost.
+    fn release(self: Box<Self>, peer: SocketAddr) -> Box<dyn SocketBackend>;
 }

@@ -14,12 +14,12 @@
 //! use ringmill_rt::{Host, HostOptions, ThreadOptions, mailbox};
 //!
 //! let host = Host::uring(HostOptions::default())?;
-//! let (outbox, inbox) = mailbox::channel(16);
+//! let (outbox, mut inbox) = mailbox::channel(16);
 //! host.spawn(ThreadOptions::named("ping"), |rt| async move {
 //!     rt.sleep(Duration::from_millis(1)).await;
 //!     outbox.open(&rt).send("hello");
 //! })?;
-//! let pong = host.spawn(ThreadOptions::named("pong"), |rt| async move { inbox.open(&rt).recv().await })?;
+//! let pong = host.spawn(ThreadOptions::named("pong"), |_| async move { inbox.recv().await })?;
 //! assert_eq!(pong.join(), Some("hello"));
 //! # Ok::<(), ringmill_rt::StartError>(())
 //! ```

@@ -13,10 +13,9 @@ use std::task::Poll;
 use atomic_waker::AtomicWaker;
 use futures_lite::future::poll_fn;
 
-use crate::backend::RemoteWaker;
 use crate::{Queue, Rt, Signal};
 
-/// Makes a mailbox whose ring holds `capacity` messages. Move each end to its thread, and open it there.
+/// Makes a mailbox whose ring holds `capacity` messages. Move each end to its thread, and open the sending one there.
 pub fn channel<T: Send + 'static>(capacity: usize) -> (Outbox<T>, Inbox<T>) {
     assert!(capacity > 0);
     let (producer, consumer) = rtrb::RingBuffer::new(capacity);
@@ -124,11 +123,11 @@ impl<T: 'static> Sender<T> {
     /// Runs from the first overflow until it is empty again.
     async fn drain_overflow(self) {
         let link = self.state.borrow().outbox.link.clone();
-        let drain = poll_fn(|cx| {
+        poll_fn(|cx| {
             link.room.register(cx.waker());
             if link.is_closed() || self.state.borrow_mut().flush() { Poll::Ready(()) } else { Poll::Pending }
-        });
-        self.rt.remote(drain).await;
+        })
+        .await;
         if link.is_closed() {
             let undeliverable = std::mem::take(&mut self.state.borrow_mut().overflow);
             drop(undeliverable);
@@ -137,16 +136,28 @@ impl<T: 'static> Sender<T> {
     }
 }
 
-/// The receiving end, on its way to its thread.
+/// The receiving end, which works on any thread.
 pub struct Inbox<T> {
     consumer: rtrb::Consumer<T>,
     link: Arc<Link>,
 }
 
 impl<T> Inbox<T> {
-    /// Ties this end to the current thread.
-    pub fn open(self, rt: &Rt) -> Receiver<T> {
-        Receiver { inbox: self, waker: rt.executor().remote_waker() }
+    /// The next message, or `None` once the sender is gone. Dropping the future loses nothing.
+    pub async fn recv(&mut self) -> Option<T> {
+        poll_fn(|cx| {
+            if let Some(message) = self.try_recv() {
+                return Poll::Ready(Some(message));
+            }
+            self.link.message.register(cx.waker());
+            // Read first: whatever was sent before the close is then in the ring.
+            let closed = self.link.is_closed();
+            match self.try_recv() {
+                None if !closed => Poll::Pending,
+                message => Poll::Ready(message),
+            }
+        })
+        .await
     }
 
     fn try_recv(&mut self) -> Option<T> {
@@ -159,30 +170,5 @@ impl<T> Inbox<T> {
 impl<T> Drop for Inbox<T> {
     fn drop(&mut self) {
         self.link.close();
-    }
-}
-
-/// The receiving end.
-pub struct Receiver<T> {
-    inbox: Inbox<T>,
-    waker: Box<dyn RemoteWaker>,
-}
-
-impl<T> Receiver<T> {
-    /// The next message, or `None` once the sender is gone. Dropping the future loses nothing.
-    pub async fn recv(&mut self) -> Option<T> {
-        poll_fn(|cx| {
-            if let Some(message) = self.inbox.try_recv() {
-                return Poll::Ready(Some(message));
-            }
-            self.inbox.link.message.register(self.waker.standing_for(cx.waker()));
-            // Read first: whatever was sent before the close is then in the ring.
-            let closed = self.inbox.link.is_closed();
-            match self.inbox.try_recv() {
-                None if !closed => Poll::Pending,
-                message => Poll::Ready(message),
-            }
-        })
-        .await
     }
 }

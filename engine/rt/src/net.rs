@@ -102,6 +102,11 @@ impl Stream {
         self.peer
     }
 
+    /// Unties the connection from this thread, so that another can serve it. No byte is lost.
+    pub fn release(self) -> Socket {
+        Socket(self.backend.release(self.peer))
+    }
+
     /// Ready when [`Stream::try_read`] is worth calling.
     pub fn poll_readable(&self, cx: &mut Context<'_>) -> Poll<()> {
         self.backend.poll_readable(cx)

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::pin::pin;
 use std::rc::Rc;
 use std::task::{Context, Waker};
 use std::time::Duration;
@@ -94,8 +93,8 @@ impl Rt {
 
     /// Lets other tasks run, if this one has had the thread for its time slice. Every long loop calls it.
     pub async fn yield_if_needed(&self) {
-        if let Some(turn) = self.executor().preempt() {
-            turn.await;
+        if self.executor().should_yield() {
+            future::yield_now().await;
         }
     }
 
@@ -118,13 +117,6 @@ impl Rt {
         future::or(async { Some(work.await) }, expired).await
     }
 
-    /// Awaits a future that another thread wakes. Mailboxes and [`Rt::blocking`] do this by themselves.
-    pub async fn remote<T>(&self, work: impl Future<Output = T>) -> T {
-        let mut work = pin!(work);
-        let mut waker = self.executor().remote_waker();
-        future::poll_fn(|cx| work.as_mut().poll(&mut Context::from_waker(waker.standing_for(cx.waker())))).await
-    }
-
     /// Runs `job` on a helper thread. It is queued by this call, and runs whether or not the result is awaited.
     /// Jobs are not ordered against each other, nor against writes in flight.
     pub fn blocking<T: Send + 'static, J: FnOnce(&Disk) -> T + Send + 'static>(
@@ -134,8 +126,7 @@ impl Rt {
     ) -> impl Future<Output = T> + use<T, J> {
         let (sender, result) = oneshot::channel();
         self.executor().run_blocking(lane, Box::new(move |disk| drop(sender.send(job(disk)))));
-        let rt = self.clone();
-        async move { rt.remote(result).await.expect("a blocking job panicked") }
+        async move { result.await.expect("a blocking job panicked") }
     }
 
     /// Writes `buffers` end to end at `position`, and returns once they are all in the page cache.

@@ -56,15 +56,12 @@ impl Timers {
         self.waiting.borrow().first_key_value().map(|((deadline, _), _)| *deadline)
     }
 
-    /// Wakes every timer that is due, and says whether there was one.
-    pub(crate) fn fire(&self, now: Instant) -> bool {
-        let mut fired = false;
+    /// Wakes every timer that is due.
+    pub(crate) fn fire(&self, now: Instant) {
         while self.next_deadline().is_some_and(|deadline| deadline <= now) {
             let due = self.waiting.borrow_mut().pop_first();
             due.into_iter().for_each(|(_, waker)| waker.wake());
-            fired = true;
         }
-        fired
     }
 }
 
@@ -103,7 +100,6 @@ impl Future for Sleep {
         let key = (this.deadline, timers.added.replace(timers.added.get() + 1));
         timers.waiting.borrow_mut().insert(key, cx.waker().clone());
         this.key = Some(key);
-        executor.timer_added(this.deadline);
         Poll::Pending
     }
 }

@@ -82,7 +82,7 @@ impl Shard {
             }
             due.sort_by(|(a, _), (b, _)| b.total_cmp(a));
             for (_, partition) in due.into_iter().take_while(|_| !self.is_stopping()) {
-                let turn = self.rt().remote(self.compaction_turn.acquire()).await;
+                let turn = self.compaction_turn.acquire().await;
                 if let Err(fault) = self.compact(&partition).await {
                     partition.compact_after.set(self.rt().now() + RETRY_AFTER_FAILURE);
                     partition.report_cleaning("compaction", &fault);

@@ -7,7 +7,7 @@ use async_lock::Semaphore;
 use futures_lite::future;
 use ringmill_cluster::{ControllerRequest, ControllerResponse};
 use ringmill_rt::mailbox::{self, Inbox, Outbox};
-use ringmill_rt::{Queue, Rt, ShardId};
+use ringmill_rt::{Queue, ShardId};
 
 use crate::produce::ProduceMessage;
 use crate::shard::{Shard, Stopping};
@@ -75,7 +75,7 @@ pub fn links(shards: usize) -> (SupervisorLinks, Vec<ShardLinks>) {
 
 /// A message that has its shard run `work`, and the answer to it. Work starts in the order of the messages, and is
 /// dropped if the answer's future is.
-pub(crate) fn question<T, F, W>(rt: &Rt, work: W) -> (Message, impl Future<Output = Result<T, Stopping>> + use<T, F, W>)
+pub(crate) fn question<T, F, W>(work: W) -> (Message, impl Future<Output = Result<T, Stopping>> + use<T, F, W>)
 where
     T: Send + 'static,
     F: Future<Output = T> + 'static,
@@ -84,15 +84,14 @@ where
     let (reply, answer) = oneshot::channel();
     let (interest, lost_interest) = oneshot::channel::<()>();
     let message = Message::Run(Box::new(move |shard| {
-        let (rt, work) = (shard.rt().clone(), work(shard.clone()));
+        let work = work(shard.clone());
         let answered = async move { drop(reply.send(work.await)) };
-        let cancelled = async move { _ = rt.remote(lost_interest).await };
+        let cancelled = async move { _ = lost_interest.await };
         shard.rt().run_or_spawn(Queue::Requests, future::or(answered, cancelled));
     }));
-    let rt = rt.clone();
     let answer = async move {
         let _interest = interest;
-        rt.remote(answer).await.map_err(|_| Stopping)
+        answer.await.map_err(|_| Stopping)
     };
     (message, answer)
 }

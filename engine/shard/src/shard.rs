@@ -10,7 +10,7 @@ use async_lock::Semaphore;
 use ringmill_cluster::{ControllerRequest, ControllerResponse, Delta, Image};
 use ringmill_config::{BrokerConfig, TopicConfig};
 use ringmill_log::{Store, StoreOptions};
-use ringmill_rt::mailbox::{Receiver, Sender};
+use ringmill_rt::mailbox::{Inbox, Sender};
 use ringmill_rt::{Queue, Rt, ShardId, Signal};
 use ringmill_wire::{ErrorCode, PartitionId, ProducerId, TopicRef};
 use rustc_hash::FxHashMap;
@@ -100,9 +100,9 @@ impl Shard {
             phase_changed: Signal::default(),
         });
         for (peer, inbox) in links.from_peers {
-            rt.spawn(Queue::Requests, shard.clone().receive(peer, inbox.open(rt)));
+            rt.spawn(Queue::Requests, shard.clone().receive(peer, inbox));
         }
-        let (listener, inbox) = (shard.clone(), links.from_controller.open(rt));
+        let (listener, inbox) = (shard.clone(), links.from_controller);
         rt.spawn(Queue::Requests, async move {
             listener.clone().receive(listener.id, inbox).await;
             listener.enter(Phase::Ended);
@@ -115,7 +115,7 @@ impl Shard {
         shard
     }
 
-    async fn receive(self: Rc<Self>, from: ShardId, mut inbox: Receiver<Message>) {
+    async fn receive(self: Rc<Self>, from: ShardId, mut inbox: Inbox<Message>) {
         while let Some(message) = inbox.recv().await {
             match message {
                 Message::Produce(message) => self.handle_produce_message(from, message),
@@ -209,7 +209,7 @@ impl Shard {
             let shard = self.clone();
             return Box::pin(async move { Ok(work(shard).await) });
         }
-        let (message, answer) = question(&self.rt, work);
+        let (message, answer) = question(work);
         self.send(on, message);
         Box::pin(answer)
     }
@@ -218,7 +218,7 @@ impl Shard {
     pub async fn ask_controller(&self, request: ControllerRequest) -> Result<ControllerResponse, Stopping> {
         let (reply, answer) = oneshot::channel();
         self.controller.send((request, reply));
-        self.rt.remote(answer).await.map_err(|_| Stopping)
+        answer.await.map_err(|_| Stopping)
     }
 
     /// An id that no producer has had, from a block that the controller has committed.

@@ -148,7 +148,7 @@ impl Supervisor {
         for inbox in links.from_shards {
             rt.spawn(Queue::Requests, pass_on_requests(rt.clone(), inbox, queue.clone(), decisions.clone()));
         }
-        let shards = Shards { rt: rt.clone(), all: links.to_shards.into_iter().map(|to| to.open(&rt)).collect() };
+        let shards = Shards { all: links.to_shards.into_iter().map(|to| to.open(&rt)).collect() };
 
         // Shards are stopped whichever of the two ends first, so that logs are closed after a metadata fault too.
         let controller_ended = Latch::default();
@@ -175,8 +175,7 @@ impl Supervisor {
     }
 }
 
-async fn pass_on_requests(rt: Rt, inbox: Inbox<ControllerCall>, queue: ControllerQueue, decisions: Rc<Decisions>) {
-    let mut inbox = inbox.open(&rt);
+async fn pass_on_requests(rt: Rt, mut inbox: Inbox<ControllerCall>, queue: ControllerQueue, decisions: Rc<Decisions>) {
     while let Some((request, reply)) = inbox.recv().await {
         let decisions = decisions.clone();
         queue.submit(request, move |response| decisions.push(Decided::Answer(reply, response)));
@@ -185,7 +184,6 @@ async fn pass_on_requests(rt: Rt, inbox: Inbox<ControllerCall>, queue: Controlle
 }
 
 struct Shards {
-    rt: Rt,
     all: Vec<Sender<Message>>,
 }
 
@@ -277,7 +275,7 @@ impl Shards {
         F: Future<Output = T> + 'static,
     {
         let ask = |shard: &Sender<Message>| {
-            let (message, answer) = question(&self.rt, work.clone());
+            let (message, answer) = question(work.clone());
             shard.send(message);
             answer
         };

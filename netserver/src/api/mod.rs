@@ -32,8 +32,9 @@ use ringmill_shard::Stopping;
 use ringmill_wire::{Api, ApiError, ApiKey, DecodeError, EncodeError, ErrorCode, RequestHeader, StrBytes};
 use ringmill_wire::{MAX_REQUEST_ELEMENTS, decode_request, encode_response};
 
-pub(crate) use self::fetch::SessionSlots;
+pub(crate) use self::fetch::{Session as FetchSession, SessionSlots, SessionState};
 pub(crate) use self::produce::PendingProduce;
+use crate::connection::Affinity;
 use crate::server::Server;
 
 /// About what one topic or partition of a request comes to in memory, decoded and with its answer.
@@ -71,7 +72,8 @@ pub(crate) struct Client<'a> {
     pub(crate) listener: &'a str,
     /// The client id of its latest request.
     pub(crate) id: String,
-    pub(crate) fetch_session: Option<fetch::Session>,
+    pub(crate) fetch_session: Option<FetchSession>,
+    pub(crate) affinity: Affinity,
 }
 
 pub(crate) struct Request {
@@ -116,7 +118,7 @@ pub(crate) async fn dispatch(
 ) -> Result<Option<PendingProduce>, RequestError> {
     let is_served = api_versions::is_served(request.key, request.version);
     match request.key {
-        ApiKey::Produce if is_served => return produce::start(client.server, request).await.map(Some),
+        ApiKey::Produce if is_served => return produce::start(client, request).await.map(Some),
         // Boxed, so that an idle connection's task does not have the size of the largest handler.
         ApiKey::Fetch if is_served => Box::pin(fetch::serve(client, request)).await?,
         _ if is_served => Box::pin(serve_generated(client, request)).await?,

@@ -10,7 +10,7 @@ use ringmill_wire::produce::{self, PartitionResponse, Response};
 use ringmill_wire::{ErrorCode, TopicRanges, TopicRef, topic};
 use smallvec::SmallVec;
 
-use super::{ELEMENT_BYTES, Request, RequestError, text};
+use super::{Client, ELEMENT_BYTES, Request, RequestError, text};
 use crate::server::Server;
 
 /// The checking that one request may cause, in bytes walked: this much, and this much more for each of its own bytes.
@@ -28,7 +28,8 @@ pub(crate) struct PendingProduce {
     producing: Producing,
 }
 
-pub(super) async fn start(server: &Server, request: Request) -> Result<PendingProduce, RequestError> {
+pub(super) async fn start(client: &mut Client<'_>, request: Request) -> Result<PendingProduce, RequestError> {
+    let server = client.server;
     let Request { version, correlation_id, body, mut credit, .. } = request;
     let mut work_left = WORK_BYTES + WORK_PER_BYTE * body.len() as u64;
     let produce::Request { acks, mut topics, partitions, .. } = produce::Request::decode(body, version)?;
@@ -55,6 +56,7 @@ pub(super) async fn start(server: &Server, request: Request) -> Result<PendingPr
                         if batch.len() > sent_bytes {
                             credit.expand(batch.len()).await;
                         }
+                        client.affinity.count(partition.owner, sent_bytes);
                         submissions.push(Submission { place, partition, batch });
                     }
                     Err(rejection) => response = PartitionResponse::rejected(index, rejection),

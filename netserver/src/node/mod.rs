@@ -1,5 +1,6 @@
 //! Starts a node's threads, and waits for them to end.
 
+mod dealer;
 mod error;
 mod listeners;
 mod plan;
@@ -9,16 +10,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use ringmill_cluster::Registration;
 use ringmill_config::BrokerConfig;
-use ringmill_rt::{AppendPath, Host, HostOptions, Listener, Rt, SendPath, Thread, ThreadOptions, mailbox};
+use ringmill_rt::{AppendPath, Host, HostOptions, Listener, Rt, SendPath, Thread, ThreadOptions};
 use ringmill_shard::{DataDirs, Shard, ShardLinks, ShardOptions, Supervisor, SupervisorError};
 use ringmill_wire::ClusterId;
 
+use self::dealer::Dealer;
 pub use self::error::NodeError;
-use self::listeners::Dealer;
 use self::plan::Plan;
 use crate::server::Server;
-
-const CONNECTIONS_IN_TRANSIT: usize = 64;
 
 /// The options of the [`Host`] that a node with this configuration is to run on.
 pub fn host_options(config: &BrokerConfig) -> HostOptions {
@@ -86,7 +85,7 @@ impl Node {
         let (readiness, (stopper, stop)) = (Readiness::default(), oneshot::channel());
         let ready = readiness.0.clone();
         let controller = spawn(host, ThreadOptions::named("controller"), move |rt| async move {
-            let stop = async { _ = rt.remote(stop).await };
+            let stop = async { _ = stop.await };
             supervisor.run(rt.clone(), stop, |is_ready| ready.store(is_ready, Ordering::Release)).await
         })?;
         Ok((Self { controller, shards, readiness }, Stopper(stopper)))
@@ -118,21 +117,21 @@ fn start_shards(
     listeners: Vec<Listener>,
     options: &ShardOptions,
 ) -> Result<Vec<Thread<()>>, NodeError> {
-    let (outboxes, inboxes): (_, Vec<_>) = links.iter().map(|_| mailbox::channel(CONNECTIONS_IN_TRANSIT)).unzip();
-    let mut dealer = Some(Dealer { listeners, shards: outboxes, max_connections: plan.max_connections });
-    let start = |((links, connections), cpu): ((ShardLinks, _), &Option<usize>)| {
+    let (dealer, seats) = Dealer::new(listeners, links.len(), plan.max_connections);
+    let mut dealer = Some(dealer);
+    let start = |((links, seat), cpu): ((ShardLinks, _), &Option<usize>)| {
         let thread = ThreadOptions { spin: options.config.spin, ..ThreadOptions::shard(links.id(), *cpu) };
         let (options, dealer, memory_bytes) = (options.clone(), dealer.take(), plan.memory_bytes_per_shard);
         spawn(host, thread, move |rt| async move {
             let shard = Shard::start(&rt, links, options);
             if shard.started().await {
                 dealer.into_iter().for_each(|dealer| dealer.start(&shard));
-                Server::new(shard.clone(), memory_bytes).serve(connections).await;
+                Server::new(shard.clone(), memory_bytes).serve(seat).await;
             }
             shard.finish().await;
         })
     };
-    links.into_iter().zip(inboxes).zip(&plan.cpus).map(start).collect()
+    links.into_iter().zip(seats).zip(&plan.cpus).map(start).collect()
 }
 
 fn spawn<F>(

@@ -102,6 +102,8 @@ pub struct BrokerConfig {
     pub send_path: SendPath,
     /// `ringmill.spin.us`.
     pub spin: Duration,
+    /// `ringmill.move.interval.ms`, or `None` if connections stay where they are dealt.
+    pub move_interval: Option<Duration>,
     /// `ringmill.memory.bytes`: the request memory of the whole process.
     pub memory_bytes: usize,
     /// The keys that were set, from which all of the above came.
@@ -180,6 +182,11 @@ impl BrokerConfig {
             append_path: tuning::append_path(&settings),
             send_path: tuning::send_path(&settings),
             spin: Duration::from_micros(value("ringmill.spin.us").number()),
+            move_interval: value("ringmill.move.interval.ms")
+                .number::<i64>()
+                .try_into()
+                .ok()
+                .map(Duration::from_millis),
             memory_bytes: value("ringmill.memory.bytes").number(),
             settings,
         })

@@ -29,6 +29,10 @@ pub(super) const RINGMILL: Family = Family {
             .default("0")
             .between(0, 1_000_000)
             .about("How long an idle shard spins before it sleeps, in microseconds. It trades CPU for latency."),
+        int("ringmill.move.interval.ms")
+            .default("1000")
+            .at_least(-1)
+            .about("How often a connection may move to the shard that owns most of its bytes, or -1 for never."),
         long("ringmill.memory.bytes")
             .default("268435456")
             .at_least(1_048_576)

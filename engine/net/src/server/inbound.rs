@@ -40,11 +40,16 @@ pub struct Inbound {
 }
 
 impl Inbound {
-    /// It holds no memory while it holds no bytes.
-    pub fn new(rt: &Rt, budget: &Budget, max_frame_bytes: usize) -> Self {
-        let (rt, credit) = (rt.clone(), budget.charge(0));
+    /// `unread` is what another shard has read from the connection already. It holds no memory while it holds no bytes.
+    pub fn new(rt: &Rt, budget: &Budget, max_frame_bytes: usize, unread: &[u8]) -> Self {
+        let (rt, credit) = (rt.clone(), budget.charge(unread.len()));
         let budget = budget.clone();
-        Self { rt, budget, max_frame_bytes, buffer: BytesMut::new(), is_block: false, credit, stall: None }
+        Self { rt, budget, max_frame_bytes, buffer: unread.into(), is_block: false, credit, stall: None }
+    }
+
+    /// The bytes that have been read, and not given out as a frame.
+    pub fn unread(&self) -> &[u8] {
+        &self.buffer
     }
 
     /// The next frame, if all of it has been read.

@@ -8,11 +8,10 @@ use std::ops::RangeInclusive;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Context, Wake, Waker};
+use std::task::{Context, Wake};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_lite::future;
 use smallvec::SmallVec;
 
 use super::file::SimFile;
@@ -20,7 +19,7 @@ use super::process::Process;
 use super::socket;
 use super::world::Shared;
 use crate::backend::{
-    AcceptBackend, BlockingJob, BoundBackend, Executor, LocalFuture, Machine, RemoteWaker, SocketBackend, StreamBackend,
+    AcceptBackend, BlockingJob, BoundBackend, Executor, LocalFuture, Machine, SocketBackend, StreamBackend,
 };
 use crate::time::Timers;
 use crate::{File, Instant, Lane, Queue};
@@ -134,16 +133,6 @@ impl SimExecutor {
     }
 }
 
-/// A simulated task's own waker already works from anywhere.
-struct SameWaker(Waker);
-
-impl RemoteWaker for SameWaker {
-    fn standing_for(&mut self, local: &Waker) -> &Waker {
-        self.0.clone_from(local);
-        &self.0
-    }
-}
-
 impl Executor for SimExecutor {
     fn now(&self) -> Instant {
         self.process.world.lock().timeline.now
@@ -172,17 +161,10 @@ impl Executor for SimExecutor {
         &self.timers
     }
 
-    /// The next deadline is looked up at every step.
-    fn timer_added(&self, _deadline: Instant) {}
-
-    fn preempt(&self) -> Option<LocalFuture<()>> {
+    fn should_yield(&self) -> bool {
         let timeline = &mut self.process.world.lock().timeline;
         timeline.now = timeline.after(&LOOP_COST);
-        timeline.one_in(PREEMPTION_ODDS).then(|| Box::pin(future::yield_now()) as _)
-    }
-
-    fn remote_waker(&self) -> Box<dyn RemoteWaker> {
-        Box::new(SameWaker(Waker::noop().clone()))
+        timeline.one_in(PREEMPTION_ODDS)
     }
 
     fn run_blocking(&self, lane: Lane, job: BlockingJob) {

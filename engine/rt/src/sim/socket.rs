@@ -198,4 +198,8 @@ impl StreamBackend for Connected {
     }
 
     fn set_cork(&self, _corked: bool) {}
+
+    fn release(self: Box<Self>, _peer: SocketAddr) -> Box<dyn SocketBackend> {
+        self
+    }
 }

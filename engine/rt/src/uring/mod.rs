@@ -3,11 +3,12 @@
 #![allow(unsafe_code, reason = "io_uring and a few system calls have no safe wrapper")]
 
 mod blocking;
-mod doorbell;
+mod events;
 mod executor;
 mod file;
 mod ring;
 mod socket;
+mod wakes;
 
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
@@ -36,7 +37,7 @@ impl UringMachine {
             return Err(StartError::LockedMemory { needed_bytes: MIN_LOCKED_BYTES, limit_bytes });
         }
         let open_file_limit = raise_limit(Resource::RLIMIT_NOFILE)?;
-        // Registering for `membarrier` is instant while the process has one thread, and takes tens of ms afterwards.
+        // glommio registers for `membarrier`, which is instant while the process has one thread and slow afterwards.
         glommio::early_init();
         ring::probe()?;
         let cpus = core_affinity::get_core_ids().unwrap_or_default().into_iter().map(|core| core.id).collect();

@@ -3,7 +3,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::io;
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::RawFd;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
@@ -104,27 +104,20 @@ pub(super) struct Ring {
     operations: RefCell<Slab<Operation>>,
     /// Goes into the upper half of the user data, so that a late cancellation cannot hit a reused slot.
     started: Cell<u32>,
-    /// Raised when there is something to submit.
-    pub(super) wants_turn: Flag,
 }
 
 impl Ring {
     pub(super) fn new() -> io::Result<Self> {
         let mut builder = IoUring::builder();
         builder.setup_cqsize(COMPLETION_ENTRIES);
-        // From Linux 5.19, a completion can wait for our next system call rather than interrupt the thread.
-        let cooperative = builder.clone().setup_coop_taskrun().setup_taskrun_flag().build(SUBMISSION_ENTRIES);
-        let ring = cooperative.or_else(|_| builder.build(SUBMISSION_ENTRIES))?;
-        Ok(Self {
-            ring: RefCell::new(ring),
-            operations: RefCell::default(),
-            started: Cell::new(0),
-            wants_turn: Flag::default(),
-        })
-    }
-
-    pub(super) fn fd(&self) -> RawFd {
-        self.ring.borrow().as_raw_fd()
+        // A completion can wait for our next system call rather than interrupt the thread, from Linux 5.19. From 6.1
+        // it can wait until it is asked for, which is cheaper still.
+        let mut cooperative = builder.clone();
+        cooperative.setup_coop_taskrun().setup_taskrun_flag();
+        let deferred = cooperative.clone().setup_single_issuer().setup_defer_taskrun().build(SUBMISSION_ENTRIES);
+        let ring = deferred.or_else(|_| cooperative.build(SUBMISSION_ENTRIES));
+        let ring = ring.or_else(|_| builder.build(SUBMISSION_ENTRIES))?;
+        Ok(Self { ring: RefCell::new(ring), operations: RefCell::default(), started: Cell::new(0) })
     }
 
     /// Lets the kernel's workers run on any of `cpus`; they would otherwise inherit the thread's pin.
@@ -202,37 +195,51 @@ impl Ring {
         while unsafe { self.ring.borrow_mut().submission().push(entry) }.is_err() {
             self.submit();
         }
-        self.wants_turn.raise();
+    }
+
+    pub(super) fn has_queued(&self) -> bool {
+        !self.ring.borrow_mut().submission().is_empty()
     }
 
     /// Submits what is queued, and has the kernel post the completions that it holds back.
     pub(super) fn submit(&self) {
         loop {
-            let mut ring = self.ring.borrow_mut();
-            let submission = ring.submission();
-            let (queued, held_back) = (submission.len() as u32, submission.taskrun() || submission.cq_overflow());
-            drop(submission);
-            if queued == 0 && !held_back {
+            let has_work = {
+                let mut ring = self.ring.borrow_mut();
+                let submission = ring.submission();
+                !submission.is_empty() || submission.taskrun() || submission.cq_overflow()
+            };
+            if !has_work || self.enter(0) {
                 return;
-            }
-            let flags = io_uring::EnterFlags::GETEVENTS.bits();
-            // SAFETY: no argument is passed, and the queued entries are valid, as `push` says.
-            let entered = unsafe { ring.submitter().enter::<libc::sigset_t>(queued, 0, flags, None) };
-            drop(ring);
-            match entered {
-                Ok(submitted) if submitted == queued as usize => return,
-                Ok(_) => {}
-                // The kernel is short of memory or of room for completions. Reaping frees both.
-                Err(error) if matches!(error.raw_os_error(), Some(libc::EINTR | libc::EAGAIN | libc::EBUSY)) => {
-                    self.reap();
-                }
-                Err(error) => panic!("io_uring refused a submission: {error}"),
             }
         }
     }
 
-    /// Hands out the completions that have arrived, and says whether there were any.
-    pub(super) fn reap(&self) -> bool {
+    /// The same, and then sleeps until there is a completion. It may return without one.
+    pub(super) fn submit_and_wait(&self) {
+        self.enter(1);
+    }
+
+    /// Says whether the kernel took all that was queued.
+    fn enter(&self, completions: u32) -> bool {
+        let mut ring = self.ring.borrow_mut();
+        let (queued, flags) = (ring.submission().len() as u32, io_uring::EnterFlags::GETEVENTS.bits());
+        // SAFETY: no argument is passed, and the queued entries are valid, as `push` says.
+        let entered = unsafe { ring.submitter().enter::<libc::sigset_t>(queued, completions, flags, None) };
+        drop(ring);
+        match entered {
+            Ok(submitted) => submitted == queued as usize,
+            // A signal came, or the kernel is short of memory or of room for completions. Reaping frees both.
+            Err(error) if matches!(error.raw_os_error(), Some(libc::EINTR | libc::EAGAIN | libc::EBUSY)) => {
+                self.reap();
+                false
+            }
+            Err(error) => panic!("io_uring refused a submission: {error}"),
+        }
+    }
+
+    /// Hands out the completions that have arrived.
+    pub(super) fn reap(&self) {
         let count = self.ring.borrow_mut().completion().len();
         for _ in 0..count {
             let completion = self.ring.borrow_mut().completion().next();
@@ -241,7 +248,6 @@ impl Ring {
                 _ => {}
             }
         }
-        count > 0
     }
 
     fn complete(&self, completion: &cqueue::Entry) {
@@ -278,8 +284,7 @@ impl Ring {
 impl Drop for Ring {
     fn drop(&mut self) {
         while self.operations.get_mut().iter().any(|(_, operation)| matches!(operation, Operation::File(..))) {
-            // An interrupted wait is simply repeated.
-            let _ = self.ring.get_mut().submit_and_wait(1);
+            self.submit_and_wait();
             self.reap();
         }
     }

@@ -250,6 +250,12 @@ impl StreamBackend for RealStream {
             let _ = self.socket.set_tcp_cork(corked);
         }
     }
+
+    fn release(self: Box<Self>, peer: SocketAddr) -> Box<dyn SocketBackend> {
+        self.set_cork(false);
+        drop(self.watch);
+        Box::new(Connected { socket: self.socket, peer })
+    }
 }
 
 struct Pipe {

@@ -8,8 +8,8 @@ use crate::both::{ms, on_both};
 
 #[test]
 fn messages_keep_their_order_through_overflow_and_end_when_the_sender_goes() {
-    on_both(|rt, site| async move {
-        let (outbox, inbox) = mailbox::channel(4);
+    on_both(|_, site| async move {
+        let (outbox, mut inbox) = mailbox::channel(4);
         let send = |rt| async move {
             let sender = outbox.open(&rt);
             for number in 0..5000 {
@@ -19,24 +19,22 @@ fn messages_keep_their_order_through_overflow_and_end_when_the_sender_goes() {
             sender.flushed().await;
         };
         site.host.spawn(ThreadOptions::named("sender"), send).unwrap();
-        let mut receiver = inbox.open(&rt);
         for number in 0..5000 {
-            assert_eq!(receiver.recv().await, Some(number));
+            assert_eq!(inbox.recv().await, Some(number));
         }
-        assert_eq!(receiver.recv().await, None);
+        assert_eq!(inbox.recv().await, None);
     });
 }
 
 #[test]
 fn overflow_is_delivered_after_the_last_sender_is_dropped() {
     on_both(|rt, _| async move {
-        let (outbox, inbox) = mailbox::channel(1);
+        let (outbox, mut inbox) = mailbox::channel(1);
         let sender = outbox.open(&rt);
         (0..3).for_each(|number| sender.send(number));
         drop(sender);
-        let mut receiver = inbox.open(&rt);
         for expected in [Some(0), Some(1), Some(2), None] {
-            assert_eq!(receiver.recv().await, expected);
+            assert_eq!(inbox.recv().await, expected);
         }
     });
 }
@@ -44,12 +42,10 @@ fn overflow_is_delivered_after_the_last_sender_is_dropped() {
 #[test]
 fn a_receiver_that_goes_releases_the_sender_and_its_messages() {
     on_both(|rt, site| async move {
-        let ((outbox, inbox), message) = (mailbox::channel(2), Arc::new(()));
+        let ((outbox, mut inbox), message) = (mailbox::channel(2), Arc::new(()));
         let sender = outbox.open(&rt);
         (0..100).for_each(|_| sender.send(message.clone()));
-        site.host
-            .spawn(ThreadOptions::named("receiver"), |rt| async move { inbox.open(&rt).recv().await.is_some() })
-            .unwrap();
+        site.host.spawn(ThreadOptions::named("receiver"), |_| async move { inbox.recv().await.is_some() }).unwrap();
         sender.flushed().await;
         sender.send(message.clone());
         drop(sender);
@@ -62,11 +58,10 @@ fn a_receiver_that_goes_releases_the_sender_and_its_messages() {
 #[test]
 fn a_full_ring_gives_the_message_back_and_a_cancelled_receive_loses_nothing() {
     on_both(|rt, _| async move {
-        let (mut outbox, inbox) = mailbox::channel(1);
-        let mut receiver = inbox.open(&rt);
-        assert_eq!(rt.timeout(ms(1), receiver.recv()).await, None);
+        let (mut outbox, mut inbox) = mailbox::channel(1);
+        assert_eq!(rt.timeout(ms(1), inbox.recv()).await, None);
         assert_eq!((outbox.try_send(1), outbox.try_send(2)), (Ok(()), Err(2)));
-        assert_eq!(receiver.recv().await, Some(1));
+        assert_eq!(inbox.recv().await, Some(1));
     });
 }
 
@@ -78,21 +73,21 @@ fn a_token_goes_round_many_threads_and_no_wake_up_is_lost() {
         let (first, mut previous) = mailbox::channel::<usize>(1);
         for relay in 0..RELAYS {
             let (outbox, next) = mailbox::channel(1);
-            let inbox = std::mem::replace(&mut previous, next);
+            let mut inbox = std::mem::replace(&mut previous, next);
             let pass_on = |rt| async move {
-                let (sender, mut receiver) = (outbox.open(&rt), inbox.open(&rt));
-                while let Some(token) = receiver.recv().await {
+                let sender = outbox.open(&rt);
+                while let Some(token) = inbox.recv().await {
                     sender.send(token + 1);
                 }
             };
             site.host.spawn(ThreadOptions::named(format!("relay-{relay}")), pass_on).unwrap();
         }
-        let (sender, mut receiver) = (first.open(&rt), previous.open(&rt));
+        let (sender, mut inbox) = (first.open(&rt), previous);
         for lap in 0..1000 {
             sender.send(lap);
-            assert_eq!(receiver.recv().await, Some(lap + RELAYS));
+            assert_eq!(inbox.recv().await, Some(lap + RELAYS));
         }
         drop(sender);
-        assert_eq!(receiver.recv().await, None);
+        assert_eq!(inbox.recv().await, None);
     });
 }

@@ -42,10 +42,9 @@ fn an_address_in_text_resolves_to_itself() {
 #[test]
 fn sockets_accepted_on_one_thread_are_served_on_another() {
     on_both(|rt, site| async move {
-        let (outbox, inbox) = mailbox::channel::<ringmill_rt::Socket>(4);
+        let (outbox, mut inbox) = mailbox::channel::<ringmill_rt::Socket>(4);
         let echo = |rt: Rt| async move {
-            let mut sockets = inbox.open(&rt);
-            while let Some(socket) = sockets.recv().await {
+            while let Some(socket) = inbox.recv().await {
                 let stream = socket.open(&rt);
                 rt.spawn(Queue::Requests, async move {
                     let mut bytes = BytesMut::new();
@@ -88,6 +87,23 @@ fn data_followed_at_once_by_a_close_is_read_whole_and_then_ends() {
             let write = async move { client.write_all(&pattern(length)).await.unwrap() };
             assert_eq!(future::zip(read_to_end(&server), write).await.0, pattern(length));
         }
+    });
+}
+
+#[test]
+fn a_released_stream_goes_on_where_it_stopped_on_another_thread() {
+    on_both(|rt, site| async move {
+        let (client, server) = site.connection(&rt, ListenOptions::default()).await;
+        let (sent, mut first) = (pattern(1000), BytesMut::new());
+        client.write_all(&sent[..500]).await.unwrap();
+        assert_eq!(server.read(&mut first, 1).await.unwrap(), 1);
+
+        let (socket, (report, rest)) = (server.release(), oneshot::channel());
+        let read_on = |rt: Rt| async move { report.send(read_to_end(&socket.open(&rt)).await).unwrap() };
+        site.host.spawn(ThreadOptions::named("second"), read_on).unwrap();
+        client.write_all(&sent[500..]).await.unwrap();
+        drop(client);
+        assert_eq!(rest.await.unwrap(), sent[1..]);
     });
 }
 

@@ -191,9 +191,9 @@ fn a_signal_wakes_its_waiters_in_order_and_forgets_those_that_left() {
 #[test]
 fn a_blocking_job_runs_though_nobody_awaits_it() {
     on_both(|rt, _| async move {
-        let (mut outbox, inbox) = mailbox::channel(1);
+        let (mut outbox, mut inbox) = mailbox::channel(1);
         drop(rt.blocking(Lane::Background, move |_| outbox.try_send("ran")));
-        assert_eq!(inbox.open(&rt).recv().await, Some("ran"));
+        assert_eq!(inbox.recv().await, Some("ran"));
     });
 }
 
@@ -253,8 +253,8 @@ fn a_task_that_a_destructor_spawns_at_the_threads_end_is_dropped_too() {
         }
     }
 
-    on_both(|rt, site| async move {
-        let (outbox, inbox) = mailbox::channel(1);
+    on_both(|_, site| async move {
+        let (outbox, mut inbox) = mailbox::channel(1);
         let ending = |rt: ringmill_rt::Rt| async move {
             let guard = SpawnsOnDrop(rt.clone(), Some(outbox));
             rt.spawn(Queue::Replication, async move {
@@ -263,6 +263,6 @@ fn a_task_that_a_destructor_spawns_at_the_threads_end_is_dropped_too() {
             });
         };
         site.host.spawn(ThreadOptions::named("ending"), ending).unwrap();
-        assert_eq!(inbox.open(&rt).recv().await, None);
+        assert_eq!(inbox.recv().await, None);
     });
 }

@@ -73,12 +73,12 @@ fn a_spinning_thread_does_not_sleep_between_events() {
 fn an_idle_thread_stops_spinning_and_then_does_not_wake() {
     let options = ThreadOptions { spin: ms(1), ..ThreadOptions::named("idle") };
     on_uring(HostOptions::default(), ThreadOptions::named("watcher"), |rt, site| async move {
-        let ((outbox, inbox), (report, started)) = (mailbox::channel::<()>(1), mpsc::channel());
+        let ((outbox, mut inbox), (report, started)) = (mailbox::channel::<()>(1), mpsc::channel());
         let host = site.host.clone();
         let idle = |rt: Rt| async move {
             let _open = site.connection(&rt, ListenOptions::default()).await;
             report.send(this_thread()).unwrap();
-            rt.timeout(PATIENCE * 2, inbox.open(&rt).recv()).await
+            rt.timeout(PATIENCE * 2, inbox.recv()).await
         };
         let thread = host.spawn(options, idle).unwrap();
         let watched = started.recv().unwrap();

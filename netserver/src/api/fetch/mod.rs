@@ -12,7 +12,7 @@ use ringmill_shard::{Fetched, Reading, Shard, Stopping, Wanted};
 use ringmill_wire::fetch::{self, IsolationLevel, PartitionResponse, Response};
 use ringmill_wire::{CurrentLeader, ErrorCode, NodeEndpoint, TopicRange, TopicRanges};
 
-pub(crate) use self::session::{Session, SessionSlots};
+pub(crate) use self::session::{Session, SessionSlots, SessionState};
 use super::{Client, ELEMENT_BYTES, Request, RequestError, text};
 
 const OVERDRAWN_PATIENCE: Duration = Duration::from_millis(50);
@@ -48,6 +48,12 @@ pub(super) async fn serve(client: &mut Client<'_>, request: Request) -> Result<(
             let mut fetched = read(client, &request, &targets.wanted, max_bytes, patience).await?;
             hint_at_leaders(&client.server.shard, &mut fetched, &targets.wanted);
             apply_limits(&mut fetched, &targets.wanted, max_bytes, request.isolation_level);
+            for (fetched, wanted) in fetched.iter().zip(&targets.wanted) {
+                wanted
+                    .partition
+                    .iter()
+                    .for_each(|owned| client.affinity.count(owned.owner, fetched.response.records_len));
+            }
             (
                 answer(targets, fetched, client.fetch_session.as_mut().filter(|_| request.session_epoch >= 0)),
                 ErrorCode::None,

@@ -43,14 +43,50 @@ struct Cached {
     had_records: bool,
 }
 
-pub(crate) struct Session {
+/// A session apart from any shard.
+pub(crate) struct SessionState {
     id: i32,
     next_epoch: i32,
     by_topic_id: bool,
     partitions: IndexMap<(TopicRef, i32), Cached>,
+}
+
+pub(crate) struct Session {
+    state: SessionState,
+    slot: Slot,
+}
+
+/// A session's part of its shard's room. Dropping it gives that back.
+struct Slot {
     slots: Rc<SessionSlots>,
-    /// How many of the slots' partitions it has taken.
-    taken: usize,
+    partitions: usize,
+}
+
+impl Slot {
+    fn take(slots: &Rc<SessionSlots>) -> Option<Self> {
+        slots.sessions.set(slots.sessions.get().checked_sub(1)?);
+        Some(Self { slots: slots.clone(), partitions: 0 })
+    }
+
+    /// The most partitions that it could hold now.
+    fn room(&self) -> usize {
+        self.slots.partitions.get() + self.partitions
+    }
+
+    /// False if there is no room for so many.
+    fn resize(&mut self, partitions: usize) -> bool {
+        let Some(left) = self.room().checked_sub(partitions) else { return false };
+        self.slots.partitions.set(left);
+        self.partitions = partitions;
+        true
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.slots.sessions.set(self.slots.sessions.get() + 1);
+        self.resize(0);
+    }
 }
 
 /// Opens, continues or closes the connection's session as the request says, and returns what is to be read.
@@ -58,27 +94,28 @@ pub(super) fn targets(client: &mut Client<'_>, request: &fetch::Request, version
     let (server, current) = (client.server, &mut client.fetch_session);
     let by_topic_id = version >= FIRST_VERSION_WITH_TOPIC_IDS;
     match request.session_epoch {
-        NO_SESSION => drop(current.take_if(|session| session.id == request.session_id)),
+        NO_SESSION => drop(current.take_if(|session| session.state.id == request.session_id)),
         NEW_SESSION => {
             *current = None;
             let id = (server.rt().random_u64() % i32::MAX as u64) as i32 + 1;
-            *current = Session::open(id, by_topic_id, &server.session_slots);
+            let state = SessionState { id, next_epoch: 1, by_topic_id, partitions: IndexMap::new() };
+            *current = Session::seat(state, &server.session_slots);
             current.take_if(|session| request.partitions.is_empty() || !session.update(request));
         }
         epoch => {
-            let session = current.as_mut().filter(|session| session.id == request.session_id);
+            let session = current.as_mut().filter(|session| session.state.id == request.session_id);
             let session = session.ok_or(ErrorCode::FetchSessionIdNotFound)?;
-            if epoch != session.next_epoch {
+            if epoch != session.state.next_epoch {
                 return Err(ErrorCode::InvalidFetchSessionEpoch);
-            } else if by_topic_id != session.by_topic_id {
+            } else if by_topic_id != session.state.by_topic_id {
                 return Err(ErrorCode::FetchSessionTopicIdError);
             } else if !session.update(request) {
                 *current = None;
                 return Err(ErrorCode::FetchSessionIdNotFound);
             }
-            session.next_epoch = epoch.checked_add(1).unwrap_or(1);
+            session.state.next_epoch = epoch.checked_add(1).unwrap_or(1);
             // As in Kafka, a session ends with its last partition.
-            current.take_if(|session| session.partitions.is_empty());
+            current.take_if(|session| session.state.partitions.is_empty());
         }
     }
     Ok(match current {
@@ -113,22 +150,27 @@ fn want(route: &Result<Rc<Route>, ErrorCode>, request: &fetch::Partition) -> Wan
 }
 
 impl Session {
-    fn open(id: i32, by_topic_id: bool, slots: &Rc<SessionSlots>) -> Option<Self> {
-        slots.sessions.set(slots.sessions.get().checked_sub(1)?);
-        Some(Self { id, next_epoch: 1, by_topic_id, partitions: IndexMap::new(), slots: slots.clone(), taken: 0 })
+    /// `None` if the shard has no room for it.
+    pub(crate) fn seat(state: SessionState, slots: &Rc<SessionSlots>) -> Option<Self> {
+        let mut slot = Slot::take(slots)?;
+        slot.resize(state.partitions.len()).then_some(Self { state, slot })
+    }
+
+    pub(crate) fn unseat(self) -> SessionState {
+        self.state
     }
 
     pub(super) fn id(&self) -> i32 {
-        self.id
+        self.state.id
     }
 
     pub(super) fn partition_count(&self) -> usize {
-        self.partitions.len()
+        self.state.partitions.len()
     }
 
     /// Takes in a request's changes. False if the shard has no room for them.
     fn update(&mut self, request: &fetch::Request) -> bool {
-        if request.partitions.len() > self.slots.partitions.get() + self.taken {
+        if request.partitions.len() > self.slot.room() {
             return false;
         }
         for range in &request.topics {
@@ -139,33 +181,30 @@ impl Session {
             };
             for &request in &request.partitions[range.partitions.clone()] {
                 let fresh = || Cached { request, name: None, told: None, had_records: false };
-                self.partitions.entry((topic.clone(), request.index)).or_insert_with(fresh).request = request;
+                self.state.partitions.entry((topic.clone(), request.index)).or_insert_with(fresh).request = request;
             }
         }
         let mut forgotten = Vec::new();
         for range in request.forgotten_topics.iter().filter(|range| !is_overlong(&range.topic)) {
-            let place_of = |index: &i32| self.partitions.get_index_of(&(range.topic.clone(), *index));
+            let place_of = |index: &i32| self.state.partitions.get_index_of(&(range.topic.clone(), *index));
             forgotten.extend(request.forgotten_partitions[range.partitions.clone()].iter().filter_map(place_of));
         }
         if !forgotten.is_empty() {
             forgotten.sort_unstable();
             let mut places = 0..;
-            self.partitions.retain(|_, _| places.next().is_some_and(|place| forgotten.binary_search(&place).is_err()));
-            self.partitions.shrink_to_fit();
+            self.state
+                .partitions
+                .retain(|_, _| places.next().is_some_and(|place| forgotten.binary_search(&place).is_err()));
+            self.state.partitions.shrink_to_fit();
         }
-
-        let Some(left) = (self.slots.partitions.get() + self.taken).checked_sub(self.partitions.len()) else {
-            return false;
-        };
-        self.slots.partitions.set(left);
-        self.taken = self.partitions.len();
-        true
+        self.slot.resize(self.state.partitions.len())
     }
 
     fn targets(&mut self, shard: &Shard) -> Targets {
-        let mut targets = Targets { topics: TopicRanges::new(), wanted: Vec::with_capacity(self.partitions.len()) };
+        let mut targets =
+            Targets { topics: TopicRanges::new(), wanted: Vec::with_capacity(self.state.partitions.len()) };
         let mut route = Err(ErrorCode::UnknownServerError);
-        for (place, ((topic, _), cached)) in self.partitions.iter_mut().enumerate() {
+        for (place, ((topic, _), cached)) in self.state.partitions.iter_mut().enumerate() {
             match targets.topics.last_mut() {
                 Some(range) if range.topic == *topic => range.partitions.end += 1,
                 _ => {
@@ -175,7 +214,7 @@ impl Session {
             }
             let mut wanted = want(&route, &cached.request);
             match (&route, &cached.name) {
-                (Ok(route), None) if self.by_topic_id => cached.name = Some(route.name.clone()),
+                (Ok(route), None) if self.state.by_topic_id => cached.name = Some(route.name.clone()),
                 // The id was known, and has gone. The client is told whether its name has passed to another topic.
                 (Err(_), Some(name)) => {
                     let successor = shard.route(&TopicRef::Name(name.clone()));
@@ -190,7 +229,7 @@ impl Session {
 
     /// Notes the response for the partition at `place` among the targets, and says whether the client needs it.
     pub(super) fn is_news(&mut self, place: usize, response: &PartitionResponse) -> bool {
-        let cached = &mut self.partitions[place];
+        let cached = &mut self.state.partitions[place];
         let is_plain = !response.error.is_error() && response.diverging_epoch.is_none();
         let marks = is_plain.then_some((response.high_watermark, response.log_start_offset));
         cached.had_records = response.records_len > 0;
@@ -199,15 +238,8 @@ impl Session {
 
     /// Moves the partitions that were served to the back, so that the byte limit starves none.
     pub(super) fn rotate(&mut self) {
-        if !self.partitions.values().map(|cached| cached.had_records).is_sorted() {
-            self.partitions.sort_by(|_, a, _, b| a.had_records.cmp(&b.had_records));
+        if !self.state.partitions.values().map(|cached| cached.had_records).is_sorted() {
+            self.state.partitions.sort_by(|_, a, _, b| a.had_records.cmp(&b.had_records));
         }
-    }
-}
-
-impl Drop for Session {
-    fn drop(&mut self) {
-        self.slots.sessions.set(self.slots.sessions.get() + 1);
-        self.slots.partitions.set(self.slots.partitions.get() + self.taken);
     }
 }

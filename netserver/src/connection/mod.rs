@@ -1,6 +1,10 @@
 //! One client's connection: a task that takes requests in the order of arrival, and answers in that order.
 //!
 //! Only Produce requests overlap. Any other starts once all before it have been answered, and holds back those after.
+//! To move to another shard, a connection takes no further request and finishes those that it has, acks=0 included.
+//! So nothing that it sends from there can overtake what it sent from here.
+
+mod affinity;
 
 use std::cell::Cell;
 use std::collections::VecDeque;
@@ -9,15 +13,30 @@ use std::task::Poll;
 
 use futures_lite::future::{self, poll_fn};
 use ringmill_net::server::{ConnectionError, Inbound, Outbound};
-use ringmill_rt::{Instant, Stream};
+use ringmill_rt::{Instant, ShardId, Socket, Stream};
 
-use crate::api::{self, Client, PendingProduce, Request, RequestError};
+pub(crate) use self::affinity::Affinity;
+use crate::api::{self, Client, FetchSession, PendingProduce, Request, RequestError, SessionState};
 use crate::server::Server;
 
 /// Reading stops while this many Produce requests, or partitions of them, are unanswered. Their batches are bounded by
 /// the shard's budget; this bounds their responses.
 const MAX_PENDING_REQUESTS: usize = 256;
 const MAX_PENDING_PARTITIONS: usize = 4096;
+
+/// What a connection takes along to another shard. A new one has none of it.
+#[derive(Default)]
+pub(crate) struct Carried {
+    unread: Vec<u8>,
+    fetch_session: Option<Box<SessionState>>,
+}
+
+/// A connection that has left its shard.
+pub(crate) struct Moving {
+    pub(crate) to: ShardId,
+    pub(crate) socket: Socket,
+    pub(crate) carried: Carried,
+}
 
 pub(crate) struct Connection<'a> {
     client: Client<'a>,
@@ -29,7 +48,7 @@ pub(crate) struct Connection<'a> {
 }
 
 impl<'a> Connection<'a> {
-    pub(crate) fn new(server: &'a Server, stream: Stream, listener: usize) -> Self {
+    pub(crate) fn new(server: &'a Server, stream: Stream, listener: usize, carried: Carried) -> Self {
         let (rt, config) = (server.rt(), server.shard.static_config());
         let last_active = Rc::new(Cell::new(rt.now()));
         let outbound = Outbound::new(rt, &server.budget, last_active.clone());
@@ -40,17 +59,20 @@ impl<'a> Connection<'a> {
                 outbound,
                 listener: &config.listeners[listener].name,
                 id: String::new(),
-                fetch_session: None,
+                fetch_session: carried
+                    .fetch_session
+                    .and_then(|state| FetchSession::seat(*state, &server.session_slots)),
+                affinity: Affinity::new(server.shard.id(), config.move_interval, rt.now()),
             },
-            inbound: Inbound::new(rt, &server.budget, config.socket_request_max_bytes),
+            inbound: Inbound::new(rt, &server.budget, config.socket_request_max_bytes, &carried.unread),
             pending: VecDeque::new(),
             pending_partitions: 0,
             last_active,
         }
     }
 
-    /// Serves until the client goes, errs or idles, or the node stops.
-    pub(crate) async fn serve(mut self) -> Result<(), RequestError> {
+    /// Serves until the client goes, errs or idles, or the node stops, or the connection is to move.
+    pub(crate) async fn serve(mut self) -> Result<Option<Moving>, RequestError> {
         let server = self.client.server;
         let last_active = self.last_active.clone();
         let idle = async {
@@ -58,7 +80,7 @@ impl<'a> Connection<'a> {
             while server.rt().now() < last_active.get() + limit {
                 server.rt().sleep_until(last_active.get() + limit).await;
             }
-            Ok(())
+            Ok(None)
         };
         let busy = async {
             let ended = self.take_requests().await;
@@ -67,16 +89,29 @@ impl<'a> Connection<'a> {
             }
             ended
         };
-        future::or(busy, idle).await
+        let destination = future::or(busy, idle).await?;
+        Ok(destination.map(|to| self.leave(to)))
     }
 
-    async fn take_requests(&mut self) -> Result<(), RequestError> {
+    fn leave(self, to: ShardId) -> Moving {
+        assert!(self.pending.is_empty());
+        let fetch_session = self.client.fetch_session.map(|session| Box::new(session.unseat()));
+        let carried = Carried { unread: self.inbound.unread().to_vec(), fetch_session };
+        Moving { to, socket: self.client.stream.release(), carried }
+    }
+
+    /// Gives the shard that the connection is to move to, unless the node stops first.
+    async fn take_requests(&mut self) -> Result<Option<ShardId>, RequestError> {
         let server = self.client.server;
         while !server.shard.is_stopping() {
             while self.has_room() {
                 let Some(frame) = self.inbound.next_frame()? else { break };
                 let request = Request::parse(frame, &mut self.client.id)?;
                 self.take(request).await?;
+                if let Some(shard) = self.client.affinity.destination(self.last_active.get()) {
+                    self.client.outbound.set_holds_requests(self.inbound.holds_memory());
+                    return Ok(Some(shard));
+                }
                 server.rt().yield_if_needed().await;
             }
             self.client.outbound.set_holds_requests(self.inbound.holds_memory());
@@ -86,7 +121,7 @@ impl<'a> Connection<'a> {
                 self.last_active.set(server.rt().now());
             }
         }
-        Ok(())
+        Ok(None)
     }
 
     fn has_room(&self) -> bool {
