@@ -47,6 +47,6 @@ fn nothing_is_allocated_for_each_record() {
         let (few, many) = (allocations(codec, 1), allocations(codec, 2000));
         // The simulation's own share varies a little with the batches' length.
         let further_records = (REQUESTS * PARTITIONS as usize * 1999) as u64;
-        assert!(many < few + further_records / 100, "{codec:?}: {few} allocations grew to {many}");
+        assert!(few > 0 && many < few + further_records / 100, "{codec:?}: {few} allocations grew to {many}");
     }
 }

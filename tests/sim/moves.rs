@@ -80,11 +80,13 @@ fn forced_moves_under_pipelined_idempotent_load_reorder_nothing() {
 }
 
 #[test]
-fn a_consumer_moves_with_its_fetch_session() {
+fn a_consumer_moves_with_its_fetch_session_even_to_a_shard_that_has_its_share_of_them() {
     scenario(12, async |world| {
-        let broker = world.broker(4, &[AFTER_ANY_REQUEST]).await;
+        let broker = world.broker(4, &[AFTER_ANY_REQUEST, "max.incremental.fetch.session.cache.slots=4"]).await;
         let (topic, mut consumer) = topic_and_client(&broker, 1).await;
-        let mut producer = broker.connect().await;
+        let (mut resident, mut producer) = (broker.connect_to_shard(3).await, broker.connect().await);
+        let occupy = requests::fetch(&topic, [(3, Offset(0))]).with_session_epoch(0);
+        assert_ne!(resident.call(&occupy).await.unwrap().session_id, 0);
         producer.produce(&topic, 3, batch("first")).await.unwrap();
         let open = requests::fetch(&topic, [(2, Offset(0)), (3, Offset(0))]).with_session_epoch(0);
         let session = consumer.call(&open).await.unwrap().session_id;

@@ -23,7 +23,7 @@ pub fn bench(criterion: &mut Criterion) {
 async fn round_trips(host: Host, rt: Rt, samples: Samples, burst: u64) {
     let ((to_echo, echo_inbox), (echo_outbox, from_echo)) = (mailbox::channel(CAPACITY), mailbox::channel(CAPACITY));
     let echo = move |rt: Rt| async move {
-        let (mut inbox, outbox) = (echo_inbox.open(&rt), echo_outbox.open(&rt));
+        let (mut inbox, outbox) = (echo_inbox, echo_outbox.open(&rt));
         while let Some(message) = inbox.recv().await {
             outbox.send(message);
         }
@@ -31,7 +31,7 @@ async fn round_trips(host: Host, rt: Rt, samples: Samples, burst: u64) {
     // It ends when its mailbox closes.
     host.spawn(ThreadOptions::shard(ShardId(1), host.cpus().last().copied()), echo).expect("a shard starts");
 
-    let (outbox, mut inbox) = (to_echo.open(&rt), from_echo.open(&rt));
+    let (outbox, mut inbox) = (to_echo.open(&rt), from_echo);
     let sample = async |iterations| {
         let began = Instant::now();
         for _ in 0..iterations {

@@ -33,29 +33,34 @@ impl Appender {
         &self,
         executor: &dyn Executor,
         file: &File,
-        mut position: u64,
-        mut buffers: &mut [Bytes],
+        position: u64,
+        buffers: &mut [Bytes],
     ) -> io::Result<()> {
-        let mut remaining: usize = buffers.iter().map(Bytes::len).sum();
-        while remaining > 0 {
-            let next = &buffers[..buffers.len().min(MAX_BUFFERS_PER_WRITE)];
-            let started = executor.now();
-            let written = if self.takes_ring(remaining, started) {
-                executor.ring_write(file, position, next).await?
-            } else {
-                let slices: SmallVec<[IoSlice<'_>; 16]> = next.iter().map(|buffer| IoSlice::new(buffer)).collect();
-                let written = file.backend().write_at(position, &slices)?;
-                self.observe_inline(started, executor.now());
-                written
-            };
-            if written == 0 && next.iter().any(|buffer| !buffer.is_empty()) {
-                return Err(io::ErrorKind::WriteZero.into());
-            }
-            position += written as u64;
-            remaining -= written;
-            buffers = advance(buffers, written);
+        if let Some(written) = self.append_inline(executor, file, position, buffers) {
+            return written;
+        }
+        let mut unwritten = Unwritten::new(position, buffers);
+        while let Some(next) = unwritten.next() {
+            let written = executor.ring_write(file, unwritten.position, next).await?;
+            unwritten.advance(written)?;
         }
         Ok(())
+    }
+
+    pub(crate) fn append_inline(
+        &self,
+        executor: &dyn Executor,
+        file: &File,
+        position: u64,
+        buffers: &mut [Bytes],
+    ) -> Option<io::Result<()>> {
+        let started = executor.now();
+        if self.takes_ring(buffers.iter().map(Bytes::len).sum(), started) {
+            return None;
+        }
+        let written = write_inline(file, Unwritten::new(position, buffers));
+        self.observe_inline(started, executor.now());
+        Some(written)
     }
 
     fn takes_ring(&self, bytes: usize, now: Instant) -> bool {
@@ -76,8 +81,44 @@ impl Appender {
     }
 }
 
+fn write_inline(file: &File, mut unwritten: Unwritten<'_>) -> io::Result<()> {
+    while let Some(next) = unwritten.next() {
+        let slices: SmallVec<[IoSlice<'_>; 32]> = next.iter().map(|buffer| IoSlice::new(buffer)).collect();
+        let written = file.backend().write_at(unwritten.position, &slices)?;
+        drop(slices);
+        unwritten.advance(written)?;
+    }
+    Ok(())
+}
+
+/// What is left of an append. Its first buffer is never empty.
+struct Unwritten<'a> {
+    position: u64,
+    buffers: &'a mut [Bytes],
+}
+
+impl<'a> Unwritten<'a> {
+    fn new(position: u64, buffers: &'a mut [Bytes]) -> Self {
+        Self { position, buffers: skip(buffers, 0) }
+    }
+
+    /// As many buffers as one write takes.
+    fn next(&self) -> Option<&[Bytes]> {
+        self.buffers.chunks(MAX_BUFFERS_PER_WRITE).next()
+    }
+
+    fn advance(&mut self, written: usize) -> io::Result<()> {
+        if written == 0 {
+            return Err(io::ErrorKind::WriteZero.into());
+        }
+        self.position += written as u64;
+        self.buffers = skip(std::mem::take(&mut self.buffers), written);
+        Ok(())
+    }
+}
+
 /// Drops the first `written` bytes.
-fn advance(mut buffers: &mut [Bytes], mut written: usize) -> &mut [Bytes] {
+fn skip(mut buffers: &mut [Bytes], mut written: usize) -> &mut [Bytes] {
     while let Some(first) = buffers.first_mut() {
         if first.len() > written {
             first.advance(written);
@@ -111,6 +152,6 @@ mod tests {
     #[test]
     fn a_short_write_resumes_inside_a_buffer() {
         let mut buffers = [Bytes::from("ab"), Bytes::new(), Bytes::from("cde"), Bytes::from("f")];
-        assert_eq!(advance(&mut buffers, 3), [Bytes::from("de"), Bytes::from("f")]);
+        assert_eq!(skip(&mut buffers, 3), [Bytes::from("de"), Bytes::from("f")]);
     }
 }

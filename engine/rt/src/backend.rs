@@ -47,6 +47,8 @@ pub(crate) trait Executor {
 
     /// Whether the running task has had its time slice.
     fn should_yield(&self) -> bool;
+    /// Wakes the tasks whose events have come, without waiting for the time slice to end.
+    fn look_for_events(&self);
     fn run_blocking(&self, lane: Lane, job: BlockingJob);
 
     /// One write through the ring, which may be short. Dropping the future does not undo it.
@@ -55,6 +57,8 @@ pub(crate) trait Executor {
     fn ring_sync(&self, file: &File) -> LocalFuture<io::Result<()>>;
     /// Starts writing dirty pages out, and promises nothing.
     fn start_writeback(&self, file: &File, position: u64, length: u32);
+    /// Starts reserving space without changing the file's length, and promises nothing.
+    fn start_reserving(&self, file: &File, position: u64, length: u32);
 
     fn connect(&self, address: SocketAddr) -> LocalFuture<io::Result<Box<dyn SocketBackend>>>;
     fn adopt(&self, socket: Box<dyn SocketBackend>) -> Box<dyn StreamBackend>;

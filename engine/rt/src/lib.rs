@@ -41,6 +41,6 @@ mod uring;
 pub use disk::{BytePosition, Disk, DiskLock, Entry, File, OpenMode, Space};
 pub use host::{AppendPath, Host, HostOptions, SendPath, ShardId, StartError, Thread, ThreadOptions};
 pub use net::{Acceptor, ListenOptions, Listener, SendError, Socket, Stream};
-pub use runtime::{Lane, Queue, Rt};
+pub use runtime::{Lane, Queue, Rt, Spare};
 pub use signal::{Signal, Signalled};
 pub use time::{Instant, Sleep};

@@ -2,8 +2,9 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{Context, Waker};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
@@ -37,6 +38,15 @@ pub enum Lane {
     Background,
     /// Long computing that nobody waits for, on one thread of low priority.
     Cleaner,
+}
+
+/// Room for one task, for [`Rt::run_or_spawn_in`].
+pub struct Spare<F>(Option<Pin<Box<F>>>);
+
+impl<F> Default for Spare<F> {
+    fn default() -> Self {
+        Self(None)
+    }
 }
 
 struct Shared {
@@ -85,9 +95,21 @@ impl Rt {
 
     /// Runs `task` here and now, up to its first wait. Only if it has one does it become a task.
     pub fn run_or_spawn(&self, queue: Queue, task: impl Future<Output = ()> + 'static) {
-        let mut task = Box::pin(task);
-        if task.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
-            self.executor().spawn(queue, task);
+        self.run_or_spawn_in(&mut Spare::default(), queue, task);
+    }
+
+    /// The same, in the memory of the last task that ended at once, so that such tasks allocate nothing.
+    pub fn run_or_spawn_in<F: Future<Output = ()> + 'static>(&self, spare: &mut Spare<F>, queue: Queue, task: F) {
+        let mut place = match spare.0.take() {
+            Some(mut place) => {
+                place.set(task);
+                place
+            }
+            None => Box::pin(task),
+        };
+        match place.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(()) => spare.0 = Some(place),
+            Poll::Pending => self.executor().spawn(queue, place),
         }
     }
 
@@ -96,6 +118,12 @@ impl Rt {
         if self.executor().should_yield() {
             future::yield_now().await;
         }
+    }
+
+    /// Lets the other tasks of this one's queue run, those included whose events have only just come.
+    pub async fn yield_to_events(&self) {
+        self.executor().look_for_events();
+        future::yield_now().await;
     }
 
     /// Ends after `duration`.
@@ -135,6 +163,11 @@ impl Rt {
         self.0.appender.append(self.executor(), file, position.0, buffers).await
     }
 
+    /// The same, if the write is one to make inline. If not, this does nothing and gives `None`.
+    pub fn append_inline(&self, file: &File, position: BytePosition, buffers: &mut [Bytes]) -> Option<io::Result<()>> {
+        self.0.appender.append_inline(self.executor(), file, position.0, buffers)
+    }
+
     /// Makes the writes that completed before this call durable, by `fdatasync` through the ring.
     /// Never retry it: after a failure, Linux reports success for pages that it did not write.
     pub fn sync(&self, file: &File) -> impl Future<Output = io::Result<()>> + use<> {
@@ -145,6 +178,12 @@ impl Rt {
     /// the kernel throttles a writer.
     pub fn start_writeback(&self, file: &File, position: BytePosition, length: u32) {
         self.executor().start_writeback(file, position.0, length);
+    }
+
+    /// Asks the file system to set space aside past a file's end, which makes writing there cheaper. It promises
+    /// nothing. Truncating the file to its own length gives back what is unused.
+    pub fn start_reserving(&self, file: &File, position: BytePosition, length: u32) {
+        self.executor().start_reserving(file, position.0, length);
     }
 
     /// Appends exactly `length` bytes of the file to `into`. If they are cold, a helper reads them.

@@ -11,28 +11,35 @@ pub struct Signal {
     /// By ticket.
     waiters: RefCell<BTreeMap<u64, Waker>>,
     next_ticket: Cell<u64>,
+    /// Every ticket below this has been woken, or given up.
+    woken_below: Cell<u64>,
 }
 
 impl Signal {
     /// Wakes every task that is waiting now.
+    #[inline]
     pub fn notify(&self) {
-        while self.notify_one() {}
+        while self.has_waiters() && self.notify_one() {}
     }
 
     /// Wakes the task that has waited longest, and says whether there was one.
     pub fn notify_one(&self) -> bool {
         let first = self.waiters.borrow_mut().pop_first();
-        first.map(|(_, waker)| waker.wake()).is_some()
+        let Some((ticket, waker)) = first else { return false };
+        self.woken_below.set(ticket + 1);
+        waker.wake();
+        true
     }
 
     /// Whether any task is waiting.
+    #[inline]
     pub fn has_waiters(&self) -> bool {
         !self.waiters.borrow().is_empty()
     }
 
     /// Ends at the first notification after it is first polled.
     pub fn wait(&self) -> Signalled<'_> {
-        Signalled { signal: self, ticket: None }
+        Signalled { signal: self, waiting: None }
     }
 
     /// Ends once `condition` holds. It is checked now, and after each notification.
@@ -46,7 +53,8 @@ impl Signal {
 /// The future of [`Signal::wait`]. Dropping it leaves nothing behind.
 pub struct Signalled<'a> {
     signal: &'a Signal,
-    ticket: Option<u64>,
+    /// Its ticket, and the waker that it has left, so that polling it again looks nothing up.
+    waiting: Option<(u64, Waker)>,
 }
 
 impl Future for Signalled<'_> {
@@ -54,23 +62,21 @@ impl Future for Signalled<'_> {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let signal = self.signal;
-        let mut waiters = signal.waiters.borrow_mut();
-        match self.ticket.map(|ticket| waiters.get_mut(&ticket)) {
-            Some(None) => return Poll::Ready(()),
-            Some(Some(waker)) => waker.clone_from(cx.waker()),
-            None => {
-                let ticket = signal.next_ticket.replace(signal.next_ticket.get() + 1);
-                waiters.insert(ticket, cx.waker().clone());
-                self.ticket = Some(ticket);
-            }
-        }
+        let ticket = match &self.waiting {
+            Some((ticket, _)) if *ticket < signal.woken_below.get() => return Poll::Ready(()),
+            Some((_, waker)) if waker.will_wake(cx.waker()) => return Poll::Pending,
+            Some((ticket, _)) => *ticket,
+            None => signal.next_ticket.replace(signal.next_ticket.get() + 1),
+        };
+        signal.waiters.borrow_mut().insert(ticket, cx.waker().clone());
+        self.waiting = Some((ticket, cx.waker().clone()));
         Poll::Pending
     }
 }
 
 impl Drop for Signalled<'_> {
     fn drop(&mut self) {
-        if let Some(ticket) = &self.ticket {
+        if let Some((ticket, _)) = &self.waiting {
             self.signal.waiters.borrow_mut().remove(ticket);
         }
     }

@@ -49,6 +49,8 @@ type TimerKey = (Instant, u64);
 pub(crate) struct Timers {
     waiting: RefCell<BTreeMap<TimerKey, Waker>>,
     added: Cell<u64>,
+    /// Every timer up to here has fired, and a new one always lies later.
+    fired_until: Cell<Instant>,
 }
 
 impl Timers {
@@ -58,6 +60,7 @@ impl Timers {
 
     /// Wakes every timer that is due.
     pub(crate) fn fire(&self, now: Instant) {
+        self.fired_until.set(now);
         while self.next_deadline().is_some_and(|deadline| deadline <= now) {
             let due = self.waiting.borrow_mut().pop_first();
             due.into_iter().for_each(|(_, waker)| waker.wake());
@@ -69,12 +72,13 @@ impl Timers {
 pub struct Sleep {
     rt: Rt,
     deadline: Instant,
-    key: Option<TimerKey>,
+    /// Its key, and the waker that it has left, so that polling it again looks nothing up.
+    waiting: Option<(TimerKey, Waker)>,
 }
 
 impl Sleep {
     pub(crate) fn new(rt: Rt, deadline: Instant) -> Self {
-        Self { rt, deadline, key: None }
+        Self { rt, deadline, waiting: None }
     }
 }
 
@@ -85,28 +89,22 @@ impl Future for Sleep {
         let this = self.get_mut();
         let executor = this.rt.executor();
         let timers = executor.timers();
-        if let Some(key) = &this.key {
-            return match timers.waiting.borrow_mut().get_mut(key) {
-                Some(waker) => {
-                    waker.clone_from(cx.waker());
-                    Poll::Pending
-                }
-                None => Poll::Ready(()),
-            };
-        }
-        if executor.now() >= this.deadline {
-            return Poll::Ready(());
-        }
-        let key = (this.deadline, timers.added.replace(timers.added.get() + 1));
+        let key = match &this.waiting {
+            Some(_) if this.deadline <= timers.fired_until.get() => return Poll::Ready(()),
+            Some((_, waker)) if waker.will_wake(cx.waker()) => return Poll::Pending,
+            Some((key, _)) => *key,
+            None if executor.now() >= this.deadline => return Poll::Ready(()),
+            None => (this.deadline, timers.added.replace(timers.added.get() + 1)),
+        };
         timers.waiting.borrow_mut().insert(key, cx.waker().clone());
-        this.key = Some(key);
+        this.waiting = Some((key, cx.waker().clone()));
         Poll::Pending
     }
 }
 
 impl Drop for Sleep {
     fn drop(&mut self) {
-        if let Some(key) = &self.key {
+        if let Some((key, _)) = &self.waiting {
             self.rt.executor().timers().waiting.borrow_mut().remove(key);
         }
     }

@@ -6,9 +6,10 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
+use std::time::Duration;
 
 use ringmill_net::server::Credit;
-use ringmill_rt::{Queue, ShardId, Signal};
+use ringmill_rt::{Queue, ShardId, Signal, Spare};
 use ringmill_wire::batch::ValidBatch;
 use ringmill_wire::produce::PartitionResponse;
 use slab::Slab;
@@ -17,6 +18,9 @@ use smallvec::SmallVec;
 use crate::links::Message;
 use crate::partition::Partition;
 use crate::{Owned, Shard};
+
+/// How long a busy shard goes on taking batches in before it writes them.
+const MAX_GATHERING: Duration = Duration::from_millis(1);
 
 /// What an acknowledgement waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -163,6 +167,8 @@ pub(crate) struct Appends {
     forwarded: RefCell<Slab<Forwarded>>,
     due: RefCell<Vec<Rc<Partition>>>,
     became_due: Signal,
+    /// How many batches have been taken in, ever.
+    taken: Cell<u64>,
 }
 
 impl Shard {
@@ -226,6 +232,7 @@ impl Shard {
         let (ticket, id) = (Ticket { call: call.clone(), place, is_written: false }, submission.partition.id);
         match self.partition(id) {
             Ok(partition) => {
+                self.appends.taken.update(|count| count + 1);
                 if partition.take_in(submission.batch, ticket) {
                     self.appends.due.borrow_mut().push(partition);
                     self.appends.became_due.notify();
@@ -235,15 +242,32 @@ impl Shard {
         }
     }
 
-    /// It runs after the tasks that were woken with the one that woke it, so it finds their batches too.
     pub(crate) async fn write_due_partitions(self: Rc<Self>) {
-        let mut due = Vec::new();
+        let (mut due, mut spare) = (Vec::new(), Spare::default());
         loop {
             self.appends.became_due.until(|| !self.appends.due.borrow().is_empty()).await;
+            self.gather().await;
             std::mem::swap(&mut due, &mut self.appends.due.borrow_mut());
             for partition in due.drain(..) {
-                self.rt().run_or_spawn(Queue::Requests, partition.write_intake());
+                self.rt().run_or_spawn_in(&mut spare, Queue::Requests, partition.write_intake());
                 self.rt().yield_if_needed().await;
+            }
+        }
+    }
+
+    /// Lets in the batches that have reached the machine already, since a write costs less for each byte the longer it
+    /// is. It never waits for one.
+    async fn gather(&self) {
+        let mut deadline = None;
+        loop {
+            let taken = self.appends.taken.get();
+            self.rt().yield_to_events().await;
+            if self.appends.taken.get() == taken {
+                return;
+            }
+            let now = self.rt().now();
+            if now >= *deadline.get_or_insert(now + MAX_GATHERING) {
+                return;
             }
         }
     }

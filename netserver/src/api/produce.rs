@@ -18,6 +18,11 @@ use crate::server::Server;
 const WORK_BYTES: u64 = 256 << 20;
 const WORK_PER_BYTE: u64 = 32;
 
+/// The clock is read, to see whether to yield, only after a codec has run or after this much of that work.
+/// A partition counts for some itself.
+const WORK_BETWEEN_YIELDS: u64 = 64 << 10;
+const WORK_PER_PARTITION: u64 = 1 << 10;
+
 /// A request whose batches are with their partitions.
 pub(crate) struct PendingProduce {
     correlation_id: i32,
@@ -38,6 +43,7 @@ pub(super) async fn start(client: &mut Client<'_>, request: Request) -> Result<P
     let mut responses = Vec::with_capacity(partitions.len());
     let mut submissions = SmallVec::<[Submission; 1]>::with_capacity(partitions.len());
     let mut partitions = partitions.into_iter();
+    let (now_ms, mut work_since_yield) = (server.rt().unix_ms(), 0);
     for range in &mut topics {
         let route = server.shard.route(&range.topic);
         // The name is a slice of the frame, which must not outlive the append.
@@ -48,9 +54,9 @@ pub(super) async fn start(client: &mut Client<'_>, request: Request) -> Result<P
             let owned =
                 route.as_deref().map_err(|error| *error).and_then(|route| Ok((route, admit(route, index, acks)?)));
             let (place, mut response) = (responses.len(), PartitionResponse::failed(index, ErrorCode::None));
-            let sent_bytes = records.len();
+            let (sent_bytes, work_before) = (records.len(), work_left);
             match owned {
-                Ok((route, partition)) => match check(server, records, route, version, &mut work_left).await {
+                Ok((route, partition)) => match check(server, records, route, version, now_ms, &mut work_left).await {
                     Ok(batch) => {
                         // The topic's codec may make it longer.
                         if batch.len() > sent_bytes {
@@ -64,7 +70,13 @@ pub(super) async fn start(client: &mut Client<'_>, request: Request) -> Result<P
                 Err(error) => response.error = error,
             }
             responses.push(response);
-            server.rt().yield_if_needed().await;
+            let work = work_before - work_left;
+            let used_codec = work > sent_bytes as u64;
+            work_since_yield += WORK_PER_PARTITION + work;
+            if used_codec || work_since_yield >= WORK_BETWEEN_YIELDS {
+                work_since_yield = 0;
+                server.rt().yield_if_needed().await;
+            }
         }
     }
 
@@ -88,13 +100,13 @@ async fn check(
     records: BytesMut,
     route: &Route,
     version: i16,
+    now_ms: i64,
     work_left: &mut u64,
 ) -> Result<ValidBatch, Rejection> {
     if *work_left == 0 {
         return Err(Rejection::new(ErrorCode::MessageTooLarge, "the request's batches decompress to too much in all"));
     }
     let rules = ProduceRules { zstd_allowed: version >= produce::FIRST_VERSION_WITH_ZSTD, ..route.rules.clone() };
-    let now_ms = server.rt().unix_ms();
     let (attempt, mut work) = {
         let mut validator = server.validator.borrow_mut();
         let walked_before = validator.bytes_walked();

@@ -1,7 +1,7 @@
 //! Gives batches their offsets and writes them, as many at a time as fit the active segment.
 
 use bytes::Bytes;
-use ringmill_rt::{BytePosition, Disk, File, Lane};
+use ringmill_rt::{BytePosition, Disk, File, Lane, Rt};
 use ringmill_wire::Offset;
 use ringmill_wire::batch::{BatchHeader, ValidBatch};
 use smallvec::SmallVec;
@@ -14,6 +14,11 @@ use crate::{AppendError, LogError};
 const RECENT_BATCHES: usize = 32;
 /// Writeback is started in aligned steps, so that it never holds a page that is still being filled.
 const WRITEBACK_STEP_BYTES: u64 = 8 << 20;
+/// A segment that fills a step this quickly has the next one reserved, which spares the file system its bookkeeping for
+/// each block that is written. A slower one would gain little, and keep the space idle for long.
+const QUICK_STEP_MS: i64 = 10_000;
+/// A segment that rolls this close to its limit is not truncated, as the reserve ends there.
+const NEGLIGIBLE_BYTES: u64 = 1 << 20;
 
 /// Where a batch is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,8 +35,8 @@ pub struct Appended {
 
 /// The batches that have their offsets, and will leave in one write.
 struct Write {
-    headers: SmallVec<[BatchHeader; 4]>,
-    buffers: SmallVec<[Bytes; 4]>,
+    headers: SmallVec<[BatchHeader; 8]>,
+    buffers: SmallVec<[Bytes; 8]>,
     end: Offset,
     fill: Fill,
 }
@@ -92,14 +97,19 @@ impl State {
         self.upkeep.note_change();
     }
 
-    /// The range that is due to be written out, if there is one.
-    fn take_writeback(&mut self) -> Option<(BytePosition, u32)> {
+    /// Starts writing out the steps that have been filled, and reserving the next.
+    fn step_on(&mut self, rt: &Rt, file: &File, now_ms: i64) {
         let size = self.active().stored.summary.size.0;
-        let (start, end) = (self.head.writeback_started, BytePosition(size - size % WRITEBACK_STEP_BYTES));
-        (end > start).then(|| {
-            self.head.writeback_started = end;
-            (start, (end - start) as u32)
-        })
+        let (start, end) = (self.head.step_start, BytePosition(size - size % WRITEBACK_STEP_BYTES));
+        if end <= start {
+            return;
+        }
+        let next_step = self.config.max_segment_bytes().saturating_sub(end.0).min(WRITEBACK_STEP_BYTES);
+        if next_step > 0 && now_ms - self.head.step_started_ms < QUICK_STEP_MS && !self.config.preallocate {
+            rt.start_reserving(file, end, next_step as u32);
+        }
+        rt.start_writeback(file, start, (end - start) as u32);
+        (self.head.step_start, self.head.step_started_ms) = (end, now_ms);
     }
 }
 
@@ -177,14 +187,18 @@ impl Log {
         write: &mut Write,
         now_ms: i64,
     ) -> Result<(), LogError> {
-        let (rt, held, mut buffers) = (self.rt().clone(), file.clone(), std::mem::take(&mut write.buffers));
-        let written = self.change_files(async move { rt.append(&held, position, &mut buffers).await }).await;
+        let written = match self.rt().append_inline(file, position, &mut write.buffers) {
+            Some(written) => written,
+            None => {
+                let (rt, held, mut buffers) =
+                    (self.rt().clone(), file.clone(), write.buffers.drain(..).collect::<Vec<_>>());
+                Box::pin(self.change_files(async move { rt.append(&held, position, &mut buffers).await })).await
+            }
+        };
         written.map_err(|source| self.fail(LogError::io("write", self.segment_path(base), source)))?;
         let mut state = self.0.state.borrow_mut();
         state.written(&write.headers, now_ms);
-        if let Some((start, length)) = state.take_writeback() {
-            self.rt().start_writeback(file, start, length);
-        }
+        state.step_on(self.rt(), file, now_ms);
         Ok(())
     }
 
@@ -207,8 +221,10 @@ impl Log {
         };
         let (store, dir, base) = (self.0.store.clone(), self.0.dir.clone(), full.end);
         let id = store.new_segment_id();
+        let may_have_reserve =
+            full.size.0 >= WRITEBACK_STEP_BYTES && config.max_segment_bytes().abs_diff(full.size.0) > NEGLIGIBLE_BYTES;
         let create = move |disk: &Disk| {
-            if config.preallocate {
+            if config.preallocate || may_have_reserve {
                 full.release_unused_space(disk, &dir)?;
             }
             Segment::create_files(disk, &dir, base, &config)

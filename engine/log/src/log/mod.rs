@@ -75,14 +75,17 @@ struct Head {
     jitter_ms: i64,
     /// The base offsets and positions of the newest batches, where most reads start.
     recent: VecDeque<(Offset, BytePosition)>,
-    writeback_started: BytePosition,
+    /// Where and when writeback was last started.
+    step_start: BytePosition,
+    step_started_ms: i64,
 }
 
 impl Head {
     fn new(rt: &Rt, config: &LogConfig, size: BytePosition) -> Self {
         let jitter_limit = config.segment_jitter_ms.min(config.segment_ms).max(1);
         let jitter_ms = (rt.random_u64() % jitter_limit as u64) as i64;
-        Self { opened_ms: rt.unix_ms(), jitter_ms, recent: VecDeque::new(), writeback_started: size }
+        let now_ms = rt.unix_ms();
+        Self { opened_ms: now_ms, jitter_ms, recent: VecDeque::new(), step_start: size, step_started_ms: now_ms }
     }
 }
 

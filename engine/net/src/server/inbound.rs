@@ -26,13 +26,24 @@ pub struct Frame {
     pub credit: Credit,
 }
 
+/// Where a connection's buffer comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Origin {
+    /// The shard's blocks.
+    Block,
+    /// An allocation for the frame at the front.
+    Own,
+    /// An allocation for all that another shard had read.
+    Carried,
+}
+
 /// The bytes of one connection that are not yet a request.
 pub struct Inbound {
     rt: Rt,
     budget: Budget,
     max_frame_bytes: usize,
     buffer: BytesMut,
-    is_block: bool,
+    origin: Origin,
     /// Covers `buffer`.
     credit: Credit,
     /// When the partial frame will count as stalled, and the length at which that time was set.
@@ -44,7 +55,7 @@ impl Inbound {
     pub fn new(rt: &Rt, budget: &Budget, max_frame_bytes: usize, unread: &[u8]) -> Self {
         let (rt, credit) = (rt.clone(), budget.charge(unread.len()));
         let budget = budget.clone();
-        Self { rt, budget, max_frame_bytes, buffer: unread.into(), is_block: false, credit, stall: None }
+        Self { rt, budget, max_frame_bytes, buffer: unread.into(), origin: Origin::Carried, credit, stall: None }
     }
 
     /// The bytes that have been read, and not given out as a frame.
@@ -142,11 +153,11 @@ impl Inbound {
         let (held, spare) = (self.buffer.len(), self.buffer.capacity() - self.buffer.len());
         let wanted = missing.min(TRUSTED_BYTES.max(held));
         // A buffer of the frame's own is filled before it is grown, so that each byte is moved only a few times.
-        let enough = if self.is_block { wanted.max(1) } else { 1 };
+        let enough = if self.origin == Origin::Block { wanted.max(1) } else { 1 };
         if spare < enough {
             match self.budget.blocks().take(held + wanted.max(READ_BYTES)) {
-                Some(block) => self.move_to(block, true),
-                None => self.move_to(BytesMut::with_capacity(held + wanted.max(OWN_READ_BYTES)), false),
+                Some(block) => self.move_to(block, Origin::Block),
+                None => self.move_to(BytesMut::with_capacity(held + wanted.max(OWN_READ_BYTES)), Origin::Own),
             }
         }
         self.buffer.capacity() - held
@@ -154,15 +165,18 @@ impl Inbound {
 
     /// A connection that holds little must not keep a large buffer from the others.
     fn release_spare_room(&mut self) {
-        if !self.has_frame() && self.buffer.len() <= MOVE_OUT_BYTES && (self.is_block || self.buffer.is_empty()) {
-            self.move_to(BytesMut::new(), false);
+        if !self.has_frame()
+            && self.buffer.len() <= MOVE_OUT_BYTES
+            && (self.origin != Origin::Own || self.buffer.is_empty())
+        {
+            self.move_to(BytesMut::new(), Origin::Own);
         }
     }
 
-    fn move_to(&mut self, mut buffer: BytesMut, is_block: bool) {
+    fn move_to(&mut self, mut buffer: BytesMut, origin: Origin) {
         buffer.extend_from_slice(&self.buffer);
         let old = std::mem::replace(&mut self.buffer, buffer);
-        if std::mem::replace(&mut self.is_block, is_block) {
+        if std::mem::replace(&mut self.origin, origin) == Origin::Block {
             self.budget.blocks().give_back(old);
         }
     }
@@ -171,6 +185,6 @@ impl Inbound {
 impl Drop for Inbound {
     fn drop(&mut self) {
         self.buffer.clear();
-        self.move_to(BytesMut::new(), false);
+        self.move_to(BytesMut::new(), Origin::Own);
     }
 }

@@ -167,6 +167,9 @@ impl Executor for SimExecutor {
         timeline.one_in(PREEMPTION_ODDS)
     }
 
+    /// Events are delivered at every step.
+    fn look_for_events(&self) {}
+
     fn run_blocking(&self, lane: Lane, job: BlockingJob) {
         let latency = self.process.world.lock().machines[self.process.id.machine].lane_latency[lane as usize].clone();
         let disk = self.process.disk();
@@ -189,6 +192,9 @@ impl Executor for SimExecutor {
 
     /// Any unsynced sector may reach the disk at any time already.
     fn start_writeback(&self, _file: &File, _position: u64, _length: u32) {}
+
+    /// It may fail unseen, so nothing depends on it.
+    fn start_reserving(&self, _file: &File, _position: u64, _length: u32) {}
 
     fn connect(&self, address: SocketAddr) -> LocalFuture<io::Result<Box<dyn SocketBackend>>> {
         Box::pin(socket::connect(self.process.clone(), address))

@@ -65,6 +65,13 @@ impl Events {
         self.timers.fire(now);
     }
 
+    /// Wakes the tasks whose sockets, files or mailboxes are ready. The time slice goes on.
+    pub(super) fn look(&self) {
+        self.ring.submit();
+        self.ring.reap();
+        self.wakes.answer_doorbell();
+    }
+
     /// Takes a turn if the time slice is over, and says whether it was.
     pub(super) fn turn_if_due(&self) -> bool {
         let now = now();
@@ -110,9 +117,8 @@ impl Events {
             while !self.wakes.any_runnable() {
                 if spin_until.is_none_or(|until| self.last_turn.get() >= until) && self.prepare_to_sleep() {
                     self.ring.submit_and_wait();
-                } else {
-                    self.ring.submit();
                 }
+                self.ring.submit();
                 self.turn(now());
             }
         }

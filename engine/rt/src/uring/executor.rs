@@ -154,6 +154,10 @@ impl Executor for UringExecutor {
         self.events.turn_if_due()
     }
 
+    fn look_for_events(&self) {
+        self.events.look();
+    }
+
     fn run_blocking(&self, lane: Lane, job: BlockingJob) {
         self.helpers.run(lane, job);
     }
@@ -168,6 +172,10 @@ impl Executor for UringExecutor {
 
     fn start_writeback(&self, file: &File, position: u64, length: u32) {
         self.events.ring.start_writeback(file, position, length);
+    }
+
+    fn start_reserving(&self, file: &File, position: u64, length: u32) {
+        self.events.ring.start_reserving(file, position, length);
     }
 
     fn connect(&self, address: SocketAddr) -> LocalFuture<io::Result<Box<dyn SocketBackend>>> {

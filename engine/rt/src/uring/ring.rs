@@ -20,6 +20,8 @@ use crate::{File, StartError};
 
 const SUBMISSION_ENTRIES: u32 = 128;
 const COMPLETION_ENTRIES: u32 = 1024;
+/// From Linux 6.13 one call posts only 20 of the completions that were held back. This many calls nearly fill the queue.
+const MAX_COLLECTING_ROUNDS: u32 = COMPLETION_ENTRIES / 20;
 /// The user data of operations whose completion means nothing.
 const IGNORED: u64 = u64::MAX;
 
@@ -153,6 +155,11 @@ impl Ring {
         self.start(entry.flags(libc::SYNC_FILE_RANGE_WRITE).build(), Borrowed::file(file));
     }
 
+    pub(super) fn start_reserving(&self, file: &File, position: u64, length: u32) {
+        let entry = opcode::Fallocate::new(Fd(descriptor(file)), length.into()).offset(position);
+        self.start(entry.mode(libc::FALLOC_FL_KEEP_SIZE).build(), Borrowed::file(file));
+    }
+
     fn start(&self, entry: squeue::Entry, borrowed: Borrowed) -> Rc<Outcome> {
         let outcome = Rc::new(Outcome::default());
         self.push(&entry.user_data(self.register(Operation::File(outcome.clone(), borrowed))));
@@ -203,36 +210,37 @@ impl Ring {
 
     /// Submits what is queued, and has the kernel post the completions that it holds back.
     pub(super) fn submit(&self) {
+        let mut rounds = 0;
         loop {
-            let has_work = {
+            let (is_queued, is_held_back) = {
                 let mut ring = self.ring.borrow_mut();
                 let submission = ring.submission();
-                !submission.is_empty() || submission.taskrun() || submission.cq_overflow()
+                (!submission.is_empty(), submission.taskrun() || submission.cq_overflow())
             };
-            if !has_work || self.enter(0) {
+            if !(is_queued || is_held_back && rounds < MAX_COLLECTING_ROUNDS) {
                 return;
             }
+            self.enter(0);
+            rounds += 1;
         }
     }
 
-    /// The same, and then sleeps until there is a completion. It may return without one.
+    /// Submits, and sleeps until there is a completion. It may return without one.
     pub(super) fn submit_and_wait(&self) {
         self.enter(1);
     }
 
-    /// Says whether the kernel took all that was queued.
-    fn enter(&self, completions: u32) -> bool {
+    fn enter(&self, completions: u32) {
         let mut ring = self.ring.borrow_mut();
         let (queued, flags) = (ring.submission().len() as u32, io_uring::EnterFlags::GETEVENTS.bits());
         // SAFETY: no argument is passed, and the queued entries are valid, as `push` says.
         let entered = unsafe { ring.submitter().enter::<libc::sigset_t>(queued, completions, flags, None) };
         drop(ring);
         match entered {
-            Ok(submitted) => submitted == queued as usize,
+            Ok(_) => {}
             // A signal came, or the kernel is short of memory or of room for completions. Reaping frees both.
             Err(error) if matches!(error.raw_os_error(), Some(libc::EINTR | libc::EAGAIN | libc::EBUSY)) => {
                 self.reap();
-                false
             }
             Err(error) => panic!("io_uring refused a submission: {error}"),
         }

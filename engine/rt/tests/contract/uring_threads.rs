@@ -4,10 +4,13 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
+use std::task::{Context, Waker};
 use std::time::Duration;
 
-use bytes::Bytes;
-use ringmill_rt::{AppendPath, BytePosition, Host, HostOptions, ListenOptions, Rt, ShardId, ThreadOptions, mailbox};
+use bytes::{Bytes, BytesMut};
+use ringmill_rt::{
+    AppendPath, BytePosition, Host, HostOptions, ListenOptions, Rt, ShardId, Stream, ThreadOptions, mailbox,
+};
 
 use crate::both::{PATIENCE, ms, on_uring};
 
@@ -92,5 +95,25 @@ fn an_idle_thread_stops_spinning_and_then_does_not_wake() {
         }
         drop(outbox);
         assert_eq!(thread.join(), Some(None));
+    });
+}
+
+#[test]
+fn one_look_for_events_finds_every_socket_that_is_ready() {
+    on_uring(HostOptions::default(), ThreadOptions::named("busy"), |rt, site| async move {
+        let mut connections = Vec::new();
+        for _ in 0..100 {
+            connections.push(site.connection(&rt, ListenOptions::default()).await);
+        }
+        rt.sleep(ms(1)).await;
+        // Nothing here lets the thread look for events, and the read shows that the bytes have arrived.
+        for (client, server) in &connections {
+            client.write_all(b"ab").await.unwrap();
+            while server.try_read(&mut BytesMut::new(), 1).is_err() {}
+        }
+
+        rt.yield_to_events().await;
+        let is_ready = |server: &Stream| server.poll_readable(&mut Context::from_waker(Waker::noop())).is_ready();
+        assert_eq!(connections.iter().filter(|(_, server)| is_ready(server)).count(), 100);
     });
 }

@@ -7,17 +7,21 @@ use ringmill_rt::Queue;
 use ringmill_wire::batch::ValidBatch;
 use ringmill_wire::produce::PartitionResponse;
 use ringmill_wire::{ApiError, ErrorCode, Offset};
-use smallvec::SmallVec;
 
 use super::Partition;
 use crate::Acks;
 use crate::produce::Ticket;
 
+/// A partition keeps room for this many batches between writes, so that it need not allocate.
+const KEPT_BATCHES: usize = 16;
+
 /// The batches that wait for the next write, in order.
 #[derive(Default)]
 pub(super) struct Intake {
-    batches: SmallVec<[ValidBatch; 1]>,
-    tickets: SmallVec<[Ticket; 1]>,
+    batches: Vec<ValidBatch>,
+    tickets: Vec<Ticket>,
+    /// Empty between writes.
+    outcomes: Vec<Result<Appended, AppendError>>,
     /// Whether a write is due or in flight, and will come back for these.
     has_writer: bool,
 }
@@ -45,17 +49,12 @@ impl Partition {
 
     /// One write is in flight at a time, and the batches that arrive meanwhile go out together in the next.
     pub(crate) async fn write_intake(self: Rc<Self>) {
-        let mut outcomes = Vec::new();
         loop {
-            let Intake { batches, tickets, .. } = self.intake.take();
-            if batches.is_empty() {
-                return;
-            }
-            self.intake.borrow_mut().has_writer = true;
-            self.log.append_all(batches, &mut outcomes).await;
+            let mut taken = self.intake.replace(Intake { has_writer: true, ..Intake::default() });
+            self.log.append_all(taken.batches.drain(..), &mut taken.outcomes).await;
 
             let raised = self.leader.borrow_mut().handle_append(self.log.end_offset());
-            for (ticket, outcome) in tickets.into_iter().zip(outcomes.drain(..)) {
+            for (ticket, outcome) in taken.tickets.drain(..).zip(taken.outcomes.drain(..)) {
                 match outcome {
                     Ok(appended) => self.acknowledge_when_safe(ticket, appended),
                     Err(error) => ticket.answer(self.refusal(self.explain(&error))),
@@ -63,6 +62,12 @@ impl Partition {
             }
             self.progressed(raised);
             self.sync_if_due();
+
+            if self.intake.borrow().batches.is_empty() {
+                let kept = if taken.batches.capacity() <= KEPT_BATCHES { taken } else { Intake::default() };
+                self.intake.replace(Intake { has_writer: false, ..kept });
+                return;
+            }
         }
     }
 

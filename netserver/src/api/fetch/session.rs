@@ -24,13 +24,14 @@ const MAX_PARTITIONS: usize = 100_000;
 
 /// How many more sessions a shard has room for. A client that gets none sends full requests.
 pub(crate) struct SessionSlots {
-    sessions: Cell<usize>,
+    /// Negative once more sessions have moved in than the shard would have opened.
+    sessions: Cell<isize>,
     partitions: Cell<usize>,
 }
 
 impl SessionSlots {
     pub(crate) fn new(sessions: usize) -> Self {
-        Self { sessions: Cell::new(sessions), partitions: Cell::new(MAX_PARTITIONS) }
+        Self { sessions: Cell::new(sessions as isize), partitions: Cell::new(MAX_PARTITIONS) }
     }
 }
 
@@ -63,9 +64,9 @@ struct Slot {
 }
 
 impl Slot {
-    fn take(slots: &Rc<SessionSlots>) -> Option<Self> {
-        slots.sessions.set(slots.sessions.get().checked_sub(1)?);
-        Some(Self { slots: slots.clone(), partitions: 0 })
+    fn take(slots: &Rc<SessionSlots>) -> Self {
+        slots.sessions.set(slots.sessions.get() - 1);
+        Self { slots: slots.clone(), partitions: 0 }
     }
 
     /// The most partitions that it could hold now.
@@ -99,7 +100,7 @@ pub(super) fn targets(client: &mut Client<'_>, request: &fetch::Request, version
             *current = None;
             let id = (server.rt().random_u64() % i32::MAX as u64) as i32 + 1;
             let state = SessionState { id, next_epoch: 1, by_topic_id, partitions: IndexMap::new() };
-            *current = Session::seat(state, &server.session_slots);
+            *current = Session::seat(state, &server.session_slots).filter(|_| server.session_slots.sessions.get() >= 0);
             current.take_if(|session| request.partitions.is_empty() || !session.update(request));
         }
         epoch => {
@@ -150,9 +151,9 @@ fn want(route: &Result<Rc<Route>, ErrorCode>, request: &fetch::Partition) -> Wan
 }
 
 impl Session {
-    /// `None` if the shard has no room for it.
+    /// `None` if the shard has no room for its partitions.
     pub(crate) fn seat(state: SessionState, slots: &Rc<SessionSlots>) -> Option<Self> {
-        let mut slot = Slot::take(slots)?;
+        let mut slot = Slot::take(slots);
         slot.resize(state.partitions.len()).then_some(Self { state, slot })
     }
 
