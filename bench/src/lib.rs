@@ -4,6 +4,8 @@
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, reason = "the bench is no node, and is never simulated")]
 
 pub mod engine;
+mod histogram;
 pub mod load;
+mod numbers;
 pub mod report;
 pub mod results;

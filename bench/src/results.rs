@@ -87,7 +87,7 @@ pub struct Latency {
 }
 
 /// The usual points of a distribution.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "the names say it")]
 pub struct Percentiles {
     pub p50_us: f64,
@@ -118,6 +118,16 @@ pub struct Verification {
     pub duplicated: u64,
     /// Records whose batch failed its checksum, or is not one that was sent.
     pub damaged: u64,
+    /// Records that came after later ones of their producer and partition. A run with errors and no idempotence has no
+    /// order to keep, and gives 0.
+    #[serde(default)]
+    pub reordered: u64,
+    /// Records that left the log before they were read, as by retention. They are not among those expected.
+    #[serde(default)]
+    pub expired: u64,
+    /// The run read what others wrote, so `expected` is what it read, and only `damaged` could show a fault.
+    #[serde(default)]
+    pub checksums_only: bool,
 }
 
 /// A slice of the timed window.

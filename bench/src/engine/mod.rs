@@ -68,7 +68,7 @@ pub struct Arguments {
 impl Arguments {
     /// Measures, and prints the figures. Call it before any other thread starts, so that Ctrl-C can clean up.
     pub fn run(self) -> Result<(), Box<dyn Error>> {
-        let (signals, stop) = (StopSignals::block()?, Arc::new(AtomicBool::new(false)));
+        let (signals, stop) = (StopSignals::block_with_terminal()?, Arc::new(AtomicBool::new(false)));
         let raised = stop.clone();
         thread::Builder::new()
             .name("signals".into())

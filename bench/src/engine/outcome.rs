@@ -7,10 +7,10 @@ use hdrhistogram::Histogram;
 use serde::Serialize;
 
 use super::Arguments;
+use crate::histogram;
 use crate::results::Percentiles;
 
 const FORMAT_VERSION: u32 = 1;
-const LONGEST_CALL_NANOSECONDS: u64 = 3_600_000_000_000;
 
 /// What one shard did in one phase.
 pub(super) struct Tally {
@@ -22,8 +22,7 @@ pub(super) struct Tally {
 
 impl Default for Tally {
     fn default() -> Self {
-        let nanoseconds = Histogram::new_with_max(LONGEST_CALL_NANOSECONDS, 3).expect("these bounds are valid");
-        Self { elapsed: Duration::ZERO, records: 0, batch_bytes: 0, nanoseconds }
+        Self { elapsed: Duration::ZERO, records: 0, batch_bytes: 0, nanoseconds: histogram::empty() }
     }
 }
 
@@ -84,14 +83,12 @@ impl Figures {
             sum.batch_bytes += tally.batch_bytes;
             sum.nanoseconds += &tally.nanoseconds;
         }
-        let at = |quantile| sum.nanoseconds.value_at_quantile(quantile) as f64 / 1e3;
-        let [p50_us, p90_us, p99_us, p99_9_us, p99_99_us, max_us] = [0.5, 0.9, 0.99, 0.999, 0.9999, 1.0].map(at);
         Self {
             seconds: sum.elapsed.as_secs_f64(),
             calls: sum.nanoseconds.len(),
             records: sum.records,
             batch_bytes: sum.batch_bytes,
-            latency: Percentiles { p50_us, p90_us, p99_us, p99_9_us, p99_99_us, max_us },
+            latency: histogram::percentiles(&sum.nanoseconds).unwrap_or_default(),
         }
     }
 }

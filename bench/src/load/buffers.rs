@@ -23,6 +23,8 @@ pub(super) struct Outgoing {
     pub own: BytesMut,
     /// Each shared part, and where it goes among all the own bytes that there have been.
     shared: VecDeque<(usize, Bytes)>,
+    /// Where each request ends among them, if more than one may wait.
+    ends: VecDeque<usize>,
     own_written: usize,
 }
 
@@ -40,11 +42,17 @@ impl Outgoing {
         }
     }
 
-    /// Writes everything, in one call if the socket takes it.
+    /// Ends a request, so that no write joins it to the next. Real clients write each by itself, and a broker that
+    /// answers several at once would gain from getting them together.
+    pub fn seal(&mut self) {
+        self.ends.push_back(self.own_written + self.own.len());
+    }
+
+    /// Writes everything, with one call for each request if the socket takes it.
     pub fn poll_flush<S: AsyncWrite + Unpin>(&mut self, cx: &mut Context<'_>, stream: &mut S) -> Poll<io::Result<()>> {
         while !self.is_empty() {
             let written = if self.shared.is_empty() {
-                Pin::new(&mut *stream).poll_write(cx, &self.own)
+                Pin::new(&mut *stream).poll_write(cx, &self.own[..self.first_end() - self.own_written])
             } else {
                 let mut slices = [IoSlice::new(&[]); MAX_SLICES];
                 let count =
@@ -55,18 +63,29 @@ impl Outgoing {
                 0 => return Poll::Ready(Err(ErrorKind::WriteZero.into())),
                 written => self.advance(written),
             }
+            // A request ends in bytes of its own, so it is out when they are.
+            if self.ends.front() == Some(&self.own_written) {
+                self.ends.pop_front();
+            }
         }
         Poll::Ready(Ok(()))
     }
 
+    fn first_end(&self) -> usize {
+        self.ends.front().copied().unwrap_or(self.own_written + self.own.len())
+    }
+
+    /// What is left of the first request.
     fn parts(&self) -> impl Iterator<Item = &[u8]> {
         let mut start = 0;
-        let pairs = self.shared.iter().flat_map(move |(position, shared)| {
+        let first_end = self.first_end();
+        let shared = self.shared.range(..self.shared.partition_point(|(position, _)| *position <= first_end));
+        let tail = shared.clone().next_back().map_or(0, |(position, _)| position - self.own_written);
+        let pairs = shared.flat_map(move |(position, shared)| {
             let end = position - self.own_written;
             [&self.own[std::mem::replace(&mut start, end)..end], &shared[..]]
         });
-        let tail = self.shared.back().map_or(0, |(position, _)| position - self.own_written);
-        pairs.chain([&self.own[tail..]])
+        pairs.chain([&self.own[tail..first_end - self.own_written]])
     }
 
     fn advance(&mut self, mut written: usize) {
@@ -152,6 +171,50 @@ impl Incoming {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// A socket that keeps each write apart, and takes only so much in one.
+    struct Writes(Vec<Vec<u8>>, usize);
+
+    impl AsyncWrite for Writes {
+        fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+            self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
+        }
+
+        fn poll_write_vectored(
+            mut self: Pin<&mut Self>,
+            _: &mut Context<'_>,
+            slices: &[IoSlice<'_>],
+        ) -> Poll<io::Result<usize>> {
+            let taken: Vec<u8> = slices.iter().flat_map(|slice| slice.iter().copied()).take(self.1).collect();
+            let count = taken.len();
+            self.0.push(taken);
+            Poll::Ready(Ok(count))
+        }
+
+        fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+            Poll::Ready(Ok(()))
+        }
+
+        fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+            self.poll_flush(cx)
+        }
+    }
+
+    #[test]
+    fn no_write_has_parts_of_two_requests() {
+        for most in [7, SHARE_BYTES + 1, 100_000] {
+            let (mut outgoing, mut socket, mut expected) = (Outgoing::default(), Writes(Vec::new(), most), Vec::new());
+            for (byte, length) in [(0, 3), (1, SHARE_BYTES), (2, SHARE_BYTES), (3, 5), (4, 5)] {
+                for part in [1, length, 1] {
+                    outgoing.share(&vec![byte; part].into());
+                }
+                outgoing.seal();
+                expected.extend(vec![byte; length + 2].chunks(most).map(<[u8]>::to_vec));
+            }
+            assert!(outgoing.poll_flush(&mut Context::from_waker(std::task::Waker::noop()), &mut socket).is_ready());
+            assert_eq!(socket.0, expected);
+        }
+    }
 
     #[test]
     fn own_and_shared_bytes_leave_in_order_wherever_a_write_stops() {

@@ -14,7 +14,7 @@ pub enum LoadError {
     /// The cluster or the machine let the run down, or its outcome is bad.
     #[error("{0}")]
     Failed(String),
-    /// SIGINT or SIGTERM came.
+    /// A signal asked it to stop.
     #[error("interrupted")]
     Interrupted,
 }

@@ -7,14 +7,15 @@ use std::io::Write;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use ringmill_rt::process::block_suspension;
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use tokio::time::sleep;
 
 use super::error::LoadError;
 use super::output::Output;
 use super::run::execute;
-use super::table::time;
 use super::workload::Workload;
+use crate::numbers::time;
 
 /// Light enough that any broker soon makes up for the freeze.
 const LOAD: [&str; 6] =
@@ -37,12 +38,14 @@ pub struct FreezeArguments {
 }
 
 impl FreezeArguments {
-    /// Runs the check. It takes over SIGINT and SIGTERM, so call it before any thread starts.
+    /// Runs the check. It takes over the stop signals, so call it before any thread starts.
     pub fn run(self) -> Result<(), LoadError> {
         let unfreezable = |error| LoadError::cannot(format_args!("freeze process {}", self.broker_pid), error);
         let pid = Pid::from_raw(self.broker_pid).filter(|pid| *pid != rustix::process::getpid());
         let pid = pid.ok_or_else(|| LoadError::Usage("--broker-pid names the generator itself".to_owned()))?;
         test_kill_process(pid).map_err(unfreezable)?;
+        // Ctrl-Z would leave the broker frozen, and at any other moment it would spoil the check.
+        block_suspension().map_err(|error| LoadError::cannot("watch for signals", error))?;
         let freeze = async {
             sleep(BEFORE).await;
             let _thaw = Thaw(pid);

@@ -73,6 +73,7 @@ pub(super) struct Ledger {
     foreign: u64,
     duplicated: u64,
     damaged: u64,
+    reordered: u64,
 }
 
 impl Ledger {
@@ -87,6 +88,7 @@ impl Ledger {
             foreign: 0,
             duplicated: 0,
             damaged: 0,
+            reordered: 0,
         }
     }
 
@@ -132,10 +134,12 @@ impl Ledger {
             self.damaged += records.max(1);
             return None;
         };
+        let is_overtaken = number < self.accounts[index].reached;
         if !self.accounts[index].tick_off(number) {
             self.duplicated += records;
             return None;
         }
+        self.reordered += if is_overtaken { records } else { 0 };
         self.outstanding -= 1;
         self.accounts[index].take_due_ns(number)
     }
@@ -161,15 +165,17 @@ impl Ledger {
         self.outstanding == 0
     }
 
-    /// The records that retention took before they were read.
-    pub fn expired(&self) -> u64 {
-        self.expired.iter().sum()
-    }
-
     /// The outcome, once the partitions have been read to their ends.
-    pub fn verification(&self) -> Verification {
-        let (duplicated, damaged) = (self.duplicated, self.damaged);
-        let mut outcome = Verification { expected: self.foreign, missing: 0, duplicated, damaged };
+    pub fn verification(&self, judges_order: bool) -> Verification {
+        let mut outcome = Verification {
+            expected: self.foreign,
+            missing: 0,
+            duplicated: self.duplicated,
+            damaged: self.damaged,
+            reordered: if judges_order { self.reordered } else { 0 },
+            expired: self.expired.iter().sum(),
+            checksums_only: self.producers == 0,
+        };
         for (accounts, expired) in self.accounts.chunks(self.producers.max(1)).zip(&self.expired) {
             let acknowledged: u64 = accounts.iter().map(|account| account.sent - account.abandoned.len() as u64).sum();
             let missing = accounts.iter().map(Account::missing).sum::<u64>() * self.batch_records;
@@ -205,16 +211,17 @@ mod tests {
 
     /// Expected, missing, duplicated and damaged.
     fn outcome(ledger: &Ledger) -> [u64; 4] {
-        let Verification { expected, missing, duplicated, damaged } = ledger.verification();
+        let Verification { expected, missing, duplicated, damaged, .. } = ledger.verification(true);
         [expected, missing, duplicated, damaged]
     }
 
     #[test]
-    fn batches_that_all_come_back_settle_it_in_any_order() {
+    fn batches_that_all_come_back_settle_it_and_those_overtaken_are_reordered() {
         let mut ledger = five_sent();
         receive(&mut ledger, &[4, 1, 0, 3, 2]);
         assert!(ledger.is_settled());
         assert_eq!(outcome(&ledger), [50, 0, 0, 0]);
+        assert_eq!([true, false].map(|judges_order| ledger.verification(judges_order).reordered), [40, 0]);
     }
 
     #[test]
@@ -230,6 +237,7 @@ mod tests {
         receive(&mut ledger, &[0, 1, 1, 3, 4]);
         assert!(!ledger.is_settled());
         assert_eq!(outcome(&ledger), [50, 10, 10, 0]);
+        assert_eq!(ledger.verification(true).reordered, 0);
     }
 
     #[test]
@@ -255,6 +263,7 @@ mod tests {
         ledger.expire(0, 20);
         receive(&mut ledger, &[2, 4]);
         assert_eq!(outcome(&ledger), [30, 10, 0, 0]);
+        assert_eq!(ledger.verification(true).expired, 20);
     }
 
     #[test]

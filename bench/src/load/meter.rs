@@ -5,15 +5,8 @@ use std::collections::BTreeMap;
 use hdrhistogram::Histogram;
 
 use super::error::Fault;
+use crate::histogram;
 use crate::results::Flow;
-
-const LONGEST_NS: u64 = 3_600_000_000_000;
-const SIGNIFICANT_DIGITS: u8 = 3;
-
-/// An empty histogram of nanoseconds. It never grows, so recording allocates nothing.
-pub(super) fn histogram() -> Histogram<u64> {
-    Histogram::new_with_max(LONGEST_NS, SIGNIFICANT_DIGITS).expect("the bounds are valid")
-}
 
 pub(super) struct Meter {
     /// Since the window began.
@@ -34,9 +27,9 @@ impl Meter {
         Self {
             produced,
             consumed,
-            send_delay: histogram(),
-            acknowledgement: histogram(),
-            end_to_end: histogram(),
+            send_delay: histogram::empty(),
+            acknowledgement: histogram::empty(),
+            end_to_end: histogram::empty(),
             errors,
         }
     }

@@ -83,6 +83,9 @@ pub(super) async fn run(
             phases.connect_consumers(1).await?;
         }
         phases.catch_up().await?;
+        // A duplicate may lie beyond the last record that was awaited.
+        let ends = stage.cluster.offsets(LATEST).await?;
+        or(read_to(stage, &ends, Limits::default()), failure(&mut phases.consumers)).await?;
     }
     Ok(Measured { window, consumer_tail })
 }
@@ -111,8 +114,8 @@ impl Phases<'_> {
         if has_consumers {
             self.start_consumers();
         }
-        let limits = Limits { duration: Some(workload.warm_up), ..Limits::default() };
-        self.produce(Schedule::new(clock::now_ns(), limits, self.pace()), false).await?;
+        let limits = Limits { duration: Some(workload.warm_up), bytes: workload.bytes, records: workload.records };
+        self.produce(Schedule::new(clock::now_ns(), limits, self.pace()).owing_nothing(), false).await?;
         if has_consumers { self.catch_up().await } else { Ok(()) }
     }
 

@@ -1,5 +1,7 @@
 //! Batches that are made once and sent many times, each time under a new header.
 
+use std::collections::BTreeMap;
+
 use bytes::{BufMut, Bytes};
 use ringmill_net::client::Producer;
 use ringmill_wire::batch::{BatchBuilder, BatchHeader};
@@ -36,11 +38,12 @@ pub(super) struct ReadyBatch {
 }
 
 impl ReadyBatch {
-    fn new(mut batch: Bytes) -> Self {
+    /// `shifts` has those already worked out, by length, since one costs far more than a small batch.
+    fn new(mut batch: Bytes, shifts: &mut BTreeMap<usize, u32>) -> Self {
         let records = batch.split_off(BatchHeader::SIZE);
         let mut header = [0; BatchHeader::SIZE];
         header.copy_from_slice(&batch);
-        let shift = crc32c::crc32c_combine(ONE, 0, records.len());
+        let shift = *shifts.entry(records.len()).or_insert_with(|| crc32c::crc32c_combine(ONE, 0, records.len()));
         Self { header, records_crc: crc32c::crc32c(&records), shift, records }
     }
 
@@ -69,12 +72,13 @@ pub(super) fn build(workload: &Workload) -> Vec<ReadyBatch> {
     let varied = (POOL_BYTES / workload.batch_bytes()).clamp(POOL_BATCHES.0, POOL_BATCHES.1);
     let count = varied.max(workload.keys.unwrap_or(0).div_ceil(workload.batch_records));
     let (mut payload, mut builder) = (Payload::new(), BatchBuilder::new(workload.codec));
+    let mut shifts = BTreeMap::new();
     let batch = |index: usize| {
         for record in index * workload.batch_records..(index + 1) * workload.batch_records {
             let key = workload.keys.map(|keys| format!("key-{:08}", record % keys));
             builder.push(0, key.as_ref().map(String::as_bytes), Some(&payload.take(workload.record_bytes)));
         }
-        ReadyBatch::new(builder.finish().freeze())
+        ReadyBatch::new(builder.finish().freeze(), &mut shifts)
     };
     (0..count).map(batch).collect()
 }

@@ -111,6 +111,7 @@ impl ProduceLink {
         }
         self.outgoing.own.put_u8(NO_TAGS);
         fields::end_request(&mut self.outgoing.own, start, shared_bytes);
+        self.outgoing.seal();
 
         if workload.acks == Acks::None {
             let produced = &mut stage.meter.borrow_mut().produced;
@@ -135,6 +136,7 @@ impl ProduceLink {
             fields::put_string(out, fields::CLIENT_ID);
             fields::put_string(out, env!("CARGO_PKG_VERSION"));
             fields::end_request(out, start, 0);
+            self.outgoing.seal();
             self.unanswered.push_back(Request { correlation_id, batches: 0, sent_ns: clock::now_ns() });
         }
     }

@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::clock;
 use super::stage::Stage;
-use super::table::{bytes, grouped};
+use crate::numbers::{bytes, grouped};
 use crate::results::Flow;
 
 const REFRESH: Duration = Duration::from_millis(500);
@@ -40,7 +40,7 @@ impl Progress {
             // The counters start again with the window.
             let moved = ["in", "out"].iter().zip(now).zip(before).filter(|((_, now), then)| now.records > then.records);
             let rates = moved.map(|((direction, now), then)| {
-                let records = grouped((now.records - then.records) as f64 / seconds);
+                let records = grouped(((now.records - then.records) as f64 / seconds).round() as u64);
                 let size = bytes(now.batch_bytes.saturating_sub(then.batch_bytes) as f64 / seconds);
                 format!("; {direction} {records}/s, {size}/s")
             });

@@ -15,12 +15,13 @@ use super::cluster::Cluster;
 use super::error::LoadError;
 use super::output::{self, Output};
 use super::phases;
+use super::pool::{self, ReadyBatch};
 use super::progress::Progress;
 use super::stage::Stage;
 use super::summary::summarize;
 use super::usage::Processes;
 use super::workload::Workload;
-use crate::results::Run;
+use crate::results::{Run, Verification};
 
 /// A signal that repeats within this time is the same request come by two ways.
 const REPEAT: Duration = Duration::from_millis(500);
@@ -35,7 +36,7 @@ pub struct RunArguments {
 }
 
 impl RunArguments {
-    /// Makes the load and writes the results. It takes over SIGINT and SIGTERM, so call it before any thread starts.
+    /// Makes the load and writes the results. It takes over the stop signals, so call it before any thread starts.
     pub fn run(self) -> Result<(), LoadError> {
         execute(self.workload, &self.output, async { Ok(()) }).map(drop)
     }
@@ -52,6 +53,8 @@ pub(super) fn execute(
         workload.fit(workload.partitions).map_err(LoadError::Usage)?;
     }
     output.check()?;
+    // This can take a while. There is nothing to tidy up yet, so a signal may simply end the process.
+    let pool = pool::build(&workload);
     // If this fails and it matters, a connection says so.
     let _ = setrlimit(
         Resource::Nofile,
@@ -60,12 +63,13 @@ pub(super) fn execute(
     let stop = stop_on_signal().map_err(|error| LoadError::cannot("watch for signals", error))?;
     let runtime = Builder::new_current_thread().enable_all().build_local(LocalOptions::default());
     let runtime = runtime.map_err(|error| LoadError::cannot("start", error))?;
-    let run = runtime.block_on(with_topic(workload, output, &stop, beside))?;
+    let run = runtime.block_on(with_topic(workload, pool, output, &stop, beside))?;
     verdict(&run).map(|()| run)
 }
 
 async fn with_topic(
     mut workload: Workload,
+    pool: Vec<ReadyBatch>,
     output: &Output,
     stop: &Notify,
     beside: impl Future<Output = Result<(), LoadError>>,
@@ -79,20 +83,23 @@ async fn with_topic(
         true => cluster.find_topic().await.map(|()| false)?,
         false => cluster.create_topic(&workload).await?,
     };
+    if !is_new && !workload.topic_settings().is_empty() {
+        let topic = &cluster.topic;
+        return Err(LoadError::Usage(format!("--fsync and --topic-config are for a new topic, and {topic} exists")));
+    }
     let must_delete = is_new && !workload.keep_topic;
-    let is_unapplied = !is_new && (workload.replication_factor.is_some() || !workload.topic_settings().is_empty());
+    let is_unapplied = !is_new && workload.replication_factor.is_some();
 
     let measure = async {
         let progress = Progress::new(output.quiet);
         let positions = cluster.offsets(if workload.only_reads() { EARLIEST } else { LATEST }).await?;
         workload.fit(positions.len()).map_err(LoadError::Usage)?;
-        let stage = Rc::new(Stage::new(workload, cluster.clone(), positions));
+        let stage = Rc::new(Stage::new(workload, pool, cluster.clone(), positions));
         let measured = or(phases::run(&stage, broker, &progress, beside), progress.follow(&stage)).await?;
         drop(progress);
         let mut run = summarize(&stage, &measured, &output.label, environment);
         if is_unapplied {
-            run.warnings
-                .push("the topic existed, so --fsync, --topic-config and --replication-factor did nothing".into());
+            run.warnings.push("the topic existed, so --replication-factor did nothing".into());
         }
         output.write(&run, &measured.window).map(|()| run)
     };
@@ -104,15 +111,25 @@ async fn with_topic(
 }
 
 fn verdict(run: &Run) -> Result<(), LoadError> {
-    if let Some(found) = run.verification.filter(|found| found.missing + found.duplicated + found.damaged > 0) {
-        let (missing, duplicated, damaged) = (found.missing, found.duplicated, found.damaged);
-        return Err(LoadError::Failed(format!(
-            "{missing} records are missing, {duplicated} duplicated and {damaged} damaged"
-        )));
+    if let Some(fault) = run.verification.and_then(|found| fault_in(found, run.produced.records)) {
+        return Err(LoadError::Failed(fault));
     }
     match run.errors.keys().map(String::as_str).collect::<Vec<_>>() {
         names if names.is_empty() => Ok(()),
         names => Err(LoadError::Failed(format!("requests failed with {}", names.join(", ")))),
+    }
+}
+
+fn fault_in(found: Verification, produced: u64) -> Option<String> {
+    let Verification { expected, missing, duplicated, damaged, reordered, expired, .. } = found;
+    if missing + duplicated + damaged + reordered > 0 {
+        Some(format!(
+            "{missing} records are missing, {duplicated} duplicated, {damaged} damaged and {reordered} reordered"
+        ))
+    } else if expected == 0 && produced + expired > 0 {
+        Some(format!("no record was verified: {expired} left the log before they were read"))
+    } else {
+        None
     }
 }
 
@@ -127,7 +144,7 @@ async fn interruption<T>(stop: &Notify) -> Result<T, LoadError> {
 
 /// The first signal asks for a tidy end. A later one does not wait for a broker that hangs.
 fn stop_on_signal() -> std::io::Result<Arc<Notify>> {
-    let (signals, stop) = (StopSignals::block()?, Arc::new(Notify::new()));
+    let (signals, stop) = (StopSignals::block_with_terminal()?, Arc::new(Notify::new()));
     let notify = stop.clone();
     std::thread::Builder::new().name("signals".into()).spawn(move || {
         let mut first = None;
@@ -139,4 +156,22 @@ fn stop_on_signal() -> std::io::Result<Arc<Notify>> {
         }
     })?;
     Ok(stop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retention_may_take_some_records_but_not_all() {
+        let found = |expected| Verification { expected, expired: 40, ..Verification::default() };
+        assert_eq!(fault_in(found(10), 50), None);
+        assert!(fault_in(found(0), 40).unwrap().starts_with("no record was verified"));
+    }
+
+    #[test]
+    fn reordering_fails_a_run() {
+        let found = Verification { expected: 50, reordered: 10, ..Verification::default() };
+        assert!(fault_in(found, 50).unwrap().ends_with("10 reordered"));
+    }
 }

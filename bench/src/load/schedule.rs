@@ -31,13 +31,20 @@ pub(super) struct Schedule {
     start_ns: u64,
     limits: Limits,
     pace: Option<Pace>,
+    /// Whether requests that were held back are still sent after the end.
+    owes: bool,
     records: Cell<u64>,
     bytes: Cell<u64>,
 }
 
 impl Schedule {
     pub fn new(start_ns: u64, limits: Limits, pace: Option<Pace>) -> Self {
-        Self { start_ns, limits, pace, records: Cell::new(0), bytes: Cell::new(0) }
+        Self { start_ns, limits, pace, owes: true, records: Cell::new(0), bytes: Cell::new(0) }
+    }
+
+    /// Makes it end by the clock, however far behind it is. That suits load that is not timed.
+    pub fn owing_nothing(self) -> Self {
+        Self { owes: false, ..self }
     }
 
     /// When a producer that has sent `sent` records is to send its next request, of `next` records, if ever.
@@ -49,7 +56,8 @@ impl Schedule {
             let earlier = sent * pace.producers as u64 + next * producer as u64;
             self.start_ns.saturating_add((earlier as f64 * 1e9 / pace.records_per_second) as u64)
         });
-        let is_over = self.end_ns().is_some_and(|end_ns| due_ns >= end_ns) || self.is_spent();
+        let reached_ns = if self.owes { due_ns } else { due_ns.max(now_ns) };
+        let is_over = self.end_ns().is_some_and(|end_ns| reached_ns >= end_ns) || self.is_spent();
         (!is_over).then_some(due_ns)
     }
 
@@ -92,6 +100,13 @@ mod tests {
         let schedule = one_second(Some(Pace { records_per_second: 1_000.0, producers: 1 }));
         assert_eq!(schedule.due_ns(0, 999, 1, 5_000 * MS), Some(1_006 * MS));
         assert_eq!(schedule.due_ns(0, 1_000, 1, 0), None);
+    }
+
+    #[test]
+    fn untimed_load_ends_by_the_clock() {
+        let schedule = one_second(Some(Pace { records_per_second: 1_000.0, producers: 1 })).owing_nothing();
+        assert_eq!(schedule.due_ns(0, 5, 1, 1_006 * MS), Some(12 * MS));
+        assert_eq!(schedule.due_ns(0, 5, 1, 1_007 * MS), None);
     }
 
     #[test]

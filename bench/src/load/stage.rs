@@ -10,7 +10,7 @@ use super::clock;
 use super::cluster::Cluster;
 use super::ledger::Ledger;
 use super::meter::Meter;
-use super::pool::{self, ReadyBatch};
+use super::pool::ReadyBatch;
 use super::workload::Workload;
 
 pub(super) struct Stage {
@@ -28,10 +28,10 @@ pub(super) struct Stage {
 }
 
 impl Stage {
-    pub fn new(workload: Workload, cluster: Rc<Cluster>, positions: Vec<Offset>) -> Self {
+    pub fn new(workload: Workload, pool: Vec<ReadyBatch>, cluster: Rc<Cluster>, positions: Vec<Offset>) -> Self {
         Self {
             cluster,
-            pool: pool::build(&workload),
+            pool,
             ledger: RefCell::new(Ledger::new(workload.writers(), workload.partitions, workload.batch_records)),
             meter: RefCell::new(Meter::new()),
             positions: positions.into_iter().map(Cell::new).collect(),

@@ -8,12 +8,12 @@ use base64::engine::general_purpose::STANDARD;
 use hdrhistogram::Histogram;
 use hdrhistogram::serialization::{Serializer, V2DeflateSerializer};
 
-use super::meter;
 use super::phases::Measured;
 use super::stage::Stage;
-use super::table::time;
 use super::window::{Packed, Slice, Window};
-use crate::results::{FORMAT_VERSION, Flow, Interval, Latency, Manifest, Percentiles, Run};
+use crate::histogram::{self, percentiles};
+use crate::numbers::time;
+use crate::results::{FORMAT_VERSION, Flow, Interval, Latency, Manifest, Run};
 
 /// The share of its one core above which the generator may be what limits a run.
 const SATURATED: f64 = 0.9;
@@ -29,8 +29,10 @@ pub(super) fn summarize(stage: &Stage, measured: &Measured, label: &str, environ
     let (meter, has_broker) = (stage.meter.borrow(), !workload.broker_pid.is_empty());
     let total = |of: fn(&Slice) -> &Option<Packed>| {
         let packed = window.slices.iter().filter_map(|slice| of(slice).as_ref());
-        latency(&packed.fold(meter::histogram(), |sum, packed| sum + packed.unpack()))
+        latency(&packed.fold(histogram::empty(), |sum, packed| sum + packed.unpack()))
     };
+    // A request on a connection that was given up may still be appended, after later ones.
+    let judges_order = workload.idempotent || meter.errors.is_empty();
     let mut run = Run {
         format_version: FORMAT_VERSION,
         label: label.to_owned(),
@@ -44,7 +46,7 @@ pub(super) fn summarize(stage: &Stage, measured: &Measured, label: &str, environ
         errors: meter.errors.iter().map(|(name, count)| ((*name).to_owned(), *count)).collect(),
         broker: has_broker.then(|| window.usage(|mark| mark.broker)),
         generator: window.usage(|mark| mark.generator),
-        verification: (!workload.no_verify).then(|| stage.ledger.borrow().verification()),
+        verification: (!workload.no_verify).then(|| stage.ledger.borrow().verification(judges_order)),
         warnings: Vec::new(),
         intervals: window.slices.iter().map(|slice| interval(window, slice, has_broker)).collect(),
     };
@@ -78,8 +80,8 @@ fn warnings(stage: &Stage, measured: &Measured, run: &Run) -> Vec<String> {
         let tail = measured.consumer_tail;
         warnings.push(format!("the window includes {tail:.2?} in which only consumers were still at work"));
     }
-    if let expired @ 1.. = stage.ledger.borrow().expired() {
-        warnings.push(format!("retention removed {expired} records before they were read, so they are not verified"));
+    if let expired @ 1.. = stage.ledger.borrow().verification(false).expired {
+        warnings.push(format!("{expired} records left the log unread, as by retention, so they are not verified"));
     }
     if measured.window.broker.has_lost_one {
         warnings.push("a process of --broker-pid ended, so the broker's CPU time and memory are too low".to_owned());
@@ -144,17 +146,5 @@ fn latency(histogram: &Histogram<u64>) -> Option<Latency> {
         mean_us: histogram.mean() / 1e3,
         percentiles,
         histogram: STANDARD.encode(bytes),
-    })
-}
-
-fn percentiles(histogram: &Histogram<u64>) -> Option<Percentiles> {
-    let at = |quantile| histogram.value_at_quantile(quantile) as f64 / 1e3;
-    (!histogram.is_empty()).then(|| Percentiles {
-        p50_us: at(0.5),
-        p90_us: at(0.9),
-        p99_us: at(0.99),
-        p99_9_us: at(0.999),
-        p99_99_us: at(0.9999),
-        max_us: at(1.0),
     })
 }

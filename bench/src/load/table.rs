@@ -1,5 +1,6 @@
 //! A run's results, for people.
 
+use crate::numbers::{bytes, grouped, time};
 use crate::results::{Flow, Percentiles, Run, Usage, Verification};
 
 /// The whole table.
@@ -13,9 +14,9 @@ pub(super) fn table(run: &Run) -> String {
 
 fn throughput(run: &Run) -> Vec<String> {
     let flow = |(name, flow): (&str, Flow)| {
-        let [records, requests, size] = [flow.records, flow.requests, flow.batch_bytes].map(|sum| sum as f64);
-        let rates = [grouped(records / run.seconds), grouped(requests / run.seconds), bytes(size / run.seconds)];
-        row(name, rates.into_iter().chain([grouped(records), bytes(size)]), 13)
+        let (size, rate) = (flow.batch_bytes as f64, |sum: u64| grouped((sum as f64 / run.seconds).round() as u64));
+        let rates = [rate(flow.records), rate(flow.requests), bytes(size / run.seconds)];
+        row(name, rates.into_iter().chain([grouped(flow.records), bytes(size)]), 13)
     };
     let flows = [("produced", run.produced), ("consumed", run.consumed)];
     let heading = row("", ["records/s", "requests/s", "bytes/s", "records", "bytes"], 13);
@@ -58,14 +59,19 @@ fn usage(run: &Run) -> Vec<String> {
 fn outcome(run: &Run) -> Vec<String> {
     let errors: Vec<_> = run.errors.iter().map(|(name, count)| format!("{count} {name}")).collect();
     let errors = if errors.is_empty() { "none".to_owned() } else { errors.join(", ") };
-    let verified =
-        run.verification.map_or("no".to_owned(), |Verification { expected, missing, duplicated, damaged }| {
-            format!(
-                "{} records: {missing} missing, {duplicated} duplicated, {damaged} damaged",
-                grouped(expected as f64)
-            )
-        });
+    let verified = run.verification.map_or("no".to_owned(), findings);
     vec![format!("{:16}{errors}", "errors"), format!("{:16}{verified}", "verified")]
+}
+
+fn findings(found: Verification) -> String {
+    let Verification { missing, duplicated, damaged, reordered, .. } = found;
+    let records = grouped(found.expected);
+    match found.checksums_only {
+        true => format!("only the checksums of {records} records: {damaged} damaged"),
+        false => format!(
+            "{records} records: {missing} missing, {duplicated} duplicated, {damaged} damaged, {reordered} reordered"
+        ),
+    }
 }
 
 fn section(heading: String, rows: impl Iterator<Item = String>) -> Vec<String> {
@@ -75,41 +81,4 @@ fn section(heading: String, rows: impl Iterator<Item = String>) -> Vec<String> {
 
 fn row(name: &str, cells: impl IntoIterator<Item: AsRef<str>>, width: usize) -> String {
     cells.into_iter().fold(format!("{name:15}"), |line, cell| format!("{line} {:>1$}", cell.as_ref(), width - 1))
-}
-
-/// A whole number with its thousands set apart.
-pub(super) fn grouped(number: f64) -> String {
-    indicatif::HumanCount(number.round() as u64).to_string()
-}
-
-/// A size in decimal units.
-pub(super) fn bytes(bytes: f64) -> String {
-    scaled(bytes, &["B", "kB", "MB", "GB", "TB"])
-}
-
-/// A time, given in microseconds.
-pub(super) fn time(microseconds: f64) -> String {
-    scaled(microseconds * 1e3, &["ns", "µs", "ms", "s"])
-}
-
-/// Three digits, in the largest of `units` that leaves one before the point. Each is a thousand of the last.
-fn scaled(mut value: f64, units: &[&str]) -> String {
-    let mut unit = 0;
-    while value >= 999.5 && unit + 1 < units.len() {
-        (value, unit) = (value / 1e3, unit + 1);
-    }
-    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
-    format!("{value:.decimals$} {}", units[unit])
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn figures_keep_three_digits_across_units() {
-        let times = [0.25, 130.4, 999.7, 12_340.0, 2e9].map(time);
-        assert_eq!(times, ["250 ns", "130 µs", "1.00 ms", "12.3 ms", "2000 s"]);
-        assert_eq!((bytes(750e6), grouped(1_234_567.8)), ("750 MB".to_owned(), "1,234,568".to_owned()));
-    }
 }

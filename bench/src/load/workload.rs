@@ -20,6 +20,8 @@ const MAX_KEYED_BYTES: usize = 1 << 30;
 const MAX_PAIRS: usize = 4_000_000;
 /// About what a record takes besides its value.
 const RECORD_OVERHEAD_BYTES: usize = 24;
+/// About what a ready-made batch takes in memory besides its records.
+const BATCH_OVERHEAD_BYTES: usize = 256;
 
 /// What a producer waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize)]
@@ -120,7 +122,7 @@ pub(super) struct Workload {
     /// End after this many records.
     #[arg(long, value_name = "N", help_heading = "Window", value_parser = clap::value_parser!(u64).range(1..))]
     pub records: Option<u64>,
-    /// Untimed load before the window.
+    /// Untimed load before the window. --bytes and --records end it too.
     #[arg(long, value_name = "TIME", default_value = "1s", help_heading = "Window", value_parser = quantity::duration)]
     #[serde(serialize_with = "seconds")]
     pub warm_up: Duration,
@@ -143,6 +145,7 @@ impl Workload {
 
     /// Refuses flags that contradict each other, and fills in the default that depends on others.
     pub fn settle(&mut self) -> Result<(), &'static str> {
+        let keyed_batches = self.keys.unwrap_or(0).div_ceil(self.batch_records);
         let refusals = [
             (self.producers == 0 && self.consumers == 0, "--producers 0 needs --consumers"),
             (self.only_reads() && self.topic.is_none(), "--producers 0 needs --backlog or an existing --topic to read"),
@@ -154,8 +157,8 @@ impl Workload {
                 "--record-bytes, --batch-records and --request-batches come to a request of over 100 MiB",
             ),
             (
-                self.keys.unwrap_or(0) * (self.record_bytes + RECORD_OVERHEAD_BYTES) > MAX_KEYED_BYTES,
-                "--keys and --record-bytes come to over 1 GiB of ready-made batches",
+                keyed_batches.saturating_mul(self.batch_bytes() + BATCH_OVERHEAD_BYTES) > MAX_KEYED_BYTES,
+                "--keys, --record-bytes and --batch-records come to over 1 GiB of ready-made batches",
             ),
         ];
         if let Some((_, refusal)) = refusals.into_iter().find(|(applies, _)| *applies) {

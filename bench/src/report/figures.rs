@@ -6,7 +6,7 @@ use super::axis::Axis;
 use super::chart::{Chart, Point, Series};
 use super::legend::{Group, Legend};
 use super::read;
-use super::text::{abbreviated, plain, time};
+use crate::numbers::{abbreviated, plain, plain_time};
 use crate::results::{Flow, Interval, Latency, Percentiles, Run};
 
 const POINTS_PER_NINE: f64 = 32.0;
@@ -153,5 +153,5 @@ fn points(series: &[Series]) -> impl Iterator<Item = Point> {
 }
 
 fn latency_axis(series: &[Series]) -> Axis {
-    Axis::logarithmic("Latency (log scale)", points(series).map(|(_, y)| y), |value| time(value, plain))
+    Axis::logarithmic("Latency (log scale)", points(series).map(|(_, y)| y), plain_time)
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::text::plain;
+use crate::numbers::plain;
 use crate::results::Run;
 
 /// Okabe and Ito's colours, which the colour-blind can tell apart, less the two that vanish on white or on black.

@@ -4,7 +4,8 @@ use std::fmt::{self, Formatter};
 
 use super::figures::Span;
 use super::legend::{Entry, Legend};
-use super::text::{Escaped, figure, grouped, plain, time};
+use super::text::Escaped;
+use crate::numbers::{figure, grouped, plain, time};
 use crate::results::{Flow, Percentiles, Run, Verification};
 
 /// Columns under one heading. They are left out if no run has a figure for them.
@@ -47,7 +48,11 @@ pub(super) fn summary(f: &mut Formatter<'_>, legend: &Legend<'_>) -> fmt::Result
             figure(usage.peak_resident_bytes as f64 / 1e6),
         ])
     };
-    let missing = |run: &Run| run.verification.map_or("unchecked".to_owned(), |check| grouped(check.missing));
+    let missing = |run: &Run| {
+        run.verification
+            .filter(|check| !check.checksums_only)
+            .map_or("unchecked".to_owned(), |check| grouped(check.missing))
+    };
     let errors = |run: &Run| grouped(run.errors.values().fold(0, |sum, count| count.saturating_add(sum)));
     let blocks = [
         Block::new(legend, "Generator", &["target/s", "seconds", "CPU %"], load),
@@ -63,7 +68,7 @@ pub(super) fn latencies(f: &mut Formatter<'_>, legend: &Legend<'_>) -> fmt::Resu
     let block = |span: Span| {
         Block::new(legend, span.name(), &["p50", "p90", "p99", "p99.9", "p99.99", "max"], |run| {
             let Percentiles { p50_us, p90_us, p99_us, p99_9_us, p99_99_us, max_us } = span.of(run)?.percentiles;
-            Some([p50_us, p90_us, p99_us, p99_9_us, p99_99_us, max_us].map(|value| time(value, figure)))
+            Some([p50_us, p90_us, p99_us, p99_9_us, p99_99_us, max_us].map(time))
         })
     };
     table(f, legend, Span::BOTH.into_iter().filter_map(block).collect())
@@ -89,8 +94,8 @@ pub(super) fn name(f: &mut Formatter<'_>, entry: &Entry<'_>) -> fmt::Result {
 }
 
 fn doubts(run: &Run) -> Vec<String> {
-    let Verification { missing, duplicated, damaged, .. } = run.verification.unwrap_or_default();
-    let records = [("missing", missing), ("duplicated", duplicated), ("damaged", damaged)];
+    let Verification { missing, duplicated, damaged, reordered, .. } = run.verification.unwrap_or_default();
+    let records = [("missing", missing), ("duplicated", duplicated), ("damaged", damaged), ("reordered", reordered)];
     let records = records.into_iter().filter(|(_, count)| *count > 0);
     let records = records.map(|(fault, count)| format!("{fault} records: {}", grouped(count)));
     let errors = run.errors.iter().map(|(name, count)| format!("{name} errors: {}", grouped(*count)));

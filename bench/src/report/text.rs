@@ -1,4 +1,4 @@
-//! Words and numbers as a page shows them.
+//! Words and dates as a page shows them.
 
 use std::fmt::{self, Write};
 
@@ -13,48 +13,6 @@ impl fmt::Display for Escaped<'_> {
             '\0'..' ' | '\u{fffe}' | '\u{ffff}' => f.write_char(char::REPLACEMENT_CHARACTER),
             _ => f.write_char(character),
         })
-    }
-}
-
-/// A whole number, with its thousands set apart.
-pub(super) fn grouped(number: u64) -> String {
-    match number {
-        0..1000 => number.to_string(),
-        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
-    }
-}
-
-/// A measurement, to three figures or to its whole part.
-pub(super) fn figure(number: f64) -> String {
-    match number {
-        0.0 => "0".to_owned(),
-        ..0.9995 => format!("{number:.3}"),
-        ..9.995 => format!("{number:.2}"),
-        ..99.95 => format!("{number:.1}"),
-        _ => grouped(number.round() as u64),
-    }
-}
-
-/// A number that was chosen rather than measured, with no zeros after its last figure.
-pub(super) fn plain(number: f64) -> String {
-    if number >= 1000.0 { grouped(number.round() as u64) } else { ((number * 1e6).round() / 1e6).to_string() }
-}
-
-/// A time in the unit that suits it.
-pub(super) fn time(microseconds: f64, digits: fn(f64) -> String) -> String {
-    match microseconds {
-        ..999.5 => format!("{} µs", digits(microseconds)),
-        ..999_500.0 => format!("{} ms", digits(microseconds / 1e3)),
-        _ => format!("{} s", digits(microseconds / 1e6)),
-    }
-}
-
-/// A large round number, such as 250k or 1.5M.
-pub(super) fn abbreviated(number: f64) -> String {
-    match number {
-        ..1e3 => plain(number),
-        ..1e6 => format!("{}k", plain(number / 1e3)),
-        _ => format!("{}M", plain(number / 1e6)),
     }
 }
 

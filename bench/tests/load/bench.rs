@@ -50,6 +50,6 @@ pub fn run(address: &str, flags: &str) -> Run {
 
 /// Expected, missing, duplicated and damaged.
 pub fn verified(run: &Run) -> [u64; 4] {
-    let Verification { expected, missing, duplicated, damaged } = run.verification.unwrap();
+    let Verification { expected, missing, duplicated, damaged, .. } = run.verification.unwrap();
     [expected, missing, duplicated, damaged]
 }

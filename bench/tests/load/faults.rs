@@ -53,7 +53,7 @@ fn a_record_that_the_broker_spoils_fails_the_run() {
     };
     let ended = disturbed(&mut Broker::start(), "--records 1000", spoil);
 
-    ended.assert_failed(1, "1 records are missing, 0 duplicated and 1 damaged");
+    ended.assert_failed(1, "1 records are missing, 0 duplicated, 1 damaged");
     assert_eq!(verified(&ended.results()), [1000, 1, 0, 1]);
 }
 
@@ -74,15 +74,23 @@ fn a_batch_that_the_broker_will_never_take_ends_the_run() {
 }
 
 #[test]
-fn ctrl_c_removes_the_topic_and_spares_earlier_results() {
+fn a_stop_signal_removes_the_topic_and_spares_earlier_results() {
     let (broker, earlier) = (Broker::start(), tempfile::NamedTempFile::new().unwrap());
     fs::write(&earlier, "earlier").unwrap();
-    let child = spawn(&broker.address, &format!("{STEADY} --duration 10m --json {}", earlier.path().display()));
-    broker.wait_for_records("steady");
-    signal(&child, Signal::INT);
+    // A signal that this process ignores, as under `nohup`, is ignored by its children too.
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:")).unwrap();
+    let ignored = u64::from_str_radix(ignored.trim(), 16).unwrap();
+    let heeded = [Signal::HUP, Signal::QUIT].into_iter().filter(|stop| ignored & (1 << (stop.as_raw() - 1)) == 0);
+    for (number, stop) in heeded.chain([Signal::INT]).enumerate() {
+        let load = STEADY.replace("steady", &format!("steady{number}"));
+        let child = spawn(&broker.address, &format!("{load} --duration 10m --json {}", earlier.path().display()));
+        broker.wait_for_records(&format!("steady{number}"));
+        signal(&child, stop);
 
-    Ended::of(child).assert_failed(1, "interrupted");
-    assert_eq!(broker.topics(), [""; 0]);
+        Ended::of(child).assert_failed(1, "interrupted");
+        assert_eq!(broker.topics(), [""; 0]);
+    }
     assert_eq!(fs::read_to_string(&earlier).unwrap(), "earlier");
 }
 

@@ -20,6 +20,7 @@ fn nonsense_flags_are_wrong_usage() {
         ("--idempotent --acks 1", "--acks all"),
         ("--idempotent --in-flight 6", "5 or less"),
         ("--record-bytes 1000000000", "100 MiB"),
+        ("--keys 10000000 --record-bytes 0 --batch-records 1", "1 GiB"),
         ("--partitions 2 --consumers 3", "a partition for each consumer"),
         ("--partitions 2 --own-partitions", "a partition for each producer"),
         ("--hlog -", "only --json"),

@@ -58,10 +58,20 @@ fn an_open_loop_sends_exactly_what_its_schedule_owes_and_leaves_the_warm_up_out(
     let run = attempt(&broker.address, &format!("{load} {window}")).results();
 
     assert_eq!(samples(&run), [Some(300); 2]);
-    assert_eq!(verified(&run), [400, 0, 0, 0]);
+    // The warm-up drops what it still owes at its end.
+    assert!(matches!(verified(&run), [300..=400, 0, 0, 0]));
     assert_eq!(run.intervals.iter().map(|interval| interval.produced.records).sum::<u64>(), 300);
     assert!(run.seconds >= 0.3);
     assert_eq!((run.manifest.target_rate, &run.manifest.options["acks"]), (Some(1000.0), &"all".into()));
+}
+
+#[test]
+fn the_warm_up_has_the_limits_of_the_window_and_counts_them_by_itself() {
+    let broker = Broker::start();
+    for limit in ["--records 60 --rate 1e9", "--bytes 1kB"] {
+        let run = attempt(&broker.address, &format!("--partitions 4 --warm-up 10m --json - {limit}")).results();
+        assert_eq!((run.produced.records, verified(&run)), (60, [120, 0, 0, 0]), "{limit}");
+    }
 }
 
 #[test]
@@ -81,12 +91,15 @@ fn a_backlog_is_written_untimed_and_read_in_the_window() {
 fn a_topic_that_existed_is_used_as_it_is_and_never_deleted() {
     let broker = Broker::start();
     run(&broker.address, "--topic kept --keep-topic --partitions 4 --records 600");
-    let again = run(&broker.address, "--topic kept --records 300 --fsync");
+    let again = run(&broker.address, "--topic kept --records 300 --replication-factor 1");
+    attempt(&broker.address, "--topic kept --records 300 --fsync").assert_failed(2, "kept exists");
+    let table = attempt(&broker.address, "--topic kept --producers 0 --consumers 1").output;
     let read = run(&broker.address, "--topic kept --producers 0 --consumers 1");
 
     assert_eq!((verified(&again), &again.manifest.options["partitions"]), ([300, 0, 0, 0], &4.into()));
     assert!(again.warnings.iter().any(|warning| warning.contains("the topic existed")));
     assert_eq!(read.consumed.records, 900);
+    assert!(table.contains("only the checksums of 900 records") && !table.contains("missing"), "{table}");
     assert_eq!(broker.topics(), ["kept"]);
 }
 

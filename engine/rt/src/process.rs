@@ -22,13 +22,27 @@ pub fn cpu_time(pid: i32) -> io::Result<Duration> {
     Ok(clock_getcpuclockid(Pid::from_raw(pid))?.now()?.into())
 }
 
-/// SIGTERM and SIGINT, held back until someone asks for them.
+/// Keeps a terminal from suspending the process, as with Ctrl-Z. Call it before any other thread starts.
+pub fn block_suspension() -> io::Result<()> {
+    Ok(SigSet::from_iter([Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU]).thread_block()?)
+}
+
+/// Signals that ask the process to end, held back until someone asks for them.
 pub struct StopSignals(SigSet);
 
 impl StopSignals {
-    /// Blocks both signals. Call it before any other thread starts, so that all inherit the mask.
+    /// Blocks SIGTERM and SIGINT. Call it before any other thread starts, so that all inherit the mask.
     pub fn block() -> io::Result<Self> {
         let signals = SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT]);
+        signals.thread_block()?;
+        Ok(Self(signals))
+    }
+
+    /// Blocks SIGHUP and SIGQUIT too, for a command that must tidy up however its terminal ends it.
+    pub fn block_with_terminal() -> io::Result<Self> {
+        let Self(mut signals) = Self::block()?;
+        // A blocked signal comes even if it is ignored, which would defeat `nohup`.
+        signals.extend([Signal::SIGHUP, Signal::SIGQUIT].into_iter().filter(|signal| !is_ignored(*signal)));
         signals.thread_block()?;
         Ok(Self(signals))
     }
@@ -37,4 +51,11 @@ impl StopSignals {
     pub fn wait(&self) -> io::Result<&'static str> {
         Ok(self.0.wait()?.as_str())
     }
+}
+
+#[allow(clippy::disallowed_methods, reason = "this is about the real process, and no disk is involved")]
+fn is_ignored(signal: Signal) -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    mask.is_some_and(|mask| mask & (1 << (signal as i32 - 1)) != 0)
 }
