@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use criterion::BenchmarkGroup;
 use criterion::measurement::WallTime;
-use ringmill_rt::mailbox::{self, Receiver};
+use ringmill_rt::mailbox::{self, Inbox};
 use ringmill_rt::{Host, Rt, ShardId, ThreadOptions};
 
 /// The shard's end of the conversation with criterion.
 pub struct Samples {
-    wanted: Receiver<u64>,
+    wanted: Inbox<u64>,
     taken: mpsc::Sender<Duration>,
 }
 
@@ -31,7 +31,7 @@ pub fn bench<F: Future<Output = ()> + 'static>(
     main: impl FnOnce(Rt, Samples) -> F + Send + 'static,
 ) {
     let ((mut ask, wanted), (taken, answers)) = (mailbox::channel(1), mpsc::channel());
-    let mut unstarted = Some(move |rt: Rt| main(rt.clone(), Samples { wanted: wanted.open(&rt), taken }));
+    let mut unstarted = Some(move |rt: Rt| main(rt, Samples { wanted, taken }));
     let mut shard = None;
     group.bench_function(name, |bencher| {
         let mut sample = |iterations| {
