@@ -3,6 +3,7 @@
 import platform
 import re
 import time
+import traceback
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -31,17 +32,28 @@ def main(arguments: list[str]) -> None:
     setup = _prepare({name for row in rows for name in _brokers(row, given.only)}, given)
 
     outcomes = []
+    failures = {}
     with testbed:
         setup |= _machine(testbed)
         for row in rows:
             started = time.monotonic()
-            outcomes.append(_run(testbed, row, given, output / row.name))
+            try:
+                outcomes.append(_run(testbed, row, given, output / row.name))
+                _report(outcomes[-1], output / row.name)
+            # Whatever it was, the other rows are still worth their time.
+            except Exception as failure:
+                explained = isinstance(failure, ScriptError | AssertionError | OSError)
+                failures[row.name] = str(failure) if explained else traceback.format_exc()
+                say(f"{row.name}: failed: {failures[row.name]}")
+                testbed.clear()
             say(f"{row.name}: took {time.monotonic() - started:.0f} s")
-            # After each row, so that a failure in a later one loses nothing.
-            (output / "compare.md").write_text(tables.as_markdown(outcomes, setup))
-            (output / "compare.json").write_text(tables.as_json(outcomes, setup, output))
-    print(tables.as_markdown(outcomes, setup), end="", flush=True)
+            # After each row, so that an interruption loses nothing.
+            (output / "compare.md").write_text(tables.as_markdown(outcomes, failures, setup))
+            (output / "compare.json").write_text(tables.as_json(outcomes, failures, setup, output))
+    print(tables.as_markdown(outcomes, failures, setup), end="", flush=True)
     say(f"\nThe tables, every run and each row's report.html are in {output}")
+    if failures:
+        raise ScriptError(f"these rows failed: {', '.join(failures)}")
 
 
 def _parse(arguments: list[str]) -> Namespace:
@@ -55,7 +67,7 @@ def _parse(arguments: list[str]) -> Namespace:
     add = parser.add_argument
     add("rows", nargs="*", metavar="ROW", help="default: all of them")
     add("--list", action="store_true", help="describe the rows, and run none")
-    add("--rounds", type=options.count, metavar="N", help="default: 5 against Kafka, else 3")
+    add("--rounds", type=options.count, metavar="N", help="default: 3 or 5, by the row")
     add("--only", choices=["ringmill", "kafka"], help="leave the other broker out")
     add("--output", type=Path, metavar="DIR", help="for results (default: target/compare/TIME)")
     options.add_testbed(parser)
@@ -105,7 +117,9 @@ def _run(testbed: Testbed, row: Row, given: Namespace, output: Path) -> Outcome:
     brokers, rounds = _brokers(row, given.only), given.rounds or row.rounds
     if row.kind is Kind.AT_REST:
         return idle.measure(testbed, row, brokers, rounds)
-    outcome = Rounds(testbed, row, brokers, output).run(rounds, given.profile)
-    runs = [series.median_run() for series in outcome.series]
-    programs.run([programs.bench(), "report", *runs, "--output", output / "report.html"])
-    return outcome
+    return Rounds(testbed, row, brokers, output).run(rounds, given.profile)
+
+
+def _report(outcome: Outcome, output: Path) -> None:
+    if runs := [series.median_run() for series in outcome.series if series.runs]:
+        programs.run([programs.bench(), "report", *runs, "--output", output / "report.html"])

@@ -12,6 +12,8 @@ class Figure:
     read: Callable[[Run], float]
     higher_is_better: bool = False
     is_latency: bool = False
+    is_tail: bool = False
+    """In µs. A short pause of the machine spoils it, as it does no median."""
 
 
 def _cpu_s_per(what: str, scale: float) -> Callable[[Run], float]:
@@ -32,7 +34,9 @@ CPU_PER_RECORD = Figure("CPU-µs per record", _cpu_s_per("records", 1e6))
 REQUEST_RATE = Figure("requests a second", _per_second("requests", 1), higher_is_better=True)
 BYTE_RATE = Figure("MB a second", _per_second("batch_bytes", 1e-6), higher_is_better=True)
 END_TO_END_P50 = Figure("end-to-end p50, µs", _latency("end_to_end", "p50"), is_latency=True)
-END_TO_END_P99 = Figure("end-to-end p99, µs", _latency("end_to_end", "p99"), is_latency=True)
+END_TO_END_P99 = Figure(
+    "end-to-end p99, µs", _latency("end_to_end", "p99"), is_latency=True, is_tail=True
+)
 ACKNOWLEDGEMENT_P99 = Figure(
-    "acknowledgement p99, µs", _latency("acknowledgement", "p99"), is_latency=True
+    "acknowledgement p99, µs", _latency("acknowledgement", "p99"), is_latency=True, is_tail=True
 )

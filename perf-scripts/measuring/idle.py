@@ -9,7 +9,7 @@ from measuring.rows import BULK, Case, Row
 from measuring.series import Outcome, Series
 from measuring.testbed import Testbed, settle
 
-_IDLE_S = 5
+_IDLE_S = 3
 
 
 def measure(testbed: Testbed, row: Row, names: list[str], rounds: int) -> Outcome:

@@ -13,6 +13,7 @@ Load: TypeAlias = Mapping[str, str | int | bool | tuple[str, ...]]
 """Options of `ringmill-bench run` by name. `False` leaves one out, and a tuple repeats it."""
 
 _FORMAT_VERSION = 1
+_RECORD_FAULTS = "missing", "duplicated", "damaged", "reordered", "expired"
 
 
 def arguments(load: Load) -> list[str]:
@@ -57,14 +58,22 @@ class Run:
     def warnings(self) -> list[str]:
         return list(self.fields["warnings"])
 
+    @property
+    def fell_behind(self) -> bool:
+        """Whether its producers or its consumers did not keep up with a fixed rate."""
+        signs = "the rate was not kept up", "only consumers were still at work"
+        late = any(sign in warning for warning in self.warnings for sign in signs)
+        return late and self.fields["manifest"].get("target_rate") is not None
+
 
 def run(words: Sequence[str], result: Path) -> Run:
-    """Fails unless every request succeeded and every record came back once."""
+    """Fails unless every request succeeded and every record came back once, in order."""
     programs.run([programs.bench(), "run", *words, "--quiet", "--json", result])
     fields = json.loads(result.read_text())
     if fields["format_version"] != _FORMAT_VERSION:
         raise ScriptError(f"{result} is not of format {_FORMAT_VERSION}; rebuild ringmill-bench")
-    faults = {**fields["errors"], **(fields["verification"] or {}), "expected": 0}
+    verification = fields["verification"] or {}
+    faults = {**fields["errors"], **{name: verification.get(name, 0) for name in _RECORD_FAULTS}}
     if found := [f"{count} {name}" for name, count in faults.items() if count]:
         raise ScriptError(f"the run in {result} failed: {', '.join(found)}")
     return Run(result, fields)

@@ -1,65 +1,74 @@
-"""A consumer that reads a backlog from the disk, over and over, beside the measured load."""
+"""A consumer that reads a backlog from the disk, at a fixed rate, beside the measured load."""
 
 import os
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from threading import Event
 
 from harness.brokers import Broker
+from harness.records import Partition
+from harness.wire import Connection
 from measuring import load, process
 from measuring.load import Load, Run
+from measuring.programs import ScriptError
+from measuring.rows import REPLAY_BYTES_PER_S
 
-_LEAST_SHARE = 0.7
+# What the Java consumer asks of a partition.
+_FETCH_BYTES = 1 << 20
+_LEAST_SHARE = 0.9
 
 
 def write_backlog(broker: Broker, topic: str, backlog: Load, scratch: Path) -> None:
     target: Load = {"bootstrap-server": broker.bootstrap, "topic": topic, "keep-topic": True}
     load.run(load.arguments({**backlog, **target}), scratch)
-    _evict(broker, topic)
+    evict(broker, topic)
 
 
-def beside_replay(
-    broker: Broker, topic: str, scratch: Path, measure: Callable[[], Run]
-) -> tuple[Run, list[str]]:
-    """Returns the measured run, and any reasons to doubt that a cold replay disturbed it."""
+def beside_replay(broker: Broker, topic: str, measure: Callable[[], Run]) -> tuple[Run, list[str]]:
+    """Fails unless the replay came from the disk and outlasted the window. Warns if it was slow."""
     done = Event()
     read_before = process.bytes_read_from_disk(broker.pid)
     with ThreadPoolExecutor(1) as pool:
-        replaying = pool.submit(_replay, broker, topic, scratch, done)
+        replaying = pool.submit(_replay, broker, topic, done)
         try:
             measured = measure()
         finally:
             done.set()
-        replays = replaying.result()
+        fetches = replaying.result()
 
-    warnings = []
     start, end = measured.window
-    windows = [replay.window for replay in replays]
-    covered = sum(max(0, min(end, to) - max(start, since)) for since, to in windows) / (end - start)
-    if covered < _LEAST_SHARE:
-        warnings.append(f"the replay ran for only {covered:.0%} of the window")
+    if not fetches or (fetches[-1][1] == 0 and fetches[-1][0] < end):
+        raise ScriptError(f"the backlog ran out before the window of {measured.path} ended")
     read = process.bytes_read_from_disk(broker.pid) - read_before
-    cold = read / sum(replay.moved("batch_bytes") for replay in replays)
-    if cold < _LEAST_SHARE:
-        warnings.append(f"only {cold:.0%} of the replay came from the disk")
-    return measured, warnings
+    if (cold := read / sum(size for _, size in fetches)) < _LEAST_SHARE:
+        raise ScriptError(f"only {cold:.0%} of the replay came from a disk; is --dir on one?")
+    rate = sum(size for at, size in fetches if start <= at <= end) / (end - start)
+    slow = rate < _LEAST_SHARE * REPLAY_BYTES_PER_S
+    return measured, [f"the replay reached only {rate / 1e6:.0f} MB a second"] if slow else []
 
 
-def _replay(broker: Broker, topic: str, scratch: Path, done: Event) -> list[Run]:
-    # This thread and its children share a CPU with the measuring generator, and must yield to it.
+def _replay(broker: Broker, topic: str, done: Event) -> list[tuple[float, int]]:
+    """When each fetch was answered, and with how many bytes.
+
+    It shares a CPU with the measuring generator, so it does as little as a consumer can.
+    """
     os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
-    target: Load = {"bootstrap-server": broker.bootstrap, "topic": topic}
-    reading: Load = {"producers": 0, "consumers": 1, "warm-up": "0s", "no-verify": True}
-    replays = []
-    while True:
-        replays.append(load.run(load.arguments({**target, **reading}), scratch))
-        _evict(broker, topic)
-        if done.is_set():
-            return replays
+    fetches = []
+    offset, due = 0, time.monotonic()
+    with Connection(broker.port) as connection:
+        while not done.wait(max(0, due - time.monotonic())):
+            offset, size = connection.fetch(Partition(topic, 0), offset, _FETCH_BYTES)
+            fetches.append((time.time(), size))
+            if size == 0:
+                break
+            due += size / REPLAY_BYTES_PER_S
+    return fetches
 
 
-def _evict(broker: Broker, topic: str) -> None:
+def evict(broker: Broker, topic: str) -> None:
+    """Only between runs, since it keeps a CPU in the kernel for milliseconds at a time."""
     for segment in broker.data.glob(f"{topic}-*/*.log"):
         with segment.open("rb") as file:
             # Only clean pages are dropped.

@@ -15,6 +15,9 @@ from measuring.testbed import KAFKA, RINGMILL, Testbed, delete_topic, settle, wa
 
 # A window may last well under a second.
 _PROFILE_HERTZ = 4999
+# Of a round in which the machine stood still, and of all the rounds of a case on one broker.
+_MOST_REPEATS = 2
+_MOST_REPEATS_IN_ALL = 3
 
 
 class Rounds:
@@ -56,26 +59,52 @@ class Rounds:
                     delete_topic(broker, topic)
 
     def _warm(self, series: Series) -> None:
-        # The compiler goes by counts of calls, which a low rate takes minutes to reach.
-        hurried = Series(KAFKA, replace(series.case, load={**series.case.load, "rate": False}))
-
-        def measure(number: int) -> Run:
-            return self._measure(hurried, f"warming-{number}")[0]
-
-        with self._testbed.turn(KAFKA, series.case.settings) as broker:
+        case = series.case
+        with self._testbed.turn(KAFKA, case.settings) as broker:
             pid = broker.pid
         title = f"{self._row.name}: warming {series.label}"
-        series.warnings += warming.warm(self._testbed, pid, title, measure)
-        if "rate" in series.case.load:
-            # A waiting broker takes paths that a busy one does not.
-            self._measure(series, "warming-at-rate")
+
+        def runs_of(one: Series, name: str) -> warming.Measure:
+            return lambda number: self._measure(one, f"{name}-{number}")[0]
+
+        # The compiler goes by counts of calls, which a low rate takes minutes to reach.
+        hurry: Load = {"rate": False, "duration": "1500ms"} if "rate" in case.load else {}
+        peak = Series(KAFKA, replace(case, name="", load={**case.load, **hurry}))
+        if (key := repr((case.settings, peak.case.load))) not in self._testbed.warmed_on:
+            series.warnings += warming.at_peak(self._testbed, pid, title, runs_of(peak, "warming"))
+            self._testbed.warmed_on.add(key)
+        if hurry:
+            at_rate = runs_of(series, "warming-at-rate")
+            series.warnings += warming.at_rate(self._testbed, pid, title, at_rate)
+
+    def _measure_unpaused(self, series: Series, number: int) -> tuple[Run, list[str]]:
+        tails = [figure for figure in series.case.figures if figure.is_tail]
+        if not tails:
+            return self._measure(series, f"round-{number}")
+        repeats = 0
+        while True:
+            name = f"round-{number}-repeat-{repeats}" if repeats else f"round-{number}"
+            with pauses.watching() as seen:
+                run, warnings = self._measure(series, name)
+            lengths = pauses.within(seen, run.window)
+            if lengths:
+                warnings.append(pauses.described(lengths))
+            tail_s = max(figure.read(run) for figure in tails) / 1e6
+            if not pauses.explain(lengths, run.number("seconds"), tail_s):
+                return run, warnings
+            if repeats == _MOST_REPEATS or series.repeats == _MOST_REPEATS_IN_ALL:
+                series.paused += 1
+                return run, warnings
+            repeats += 1
+            series.repeats += 1
+            discarded = f"round {number} was repeated, since {pauses.described(lengths)}"
+            series.warnings.append(discarded)
+            say(f"{self._row.name}: {series.label}: {discarded}")
 
     def _count(self, series: Series, number: int) -> None:
-        unwatched: pauses.Pauses = []
-        with pauses.watching() if series.case.is_about_latency else nullcontext(unwatched) as seen:
-            run, warnings = self._measure(series, f"round-{number}")
-        warnings += pauses.warnings(seen, run.window)
+        run, warnings = self._measure_unpaused(series, number)
         series.runs.append(run.path)
+        series.behind += run.fell_behind
         series.warnings += [f"round {number}: {warning}" for warning in warnings]
         for figure in series.case.figures:
             series.add(figure.name, figure.read(run))
@@ -103,14 +132,16 @@ class Rounds:
             target: Load = {"bootstrap-server": broker.bootstrap, "broker-pid": broker.pid}
             names: Load = {"topic": topic, "label": series.label}
             words = load.arguments({**series.case.load, **target, **names})
+            if backlog := self._backlogs.get(series.label):
+                replay.evict(broker, backlog)
             settle(broker)
             # Those runs write little, and a host may pause its guest to take freed memory back.
             self._testbed.warm_memory(megabytes=30 if series.case.is_about_latency else 1000)
             sampled = perf.cpu_samples(_PROFILE_HERTZ)
             with perf.recording(broker.pid, sampled, recording) if recording else nullcontext():
-                if backlog := self._backlogs.get(series.label):
+                if backlog:
                     run, warnings = replay.beside_replay(
-                        broker, backlog, self._scratch(), lambda: load.run(words, result)
+                        broker, backlog, lambda: load.run(words, result)
                     )
                 else:
                     run, warnings = load.run(words, result), []

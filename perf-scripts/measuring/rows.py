@@ -53,10 +53,9 @@ class Row:
     cases: tuple[Case, ...] = ()
     targets: Mapping[Figure, float] = field(default_factory=dict)
     with_kafka: bool = True
-
-    @property
-    def rounds(self) -> int:
-        return 5 if self.kind is Kind.VERSUS else 3
+    rounds: int = 3
+    caveat: str = ""
+    """What a reader of the table must know."""
 
 
 # A run writes about 750 MB at most, warm-up included, so that the kernel starts no writeback.
@@ -94,16 +93,29 @@ BACKLOG: Load = {
     "bytes": False,
     "duration": False,
 }
-# Long enough for connections to have moved, which at peak would take gigabytes.
-PACED_BULK: Load = {**BULK, "rate": 150_000, "warm-up": "2500ms", "duration": "2s"}
+# Long enough for connections to have moved, which at peak would take gigabytes. A limit of
+# bytes could cut the warm-up short.
+PACED_BULK: Load = {**BULK, "rate": 150_000, "warm-up": "2500ms", "duration": "2s", "bytes": False}
 
 _ONE_RECORD: Load = {**BULK, "batch-records": 1, "request-batches": 1, "warm-up": "300ms"}
 PIPELINED: Load = {**_ONE_RECORD, "record-bytes": 100, "duration": "2s"}
 SMALL_REQUESTS: Load = {**PIPELINED, "producers": 64, "in-flight": 1}
 FSYNC: Load = {**SMALL_REQUESTS, "record-bytes": 1024, "partitions": 4, "fsync": True}
 QUIET: Load = {**_ONE_RECORD, "partitions": 1, "producers": 1, "rate": 4000, "duration": "3s"}
-STEADY: Load = {**QUIET, "consumers": 1, "rate": 2000, "duration": "4s"}
-BUSY: Load = {**STEADY, "rate": 8000, "duration": "3s"}
+STEADY: Load = {**QUIET, "consumers": 1, "rate": 2000}
+BUSY: Load = {**STEADY, "rate": 8000}
+
+REPLAY_BYTES_PER_S = 100_000_000
+_REPLAY = (
+    f"a consumer replays a partition from the disk at {REPLAY_BYTES_PER_S / 1e6:g} MB a second"
+)
+_REPLAYED: Load = {
+    **BULK,
+    "partitions": 1,
+    "request-batches": 1,
+    "warm-up": "0s",
+    "duration": False,
+}
 
 _SMALL_SEGMENTS = ("segment.bytes=1048576",)
 _SHORT_RETENTION = (*_SMALL_SEGMENTS, "retention.bytes=1048576", "file.delete.delay.ms=0")
@@ -115,19 +127,22 @@ _P99 = (ACKNOWLEDGEMENT_P99,)
 _CPU = (CPU_PER_GB,)
 
 
-def _versus(name: str, about: str, load: Load, targets: Mapping[Figure, float]) -> Row:
-    return Row(name, about, Kind.VERSUS, (Case("", load, tuple(targets)),), targets)
+def _versus(
+    name: str, about: str, load: Load, targets: Mapping[Figure, float], rounds: int = 5
+) -> Row:
+    return Row(name, about, Kind.VERSUS, (Case("", load, tuple(targets)),), targets, rounds=rounds)
 
 
-def _itself(name: str, about: str, base: Case, case: Case, at_most: float) -> Row:
+def _itself(name: str, about: str, base: Case, case: Case, at_most: float, caveat: str = "") -> Row:
     with_kafka = not any(key.startswith("ringmill.") for key in case.settings)
     targets = dict.fromkeys(case.figures, at_most)
-    return Row(name, about, Kind.ITSELF, (base, case), targets, with_kafka)
+    return Row(name, about, Kind.ITSELF, (base, case), targets, with_kafka, caveat=caveat)
 
 
 def _two_shards(name: str, about: str, load: Load) -> Row:
     two = Case("2 shards", load, _CPU, {"ringmill.shards": 2})
-    return _itself(name, about, Case("1 shard", load, _CPU), two, 1.3)
+    caveat = "both shards run on one CPU, so this pays for no wake-up of another core"
+    return _itself(name, about, Case("1 shard", load, _CPU), two, 1.3, caveat)
 
 
 def _paths(kind: str, paths: tuple[str, ...], *workloads: Case) -> Row:
@@ -163,6 +178,8 @@ _ALL = (
         "1,000 partitions, 50 connections, 20 batches of one record to a request",
         KEYED,
         {CPU_PER_GB: 4},
+        # Each takes long, to create and delete its partitions.
+        rounds=3,
     ),
     _versus("fsync", "flush.messages=1, 64 connections, 4 partitions", FSYNC, {REQUEST_RATE: 5}),
     _versus("backlog", "consume 750 MB from the page cache", BACKLOG, {CPU_PER_GB: 1.2}),
@@ -175,10 +192,11 @@ _ALL = (
     _versus("busy", "steady at 8,000 records a second", BUSY, {END_TO_END_P99: 10}),
     _itself(
         "cold-backlog",
-        "4,000 records a second, while a consumer replays a backlog from the disk",
+        f"4,000 records a second, while {_REPLAY}",
         Case("quiet", QUIET, _P99),
-        Case("replay", QUIET, _P99, replayed={**BULK, "warm-up": "0s", "bytes": "750MB"}),
+        Case("replay", QUIET, _P99, replayed=_REPLAYED),
         2,
+        caveat=f"{_REPLAY}, 1 MiB to a fetch. A virtual disk may be cached by its host",
     ),
     _itself(
         "rolls",

@@ -18,10 +18,20 @@ class Series:
     """By the figure's name, a value for each round."""
     runs: list[Path] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    repeats: int = 0
+    """Runs that were discarded, since the machine stood still in them."""
+    paused: int = 0
+    """Rounds that count although it did."""
+    behind: int = 0
+    """Rounds that did not keep up with the rate."""
 
     @property
     def label(self) -> str:
         return f"{self.broker}, {self.case.name}" if self.case.name else self.broker
+
+    @property
+    def mostly_paused(self) -> bool:
+        return self.paused * 2 > len(self.runs)
 
     def add(self, figure: str, value: float) -> None:
         self.values.setdefault(figure, []).append(value)
@@ -39,6 +49,8 @@ class Verdict:
     """None if a broker was left out."""
     target: float
     met: bool | None
+    inconclusive: bool
+    """The machine stood still in most rounds of one side, so `met` is None."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +75,9 @@ class Outcome:
             else:
                 ratio = self.growth(RINGMILL, figure.name)
                 met = None if ratio is None else ratio <= target
-            verdicts.append(Verdict(figure.name, ratio, target, met))
+            judged = self.series if self.row.kind is Kind.VERSUS else self.of(RINGMILL)
+            unsure = figure.is_tail and any(series.mostly_paused for series in judged)
+            verdicts.append(Verdict(figure.name, ratio, target, None if unsure else met, unsure))
         return verdicts
 
 

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from statistics import median
+from textwrap import indent
+from typing import TypeAlias
 
 from measuring import load
 from measuring.rows import Kind
@@ -15,6 +17,9 @@ from measuring.testbed import KAFKA, RINGMILL
 # Within a version, fields are only ever added.
 _FORMAT_VERSION = 1
 
+Failures: TypeAlias = Mapping[str, str]
+"""What went wrong, by the name of the row."""
+
 
 def rounded(value: float) -> str:
     """To three significant digits, or a whole number."""
@@ -22,7 +27,7 @@ def rounded(value: float) -> str:
     return f"{value:,.{decimals}f}"
 
 
-def as_markdown(outcomes: list[Outcome], setup: Mapping[str, str]) -> str:
+def as_markdown(outcomes: list[Outcome], failures: Failures, setup: Mapping[str, str]) -> str:
     tables = {
         Kind.VERSUS: (["Figure", RINGMILL, KAFKA, "Better by", "At least", "Target"], _versus),
         Kind.ITSELF: (
@@ -39,6 +44,10 @@ def as_markdown(outcomes: list[Outcome], setup: Mapping[str, str]) -> str:
         if lines := [[outcome.row.name, *line] for outcome in chosen for line in cells(outcome)]:
             table = [["Row", *header], ["---"] * len(lines[0]), *lines]
             parts.append("\n".join(f"| {' | '.join(line)} |" for line in table))
+    if caveats := [f"- {one.row.name}: {one.row.caveat}" for one in outcomes if one.row.caveat]:
+        parts += ["Caveats:", "\n".join(caveats)]
+    for name, failure in failures.items():
+        parts += [f"**{name} failed:**", indent(failure, "    ")]
     warnings = [
         f"- {outcome.row.name}, {series.label}: {warning}"
         for outcome in outcomes
@@ -50,7 +59,9 @@ def as_markdown(outcomes: list[Outcome], setup: Mapping[str, str]) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def as_json(outcomes: list[Outcome], setup: Mapping[str, str], directory: Path) -> str:
+def as_json(
+    outcomes: list[Outcome], failures: Failures, setup: Mapping[str, str], directory: Path
+) -> str:
     def described(series: Series) -> dict[str, object]:
         return {
             "broker": series.broker,
@@ -64,23 +75,28 @@ def as_json(outcomes: list[Outcome], setup: Mapping[str, str], directory: Path) 
             "runs": [str(run.relative_to(directory)) for run in series.runs],
             "median_run": str(series.median_run().relative_to(directory)) if series.runs else None,
             "warnings": series.warnings,
+            "repeats": series.repeats,
+            "paused_rounds": series.paused,
+            "rounds_behind_the_rate": series.behind,
         }
 
     rows = [
         {
             "name": outcome.row.name,
             "kind": outcome.row.kind.name.lower(),
+            "caveat": outcome.row.caveat,
             "series": [described(series) for series in outcome.series],
             "verdicts": [asdict(verdict) for verdict in outcome.verdicts()],
         }
         for outcome in outcomes
     ]
-    return json.dumps({"format_version": _FORMAT_VERSION, "setup": setup, "rows": rows}, indent=2)
+    whole = {"format_version": _FORMAT_VERSION, "setup": setup, "rows": rows, "failures": failures}
+    return json.dumps(whole, indent=2)
 
 
 def _versus(outcome: Outcome) -> Iterator[list[str]]:
     for verdict in outcome.verdicts():
-        yield [verdict.figure, *_both(outcome, verdict.figure), *_judged(verdict)]
+        yield [verdict.figure, *_both(outcome, verdict.figure), *_judged(verdict, outcome.series)]
 
 
 def _itself(outcome: Outcome) -> Iterator[list[str]]:
@@ -91,7 +107,10 @@ def _itself(outcome: Outcome) -> Iterator[list[str]]:
         if kafka:
             medians = (rounded(median(one.values[figure])) for one in outcome.of(KAFKA))
             kafka += f" ({', then '.join(medians)})"
-        yield [figure, *(cases or ["", ""]), *_judged(verdict), kafka]
+            kafka += _behind(outcome.of(KAFKA))
+            if any(one.mostly_paused for one in outcome.of(KAFKA)):
+                kafka += ", inconclusive"
+        yield [figure, *(cases or ["", ""]), *_judged(verdict, outcome.of(RINGMILL)), kafka]
 
 
 def _side_by_side(outcome: Outcome) -> Iterator[list[str]]:
@@ -114,9 +133,19 @@ def _spread(series: Series, figure: str) -> str:
     return f"{rounded(median(values))} ({rounded(min(values))} to {rounded(max(values))})"
 
 
-def _judged(verdict: Verdict) -> list[str]:
+def _judged(verdict: Verdict, sides: list[Series]) -> list[str]:
     word = {True: "met", False: "**missed**", None: ""}[verdict.met]
-    return [_times(verdict.ratio), f"{verdict.target:g}x", word]
+    ratio = "" if verdict.ratio is None else _times(verdict.ratio) + _behind(sides)
+    return [ratio, f"{verdict.target:g}x", "inconclusive" if verdict.inconclusive else word]
+
+
+def _behind(sides: list[Series]) -> str:
+    """A latency is then that of a growing queue, and depends on how long the run is."""
+    return "".join(
+        f"; {series.label} fell behind the rate in {series.behind} of {len(series.runs)} rounds"
+        for series in sides
+        if series.behind
+    )
 
 
 def _times(ratio: float | None) -> str:

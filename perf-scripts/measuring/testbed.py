@@ -2,8 +2,6 @@
 
 import os
 import signal
-import socket
-import struct
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,7 +12,8 @@ from tempfile import TemporaryFile, mkdtemp
 from typing import Self
 
 from harness.brokers import Broker, Kafka, Ringmill, Settings
-from harness.processes import LIMIT_S, wait_until
+from harness.processes import wait_until
+from harness.wire import Connection
 from measuring import process, programs
 from measuring.programs import ScriptError, say
 
@@ -67,6 +66,8 @@ class Testbed:
         self._numbers = count()
         self._brokers: list[Broker] = []
         self._running: dict[tuple[str, str], Broker] = {}
+        self.warmed_on: set[str] = set()
+        """The loads that a running Kafka has been warmed on at peak, with its settings."""
 
     def __enter__(self) -> Self:
         self._parent.mkdir(parents=True, exist_ok=True)
@@ -75,13 +76,22 @@ class Testbed:
         return self
 
     def __exit__(self, *_: object) -> None:
-        # A second Ctrl-C must not leave gigabytes behind.
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        # A second signal must not leave gigabytes behind.
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, signal.SIG_IGN)
+        self.clear()
+        rmtree(self.directory)
+
+    def clear(self) -> None:
+        """Kills every broker and deletes its data. After a failure, their state is unknown."""
         for broker in self._brokers:
             # One that died has failed a run already.
             with suppress(AssertionError):
                 broker.kill()
-        rmtree(self.directory)
+            rmtree(broker.data, ignore_errors=True)
+        self._brokers.clear()
+        self._running.clear()
+        self.warmed_on.clear()
 
     def new_topic(self) -> str:
         return f"compare-{next(self._numbers)}"
@@ -148,16 +158,8 @@ def wait_until_deleted(broker: Broker, topic: str) -> None:
 
 
 def delete_topic(broker: Broker, topic: str) -> None:
-    delete_topics, version, correlation_id, no_client_id = 20, 1, 1, -1
-    header = struct.pack(">hhih", delete_topics, version, correlation_id, no_client_id)
-    names = struct.pack(">ih", 1, len(topic)) + topic.encode()
-    request = header + names + struct.pack(">i", LIMIT_S * 1000)
-    with socket.create_connection(("127.0.0.1", broker.port), LIMIT_S) as connection:
-        connection.sendall(struct.pack(">i", len(request)) + request)
-        with connection.makefile("rb") as answer:
-            error = answer.read(int.from_bytes(answer.read(4)))[-2:]
-    if error != b"\0\0":
-        raise ScriptError(f"the broker did not delete {topic}: error 0x{error.hex()}")
+    with Connection(broker.port) as connection:
+        connection.delete_topic(topic)
     wait_until_deleted(broker, topic)
 
 

@@ -23,8 +23,3 @@ def create_topics(
     consumer = KafkaConsumer(bootstrap_servers=bootstrap, allow_auto_create_topics=False)
     with closing(consumer):
         assert consumer.end_offsets(every_partition) == dict.fromkeys(every_partition, 0)
-
-
-def delete_topics(bootstrap: str, names: Collection[str]) -> None:
-    with closing(KafkaAdminClient(bootstrap_servers=bootstrap)) as admin:
-        admin.delete_topics(list(names))
