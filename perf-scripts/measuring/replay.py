@@ -68,7 +68,7 @@ def _replay(broker: Broker, topic: str, done: Event) -> list[tuple[float, int]]:
 
 
 def evict(broker: Broker, topic: str) -> None:
-    """Only between runs, since it keeps a CPU in the kernel for milliseconds at a time."""
+    """Only between runs, so that it takes nothing from the load's CPU in a window."""
     for segment in broker.data.glob(f"{topic}-*/*.log"):
         with segment.open("rb") as file:
             # Only clean pages are dropped.

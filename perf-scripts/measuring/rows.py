@@ -127,9 +127,9 @@ _P99 = (ACKNOWLEDGEMENT_P99,)
 _CPU = (CPU_PER_GB,)
 
 
-def _versus(
-    name: str, about: str, load: Load, targets: Mapping[Figure, float], rounds: int = 5
-) -> Row:
+def _versus(name: str, about: str, load: Load, targets: Mapping[Figure, float]) -> Row:
+    # A tail varies far more from round to round than a cost does.
+    rounds = 5 if any(figure.is_tail for figure in targets) else 3
     return Row(name, about, Kind.VERSUS, (Case("", load, tuple(targets)),), targets, rounds=rounds)
 
 
@@ -178,8 +178,6 @@ _ALL = (
         "1,000 partitions, 50 connections, 20 batches of one record to a request",
         KEYED,
         {CPU_PER_GB: 4},
-        # Each takes long, to create and delete its partitions.
-        rounds=3,
     ),
     _versus("fsync", "flush.messages=1, 64 connections, 4 partitions", FSYNC, {REQUEST_RATE: 5}),
     _versus("backlog", "consume 750 MB from the page cache", BACKLOG, {CPU_PER_GB: 1.2}),
