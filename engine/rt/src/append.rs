@@ -55,7 +55,8 @@ impl Appender {
         buffers: &mut [Bytes],
     ) -> Option<io::Result<()>> {
         let started = executor.now();
-        if self.takes_ring(buffers.iter().map(Bytes::len).sum(), started) {
+        let would_wait_for_lock = matches!(self.path, AppendPath::Auto) && executor.is_reserving(file);
+        if would_wait_for_lock || self.takes_ring(buffers.iter().map(Bytes::len).sum(), started) {
             return None;
         }
         let written = write_inline(file, Unwritten::new(position, buffers));

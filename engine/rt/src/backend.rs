@@ -59,6 +59,8 @@ pub(crate) trait Executor {
     fn start_writeback(&self, file: &File, position: u64, length: u32);
     /// Starts reserving space without changing the file's length, and promises nothing.
     fn start_reserving(&self, file: &File, position: u64, length: u32);
+    /// Whether that is still going on. It holds the file's lock meanwhile, and may be waiting for the disk.
+    fn is_reserving(&self, file: &File) -> bool;
 
     fn connect(&self, address: SocketAddr) -> LocalFuture<io::Result<Box<dyn SocketBackend>>>;
     fn adopt(&self, socket: Box<dyn SocketBackend>) -> Box<dyn StreamBackend>;

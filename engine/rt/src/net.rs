@@ -10,8 +10,10 @@ use futures_lite::future::poll_fn;
 use crate::backend::{AcceptBackend, BoundBackend, SocketBackend, StreamBackend};
 use crate::{BytePosition, File, Lane, Rt, SendPath};
 
-/// The most that one zero-copy call sends, which takes the thread about 150 µs.
-const SLICE_BYTES: usize = 1024 * 1024;
+/// The most that one zero-copy call sends. That takes the thread under 100 µs, even if each page is a folio of its own.
+const SLICE_BYTES: usize = 256 * 1024;
+/// The most that a helper loads at once.
+const LOAD_BYTES: usize = 1024 * 1024;
 
 /// Settings of a listener and of the connections that it accepts.
 #[derive(Clone, Copy, Debug)]
@@ -168,10 +170,10 @@ impl Stream {
     /// As [`Stream::send_file`], but it waits only for the disk: with no room in the socket, it sends 0 bytes.
     pub async fn try_send_file(&self, file: &File, position: BytePosition, length: usize) -> Result<usize, SendError> {
         assert!(length > 0);
-        let length = length.min(SLICE_BYTES);
+        let (length, to_load) = (length.min(SLICE_BYTES), length.min(LOAD_BYTES));
         if !file.backend().is_cached(position.0, length) {
             let file = file.clone();
-            let load = self.rt.blocking(Lane::Reads, move |_| file.backend().load(position.0, length));
+            let load = self.rt.blocking(Lane::Reads, move |_| file.backend().load(position.0, to_load));
             load.await.map_err(SendError::File)?;
         }
         match self.backend.try_send_file(file, position.0, length, self.rt.send_path() == SendPath::Splice) {

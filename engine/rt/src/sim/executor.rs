@@ -196,6 +196,10 @@ impl Executor for SimExecutor {
     /// It may fail unseen, so nothing depends on it.
     fn start_reserving(&self, _file: &File, _position: u64, _length: u32) {}
 
+    fn is_reserving(&self, _file: &File) -> bool {
+        false
+    }
+
     fn connect(&self, address: SocketAddr) -> LocalFuture<io::Result<Box<dyn SocketBackend>>> {
         Box::pin(socket::connect(self.process.clone(), address))
     }

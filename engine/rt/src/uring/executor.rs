@@ -178,6 +178,10 @@ impl Executor for UringExecutor {
         self.events.ring.start_reserving(file, position, length);
     }
 
+    fn is_reserving(&self, file: &File) -> bool {
+        self.events.ring.is_reserving(file)
+    }
+
     fn connect(&self, address: SocketAddr) -> LocalFuture<io::Result<Box<dyn SocketBackend>>> {
         Box::pin(socket::connect(self.events.ring.clone(), address))
     }

@@ -19,6 +19,8 @@ use crate::{Disk, Entry, File, OpenMode, Space};
 
 /// `cachestat` has this number on every architecture.
 const SYS_CACHESTAT: libc::c_long = 451;
+/// A kernel that does not preempt itself keeps a helper's CPU from a shard for the whole of a call.
+const LOAD_PIECE_BYTES: usize = 128 * 1024;
 
 pub(super) fn disk() -> io::Result<Disk> {
     let nowhere = Arc::new(fs::OpenOptions::new().write(true).open("/dev/null")?);
@@ -199,7 +201,10 @@ impl FileBackend for RealFile {
     fn load(&self, position: u64, length: usize) -> io::Result<()> {
         // Read-ahead marks pages so that whoever touches them starts more I/O, and that would be the shard.
         posix_fadvise(&self.file, 0, 0, PosixFadviseAdvice::POSIX_FADV_RANDOM)?;
-        posix_fadvise(&self.file, position as _, length as _, PosixFadviseAdvice::POSIX_FADV_WILLNEED)?;
+        for done in (0..length).step_by(LOAD_PIECE_BYTES) {
+            let (start, bytes) = (position + done as u64, LOAD_PIECE_BYTES.min(length - done));
+            posix_fadvise(&self.file, start as _, bytes as _, PosixFadviseAdvice::POSIX_FADV_WILLNEED)?;
+        }
         // Sending the range nowhere waits for each page and copies none.
         let (mut next, end) = (position as libc::off_t, (position + length as u64) as libc::off_t);
         while next < end {

@@ -1,7 +1,7 @@
 //! A thread's io_uring for the operations that glommio lacks: vectored writes from shared buffers, range writeback,
 //! and readiness that stays armed. The executor sleeps until this ring has completions.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, RefCell, RefMut};
 use std::io;
 use std::os::fd::RawFd;
 use std::rc::Rc;
@@ -106,6 +106,7 @@ pub(super) struct Ring {
     operations: RefCell<Slab<Operation>>,
     /// Goes into the upper half of the user data, so that a late cancellation cannot hit a reused slot.
     started: Cell<u32>,
+    reservations: RefCell<Vec<(RawFd, Rc<Outcome>)>>,
 }
 
 impl Ring {
@@ -119,7 +120,12 @@ impl Ring {
         let deferred = cooperative.clone().setup_single_issuer().setup_defer_taskrun().build(SUBMISSION_ENTRIES);
         let ring = deferred.or_else(|_| cooperative.build(SUBMISSION_ENTRIES));
         let ring = ring.or_else(|_| builder.build(SUBMISSION_ENTRIES))?;
-        Ok(Self { ring: RefCell::new(ring), operations: RefCell::default(), started: Cell::new(0) })
+        Ok(Self {
+            ring: RefCell::new(ring),
+            operations: RefCell::default(),
+            started: Cell::new(0),
+            reservations: RefCell::default(),
+        })
     }
 
     /// Lets the kernel's workers run on any of `cpus`; they would otherwise inherit the thread's pin.
@@ -157,7 +163,18 @@ impl Ring {
 
     pub(super) fn start_reserving(&self, file: &File, position: u64, length: u32) {
         let entry = opcode::Fallocate::new(Fd(descriptor(file)), length.into()).offset(position);
-        self.start(entry.mode(libc::FALLOC_FL_KEEP_SIZE).build(), Borrowed::file(file));
+        let outcome = self.start(entry.mode(libc::FALLOC_FL_KEEP_SIZE).build(), Borrowed::file(file));
+        self.unfinished_reservations().push((descriptor(file), outcome));
+    }
+
+    pub(super) fn is_reserving(&self, file: &File) -> bool {
+        self.unfinished_reservations().iter().any(|(fd, _)| *fd == descriptor(file))
+    }
+
+    fn unfinished_reservations(&self) -> RefMut<'_, Vec<(RawFd, Rc<Outcome>)>> {
+        let mut reservations = self.reservations.borrow_mut();
+        reservations.retain(|(_, outcome)| !outcome.done.is_raised());
+        reservations
     }
 
     fn start(&self, entry: squeue::Entry, borrowed: Borrowed) -> Rc<Outcome> {

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::io::{self, ErrorKind};
+use std::mem::MaybeUninit;
 use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::rc::Rc;
@@ -197,7 +198,7 @@ impl RealStream {
 impl StreamBackend for RealStream {
     fn try_read(&self, into: &mut BytesMut, max: usize) -> io::Result<usize> {
         into.reserve(max);
-        let read = self.socket.recv(&mut into.spare_capacity_mut()[..max]);
+        let read = receive(&self.socket, &mut into.spare_capacity_mut()[..max]);
         let readiness = &self.watch.readiness;
         match &read {
             Ok(count) => {
@@ -217,7 +218,7 @@ impl StreamBackend for RealStream {
 
     fn try_write(&self, bytes: &[u8], more: bool) -> io::Result<usize> {
         let flags = libc::MSG_NOSIGNAL | if more { libc::MSG_MORE } else { 0 };
-        self.socket.send_with_flags(bytes, flags).inspect_err(|error| self.note_full(error))
+        send(&self.socket, bytes, flags).inspect_err(|error| self.note_full(error))
     }
 
     fn try_send_file(&self, file: &File, position: u64, length: usize, splice: bool) -> Result<usize, SendError> {
@@ -256,6 +257,22 @@ impl StreamBackend for RealStream {
         drop(self.watch);
         Box::new(Connected { socket: self.socket, peer })
     }
+}
+
+// glibc's wrappers of these two calls are cancellation points, which costs two atomic operations each. They also
+// overwrite the frame pointer, so that a profile loses their callers.
+fn receive(socket: &Socket, into: &mut [MaybeUninit<u8>]) -> io::Result<usize> {
+    let (fd, none) = (libc::c_long::from(socket.as_raw_fd()), 0_usize);
+    // SAFETY: the kernel writes within `into`, and is given no place for an address.
+    let read = unsafe { libc::syscall(libc::SYS_recvfrom, fd, into.as_mut_ptr(), into.len(), none, none, none) };
+    Ok(Errno::result(read)? as usize)
+}
+
+fn send(socket: &Socket, bytes: &[u8], flags: libc::c_int) -> io::Result<usize> {
+    let (fd, flags, none) = (libc::c_long::from(socket.as_raw_fd()), libc::c_long::from(flags), 0_usize);
+    // SAFETY: the kernel only reads `bytes`, and is given no address.
+    let sent = unsafe { libc::syscall(libc::SYS_sendto, fd, bytes.as_ptr(), bytes.len(), flags, none, none) };
+    Ok(Errno::result(sent)? as usize)
 }
 
 struct Pipe {

@@ -117,3 +117,17 @@ fn one_look_for_events_finds_every_socket_that_is_ready() {
         assert_eq!(connections.iter().filter(|(_, server)| is_ready(server)).count(), 100);
     });
 }
+
+#[test]
+fn an_append_is_not_made_inline_while_space_is_being_reserved_in_its_file() {
+    on_uring(HostOptions::default(), ThreadOptions::named("writer"), |rt, site| async move {
+        let file = site.file(&rt, Vec::new()).await;
+        let append = || rt.append_inline(&file, BytePosition(0), &mut [Bytes::from("x")]);
+        rt.start_reserving(&file, BytePosition(0), 1 << 20);
+        assert!(append().is_none());
+
+        while append().is_none() {
+            rt.sleep(ms(1)).await;
+        }
+    });
+}
