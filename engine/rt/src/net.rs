@@ -12,7 +12,7 @@ use crate::{BytePosition, File, Lane, Rt, SendPath};
 
 /// The most that one zero-copy call sends. That takes the thread under 100 µs, even if each page is a folio of its own.
 const SLICE_BYTES: usize = 256 * 1024;
-/// The most that a helper loads at once.
+/// The most that is looked for in the page cache, and loaded, at once.
 const LOAD_BYTES: usize = 1024 * 1024;
 
 /// Settings of a listener and of the connections that it accepts.
@@ -157,6 +157,7 @@ impl Stream {
 
     /// Sends some of a range with no copy, waiting for room if there is none: by `splice` on that path, and otherwise
     /// by `sendfile`. A helper loads cold pages first. The range must not change until the peer has read it.
+    /// After an error, or if the future is dropped, any part of it may have been sent.
     pub async fn send_file(&self, file: &File, position: BytePosition, length: usize) -> Result<usize, SendError> {
         loop {
             self.writable().await;
@@ -170,16 +171,25 @@ impl Stream {
     /// As [`Stream::send_file`], but it waits only for the disk: with no room in the socket, it sends 0 bytes.
     pub async fn try_send_file(&self, file: &File, position: BytePosition, length: usize) -> Result<usize, SendError> {
         assert!(length > 0);
-        let (length, to_load) = (length.min(SLICE_BYTES), length.min(LOAD_BYTES));
+        let length = length.min(LOAD_BYTES);
         if !file.backend().is_cached(position.0, length) {
             let file = file.clone();
-            let load = self.rt.blocking(Lane::Reads, move |_| file.backend().load(position.0, to_load));
+            let load = self.rt.blocking(Lane::Reads, move |_| file.backend().load(position.0, length));
             load.await.map_err(SendError::File)?;
         }
-        match self.backend.try_send_file(file, position.0, length, self.rt.send_path() == SendPath::Splice) {
-            Err(SendError::Socket(error)) if error.kind() == ErrorKind::WouldBlock => Ok(0),
-            Ok(0) => Err(SendError::File(ErrorKind::UnexpectedEof.into())),
-            sent => sent,
+        let (splice, mut done) = (self.rt.send_path() == SendPath::Splice, 0);
+        loop {
+            let slice = SLICE_BYTES.min(length - done);
+            let sent = match self.backend.try_send_file(file, (position + done).0, slice, splice) {
+                Err(SendError::Socket(error)) if error.kind() == ErrorKind::WouldBlock => 0,
+                Ok(0) => return Err(SendError::File(ErrorKind::UnexpectedEof.into())),
+                sent => sent?,
+            };
+            done += sent;
+            if sent < slice || done == length {
+                return Ok(done);
+            }
+            self.rt.yield_if_needed().await;
         }
     }
 
