@@ -68,6 +68,9 @@ def member(bootstrap: str, membership: Membership) -> None:
         heartbeat_interval_ms=300,
     )
     consumer.subscribe([membership.topic], listener=Reporter())
+    # A leader that joins before it has the topic's metadata joins again for it. If a poll ends in
+    # the middle of that, kafka-python forgets to finish, and never sends another heartbeat.
+    consumer.partitions_for_topic(membership.topic)
     while not must_leave():
         for messages in consumer.poll(timeout_ms=100).values():
             for message in messages:
