@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use crate::broker::cluster::{HEARTBEAT_INTERVAL, SESSION_TIMEOUT};
 use crate::broker::{BrokerConfig, Setting, Settings};
 use crate::key::{Key, UpdateMode};
 use crate::keys::{CLIENT_METRICS_KEYS, GROUP_KEYS, GROUP_SYNONYMS, broker_keys, declared, topic_keys};
@@ -158,7 +159,12 @@ fn broker_entry(broker: &BrokerConfig, key: &'static Key) -> ConfigEntry {
     // Kafka forgets a file's value in hours or minutes once a dynamic one in milliseconds takes its place.
     let is_displaced = names[0] != key.name && settings.get(names[0]).is_some_and(|set| set.origin.is_dynamic());
     let value = settings.explicit(key.name).filter(|_| !is_displaced).map(Value::to_string);
-    let value = value.or_else(|| key.default.map(str::to_owned));
+    let value = value.or_else(|| match key.name {
+        // The default of each follows the other.
+        HEARTBEAT_INTERVAL => Some(broker.cluster.heartbeat_interval.as_millis().to_string()),
+        SESSION_TIMEOUT => Some(broker.cluster.session_timeout.as_millis().to_string()),
+        _ => key.default.map(str::to_owned),
+    });
     ConfigEntry::new(key, value, synonyms(settings, key.name, &names))
 }
 

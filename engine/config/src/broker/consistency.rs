@@ -5,8 +5,6 @@ use crate::message::ConfigError;
 
 /// In each row, no key may exceed the next.
 const ASCENDING: &[&[&str]] = &[
-    &["replica.fetch.wait.max.ms", "replica.socket.timeout.ms"],
-    &["replica.fetch.wait.max.ms", "replica.lag.time.max.ms"],
     &[
         "group.consumer.min.heartbeat.interval.ms",
         "group.consumer.heartbeat.interval.ms",

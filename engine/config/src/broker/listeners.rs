@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv6Addr};
 
+use super::quorum::Roles;
 use super::settings::Settings;
 use crate::keys::SECURITY_PROTOCOLS;
 use crate::message::{ConfigError, Notice, excerpt};
@@ -11,7 +12,7 @@ use crate::properties::trim;
 const LISTENERS: &str = "listeners";
 const ADVERTISED: &str = "advertised.listeners";
 const PROTOCOL_MAP: &str = "listener.security.protocol.map";
-const CONTROLLER_NAMES: &str = "controller.listener.names";
+pub(super) const CONTROLLER_NAMES: &str = "controller.listener.names";
 const MAX_LISTENERS: usize = 64;
 
 /// A PLAINTEXT listener.
@@ -36,17 +37,22 @@ struct Endpoint {
     port: u16,
 }
 
-/// The client listeners, of which there is at least one, and the controller listeners.
-pub(super) fn resolve(
-    settings: &Settings,
-    notices: &mut Vec<Notice>,
-) -> Result<(Vec<Listener>, Vec<Listener>), ConfigError> {
+/// A node's listeners, by what they are for.
+pub(super) struct Listeners {
+    pub(super) clients: Vec<Listener>,
+    pub(super) controllers: Vec<Listener>,
+    /// The name of one of `clients`, on a broker.
+    pub(super) inter_broker: Option<String>,
+}
+
+pub(super) fn resolve(settings: &Settings, roles: Roles, notices: &mut Vec<Notice>) -> Result<Listeners, ConfigError> {
     let bound = endpoints(settings, LISTENERS)?;
     let advertised = settings.get(ADVERTISED).map(|_| endpoints(settings, ADVERTISED)).transpose()?;
     let controller_names = controller_names(settings, &bound)?;
+    check_roles(settings, roles, &bound, &controller_names)?;
     check_ports(settings, &bound)?;
     check_protocols(settings, &bound, &controller_names)?;
-    check_names(settings, &bound, advertised.as_deref().unwrap_or_default())?;
+    check_names(settings, roles, &bound, advertised.as_deref().unwrap_or_default())?;
 
     let (mut clients, mut controllers) = (Vec::new(), Vec::new());
     for endpoint in &bound {
@@ -76,15 +82,10 @@ pub(super) fn resolve(
         };
         if is_controller { controllers.push(listener) } else { clients.push(listener) }
     }
-    if clients.is_empty() {
-        return Err(settings.error(
-            LISTENERS,
-            format_args!("every listener is in {CONTROLLER_NAMES}, so none is left for clients"),
-            "add one, like PLAINTEXT://:9092",
-        ));
-    }
-    check_inter_broker(settings, &clients, advertised.as_deref().unwrap_or(&bound))?;
-    Ok((clients, controllers))
+    controllers.sort_by_key(|listener| controller_names.iter().position(|name| *name == listener.name));
+    let told = advertised.as_deref().unwrap_or(&bound);
+    let inter_broker = roles.is_broker.then(|| inter_broker(settings, &clients, told)).transpose()?;
+    Ok(Listeners { clients, controllers, inter_broker })
 }
 
 /// Splits `host:port`, where the host is empty, a name, an IPv4 address, or an IPv6 address in brackets.
@@ -99,7 +100,7 @@ pub(super) fn split_address(text: &str) -> Option<(&str, u16)> {
     valid.then_some((host, port.parse().ok()?))
 }
 
-fn is_wildcard(host: &str) -> bool {
+pub(super) fn is_wildcard(host: &str) -> bool {
     host.is_empty() || host.parse().is_ok_and(|address: IpAddr| address.is_unspecified())
 }
 
@@ -145,10 +146,37 @@ fn controller_names(settings: &Settings, bound: &[Endpoint]) -> Result<Vec<Strin
     Ok(names)
 }
 
+/// A role has listeners of its kind, and a node without the role has none.
+fn check_roles(settings: &Settings, roles: Roles, bound: &[Endpoint], names: &[String]) -> Result<(), ConfigError> {
+    let (controllers, clients): (Vec<_>, Vec<_>) = bound.iter().partition(|endpoint| names.contains(&endpoint.name));
+    let (cause, help) = match (controllers.first(), clients.first()) {
+        (Some(Endpoint { name, .. }), _) if !roles.is_controller => (
+            format!("{name} is in {CONTROLLER_NAMES}, and this node is only a broker"),
+            format!("remove {name} from {LISTENERS}, or set process.roles=broker,controller"),
+        ),
+        (_, Some(Endpoint { name, .. })) if !roles.is_broker => (
+            format!("{name} is not in {CONTROLLER_NAMES}, and this node is only a controller"),
+            format!("list controller listeners alone, like CONTROLLER://:9093 with {CONTROLLER_NAMES}=CONTROLLER"),
+        ),
+        (_, None) if roles.is_broker => (
+            format!("every listener is in {CONTROLLER_NAMES}, so none is left for clients"),
+            "add one, like PLAINTEXT://:9092".to_owned(),
+        ),
+        _ => return Ok(()),
+    };
+    Err(settings.error(LISTENERS, cause, help))
+}
+
 /// Keys that name listeners may only name those that exist.
-fn check_names(settings: &Settings, bound: &[Endpoint], advertised: &[Endpoint]) -> Result<(), ConfigError> {
-    let listed = [CONTROLLER_NAMES, "early.start.listeners"]
-        .into_iter()
+fn check_names(
+    settings: &Settings,
+    roles: Roles,
+    bound: &[Endpoint],
+    advertised: &[Endpoint],
+) -> Result<(), ConfigError> {
+    // On a plain broker, the controller listeners are those of other nodes.
+    let keys = roles.is_controller.then_some(CONTROLLER_NAMES).into_iter().chain(["early.start.listeners"]);
+    let listed = keys
         .flat_map(|key| settings.explicit(key).into_iter().flat_map(|value| value.list()).map(move |name| (key, name)));
     for (key, name) in listed.chain(advertised.iter().map(|endpoint| (ADVERTISED, &endpoint.name))) {
         if !bound.iter().any(|endpoint| endpoint.name.eq_ignore_ascii_case(name)) {
@@ -199,22 +227,25 @@ fn protocol_map(settings: &Settings) -> Result<BTreeMap<String, String>, ConfigE
 
 fn check_protocols(settings: &Settings, bound: &[Endpoint], controller_names: &[String]) -> Result<(), ConfigError> {
     let map = protocol_map(settings)?;
-    for Endpoint { name, .. } in bound {
+    // A plain broker connects to a controller listener that it does not have.
+    let names = bound.iter().map(|endpoint| (LISTENERS, &endpoint.name));
+    for (key, name) in names.chain(controller_names.first().map(|name| (CONTROLLER_NAMES, name))) {
+        let shown = excerpt(name);
         match map.get(name).map(String::as_str) {
             Some("PLAINTEXT") => {}
             Some(protocol) => {
                 return Err(settings.error(
-                    LISTENERS,
-                    format_args!("listener {name} uses {protocol}, and this version serves PLAINTEXT only"),
+                    key,
+                    format_args!("listener {shown} uses {protocol}, and this version serves PLAINTEXT only"),
                     "remove that listener if you can do without it, or keep this broker on Kafka",
                 ));
             }
             None if controller_names.contains(name) && settings.get(PROTOCOL_MAP).is_none() => {}
             None => {
                 return Err(settings.error(
-                    LISTENERS,
-                    format_args!("listener {name} has no security protocol"),
-                    format!("add {name}:PLAINTEXT to {PROTOCOL_MAP}"),
+                    key,
+                    format_args!("listener {shown} has no security protocol"),
+                    format!("add {shown}:PLAINTEXT to {PROTOCOL_MAP}"),
                 ));
             }
         }
@@ -222,7 +253,7 @@ fn check_protocols(settings: &Settings, bound: &[Endpoint], controller_names: &[
     Ok(())
 }
 
-fn check_inter_broker(settings: &Settings, clients: &[Listener], advertised: &[Endpoint]) -> Result<(), ConfigError> {
+fn inter_broker(settings: &Settings, clients: &[Listener], advertised: &[Endpoint]) -> Result<String, ConfigError> {
     const BY_NAME: &str = "inter.broker.listener.name";
     const BY_PROTOCOL: &str = "security.inter.broker.protocol";
     let key = match (settings.get(BY_NAME), settings.get(BY_PROTOCOL)) {
@@ -234,7 +265,7 @@ fn check_inter_broker(settings: &Settings, clients: &[Listener], advertised: &[E
     };
     let name = settings.value(key).text().to_ascii_uppercase();
     if clients.iter().any(|listener| listener.name == name) && advertised.iter().any(|told| told.name == name) {
-        return Ok(());
+        return Ok(name);
     }
     Err(settings.error(
         key,

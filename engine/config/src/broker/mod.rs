@@ -1,6 +1,7 @@
 //! The broker's configuration, as typed fields.
 
 mod cleaning;
+pub(crate) mod cluster;
 mod consistency;
 pub(crate) mod dynamic;
 mod groups;
@@ -20,19 +21,18 @@ use std::time::Duration;
 use ringmill_wire::BrokerId;
 
 pub use self::cleaning::CleaningConfig;
+pub use self::cluster::ClusterConfig;
+use self::cluster::{OFFSETS_REPLICAS, ONE_OFFSETS_REPLICA};
 pub use self::dynamic::BrokerScope;
 pub use self::groups::{Assignor, GroupConfig};
 pub use self::listeners::Listener;
+pub use self::quorum::QuorumAddress;
 pub use self::read::BUILT_IN_SETTINGS;
 pub use self::review::{Finding, Review, Verdict};
 pub use self::settings::{Setting, Settings};
 pub use self::tuning::{AppendPath, Cpus, HttpListener, SendPath};
 use crate::message::{ConfigError, Notice};
 use crate::value::Value;
-
-const OFFSETS_REPLICAS: &str = "offsets.topic.replication.factor";
-const ONE_OFFSETS_REPLICA: &str =
-    "there is one node, so the offsets topic gets one replica; Kafka would serve no group";
 
 /// A configuration that can start, and what the operator should be told about it.
 #[derive(Clone, Debug)]
@@ -50,10 +50,13 @@ pub struct BrokerConfig {
     pub node_id: BrokerId,
     /// `broker.rack`.
     pub rack: Option<String>,
-    /// The listeners that serve clients. There is at least one.
+    /// The listeners that serve clients. Only a dedicated controller has none.
     pub listeners: Vec<Listener>,
-    /// The listeners in `controller.listener.names`.
+    /// The listeners in `controller.listener.names`, in its order. A node that is only a broker has none, and a
+    /// cluster of one needs none.
     pub controller_listeners: Vec<Listener>,
+    /// The node's roles, its quorum, and replication.
+    pub cluster: ClusterConfig,
     /// `log.dirs`, or `log.dir`. There is at least one.
     pub log_dirs: Vec<PathBuf>,
     /// `num.partitions`.
@@ -129,36 +132,32 @@ impl BrokerConfig {
     pub fn caution_about_defaults(&self) -> Option<String> {
         let factor = self.groups.offsets_topic_replication_factor;
         let is_default = self.settings.get(OFFSETS_REPLICAS).is_none();
-        is_default.then(|| format!("{OFFSETS_REPLICAS}={factor} (the default): {ONE_OFFSETS_REPLICA}"))
+        (is_default && self.cluster.is_cluster_of_one())
+            .then(|| format!("{OFFSETS_REPLICAS}={factor} (the default): {ONE_OFFSETS_REPLICA}"))
     }
 
     fn from_settings(settings: Settings, notices: &mut Vec<Notice>) -> Result<Self, ConfigError> {
         let node_id = quorum::node_id(&settings)?;
-        quorum::check_roles(&settings)?;
-        let (listeners, controller_listeners) = listeners::resolve(&settings, notices)?;
-        quorum::check_alone(&settings, node_id, &controller_listeners, notices)?;
+        let roles = quorum::roles(&settings)?;
+        quorum::listed(&settings, node_id, roles)?;
+        let mut listeners = listeners::resolve(&settings, roles, notices)?;
+        let founders = quorum::founders(&settings, node_id, roles, &mut listeners.controllers, notices)?;
+        let cluster = ClusterConfig::new(&settings, roles, founders, listeners.inter_broker);
         consistency::conflicts(&settings).into_iter().next().map_or(Ok(()), Err)?;
 
         let value = |name| settings.value(name);
         let millis = |name| u64::try_from(value(name).number::<i64>()).ok().map(Duration::from_millis);
         let buffer = |name| usize::try_from(settings.explicit(name)?.number::<i64>()).ok().filter(|&bytes| bytes > 0);
-        let default_replication_factor = value("default.replication.factor").number();
-        if default_replication_factor > 1 {
-            let message = "there is one node, so only a topic that asks for one replica can be created";
-            notices.extend(settings.caution("default.replication.factor", message));
-        }
-        let groups = GroupConfig::from_settings(&settings)?;
-        if groups.offsets_topic_replication_factor > 1 {
-            notices.extend(settings.caution(OFFSETS_REPLICAS, ONE_OFFSETS_REPLICA));
-        }
+        notices.extend(cluster.cautions(&settings));
         Ok(Self {
             node_id,
             rack: settings.explicit("broker.rack").map(Value::to_string).filter(|rack| !rack.is_empty()),
-            listeners,
-            controller_listeners,
+            listeners: listeners.clients,
+            controller_listeners: listeners.controllers,
+            cluster,
             log_dirs: log_dirs(&settings)?,
             num_partitions: value("num.partitions").number(),
-            default_replication_factor,
+            default_replication_factor: value("default.replication.factor").number(),
             auto_create_topics: value("auto.create.topics.enable").boolean(),
             delete_topic_enable: value("delete.topic.enable").boolean(),
             socket_request_max_bytes: value("socket.request.max.bytes").number(),
@@ -174,7 +173,7 @@ impl BrokerConfig {
             log_flush_offset_checkpoint_interval: Duration::from_millis(
                 value("log.flush.offset.checkpoint.interval.ms").number(),
             ),
-            groups,
+            groups: GroupConfig::from_settings(&settings)?,
             cleaning: CleaningConfig::from_settings(&settings)?,
             shards: settings.explicit("ringmill.shards").map(Value::number),
             cpus: tuning::cpus(&settings)?,

@@ -112,16 +112,18 @@ fn is_listener(key: &str) -> bool {
 /// The first fault that each independent check finds.
 fn conflicts(settings: &Settings, has_listeners: bool, notices: &mut Vec<Notice>) -> Vec<ConfigError> {
     let node_id = quorum::node_id(settings);
-    let listeners = has_listeners.then(|| listeners::resolve(settings, notices));
-    let alone = node_id.as_ref().ok().and_then(|id| match &listeners {
-        Some(Ok((_, controllers))) => quorum::check_alone(settings, *id, controllers, notices).err(),
-        _ => quorum::check_voters(settings, *id).err(),
+    let roles = quorum::roles(settings);
+    let mut listeners =
+        roles.as_ref().ok().filter(|_| has_listeners).map(|roles| listeners::resolve(settings, *roles, notices));
+    let founders = node_id.as_ref().ok().zip(roles.as_ref().ok()).and_then(|(id, roles)| match &mut listeners {
+        Some(Ok(listeners)) => quorum::founders(settings, *id, *roles, &mut listeners.controllers, notices).err(),
+        _ => quorum::listed(settings, *id, *roles).err(),
     });
     let others = [
         node_id.err(),
-        quorum::check_roles(settings).err(),
+        roles.err(),
         listeners.and_then(Result::err),
-        alone,
+        founders,
         log_dirs(settings).err(),
         GroupConfig::from_settings(settings).err(),
         CleaningConfig::from_settings(settings).err(),

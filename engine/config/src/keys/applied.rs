@@ -15,21 +15,8 @@ pub(super) const NODE: Family = Family {
             .default("-1")
             .at_least(-1)
             .about("The older name of `node.id`. If both are set, they must agree."),
-        string("broker.rack").about("The rack that clients are told this node is in."),
-        list("process.roles")
-            .default("broker,controller")
-            .required_by_kafka()
-            .one_of(&["broker", "controller"])
-            .critical()
-            .about("Must hold both roles: this version runs as a cluster of one node."),
-        list("controller.quorum.voters")
-            .default("")
-            .critical()
-            .about("The quorum, as `id@host:port`. It may name this node alone."),
-        list("controller.quorum.bootstrap.servers").default("").critical().about(
-            "Where the quorum is found, as `host:port`, when `controller.quorum.voters` is not set. It may name \
-                 this node's controller listener alone.",
-        ),
+        string("broker.rack")
+            .about("The rack that this node is in. A partition's replicas are spread over as many racks as possible."),
         list("log.dirs").critical().about("The data directories. A relative path starts at the working directory."),
         list("log.dir")
             .default("/tmp/kafka-logs")
@@ -66,12 +53,12 @@ pub(super) const NETWORK: Family = Family {
                 "Each listener's security protocol, as `NAME:PROTOCOL`. While it is not set, controller listeners \
                  are PLAINTEXT.",
             ),
-        list("controller.listener.names")
-            .default("")
-            .required_by_kafka()
-            .about("The listeners that belong to the quorum. Clients are not served on them."),
+        list("controller.listener.names").default("").required_by_kafka().about(
+            "The listeners that belong to the quorum. Nodes use the first. A controller must have each in \
+                 `listeners`, and a node that is only a broker must have none there.",
+        ),
         string("inter.broker.listener.name")
-            .about("The listener that brokers reach each other on. It must be an advertised client listener."),
+            .about("The listener that followers reach this broker on. It must be an advertised client listener."),
         string("security.inter.broker.protocol")
             .default("PLAINTEXT")
             .one_of(SECURITY_PROTOCOLS)
@@ -122,10 +109,11 @@ pub(super) const TOPICS: Family = Family {
             .about("Whether a client that asks for a missing topic may have it created."),
         boolean("delete.topic.enable").default("true").about("Whether topics may be deleted."),
         int("num.partitions").default("1").at_least(1).about("The partitions of a topic whose creator names no count."),
-        int("default.replication.factor").default("1").between(1, 32_767).critical().about(
-            "The replicas of a topic whose creator names no count. Above 1, creating such a topic fails, as \
-                 there is one node.",
-        ),
+        int("default.replication.factor")
+            .default("1")
+            .between(1, 32_767)
+            .critical()
+            .about("The replicas of a topic whose creator names no count. Creating it takes as many running brokers."),
     ],
 };
 

@@ -2,6 +2,7 @@
 
 mod applied;
 mod cleaning;
+mod cluster;
 mod foreign;
 mod groups;
 mod removed;
@@ -24,21 +25,26 @@ const CLEANUP_POLICIES: &[&str] = &["compact", "delete"];
 const COMPRESSION_TYPES: &[&str] = &["uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"];
 const TIMESTAMP_TYPES: &[&str] = &["CreateTime", "LogAppendTime"];
 pub(crate) const SECURITY_PROTOCOLS: &[&str] = &["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
+pub(crate) const RACK_AWARE_SELECTOR: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
 
-const NO_REPLICATION: &str = "this version runs as one node";
+const NO_THROTTLES: &str = "this version does not throttle replication";
 const NO_TIERED_STORAGE: &str = "Ringmill has no tiered storage";
 
 /// Every broker key.
 pub static BROKER_FAMILIES: &[Family] = &[
     applied::NODE,
     applied::NETWORK,
+    cluster::QUORUM,
+    cluster::MEMBERSHIP,
+    cluster::REPLICATION,
     applied::TOPICS,
     applied::LOG,
     cleaning::CLEANING,
     groups::GROUPS,
     ringmill::RINGMILL,
     unbuilt::TRANSACTIONS,
-    unbuilt::REPLICATION,
+    cluster::REBALANCING,
+    cluster::THROTTLES,
     unbuilt::QUOTAS,
     security::ACCESS,
     security::TLS,
@@ -47,6 +53,9 @@ pub static BROKER_FAMILIES: &[Family] = &[
     cleaning::THREADS,
     groups::MIGRATION,
     groups::TUNING,
+    cluster::POLLING,
+    cluster::LINKS,
+    cluster::CHECKPOINTS,
     foreign::METRICS,
     foreign::METADATA_LOG,
     foreign::PROVIDERS,
@@ -59,12 +68,22 @@ pub static BROKER_FAMILIES: &[Family] = &[
 ];
 
 /// Every topic key.
-pub static TOPIC_FAMILIES: &[Family] =
-    &[topic::APPLIED, topic::RETENTION, topic::REPLICATION, topic::SHARE_GROUPS, topic::TIERED_STORAGE, topic::REMOVED];
+pub static TOPIC_FAMILIES: &[Family] = &[
+    topic::APPLIED,
+    topic::RETENTION,
+    topic::REPLICATION,
+    topic::THROTTLES,
+    topic::SHARE_GROUPS,
+    topic::TIERED_STORAGE,
+    topic::REMOVED,
+];
 
 /// Open-ended families of broker keys: each prefix, and the reason why what starts with it has no effect.
 pub static IGNORED_PREFIXES: &[(&str, &str)] = &[
-    ("zookeeper.", "Ringmill needs no ZooKeeper, and this node is a cluster of its own"),
+    (
+        "zookeeper.",
+        "Ringmill needs no ZooKeeper, and without `controller.quorum.voters` each node is a cluster of its own",
+    ),
     ("config.providers.", "Ringmill loads no config providers"),
     ("remote.log.metadata.", NO_TIERED_STORAGE),
     ("rlmm.config.", NO_TIERED_STORAGE),

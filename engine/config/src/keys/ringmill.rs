@@ -33,6 +33,10 @@ pub(super) const RINGMILL: Family = Family {
             .default("1000")
             .at_least(-1)
             .about("How often a connection may move to the shard that owns most of its bytes, or -1 for never."),
+        int("ringmill.hang.timeout.ms").default("5000").at_least(1).about(
+            "A broker whose shard or disk is stuck for this long hands its partitions to other leaders, until it moves \
+             again.",
+        ),
         long("ringmill.memory.bytes")
             .default("268435456")
             .at_least(1_048_576)

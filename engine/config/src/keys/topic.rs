@@ -1,6 +1,6 @@
 //! Kafka's topic keys.
 
-use super::{CLEANUP_POLICIES, COMPRESSION_TYPES, NEVER, NO_REPLICATION, NO_TIERED_STORAGE, TIMESTAMP_TYPES};
+use super::{CLEANUP_POLICIES, COMPRESSION_TYPES, NEVER, NO_THROTTLES, NO_TIERED_STORAGE, TIMESTAMP_TYPES};
 use crate::key::{Bounds, BrokerSynonym, Condition, Family, boolean, double, ignored, int, list, long, string};
 
 const fn same(name: &'static str) -> BrokerSynonym {
@@ -106,10 +106,6 @@ pub(super) const APPLIED: Family = Family {
             .at_least(0)
             .inherits(&[same("log.message.timestamp.after.max.ms")])
             .about("How far a producer's timestamp may lie ahead of the broker's clock."),
-        int("min.insync.replicas").default("1").at_least(1).inherits(&[same("min.insync.replicas")]).about(
-            "How many replicas must be in sync for an `acks=all` write. It is capped at the partition's replica \
-                 count.",
-        ),
         list("cleanup.policy")
             .default("delete")
             .one_of(CLEANUP_POLICIES)
@@ -163,13 +159,23 @@ pub(super) const RETENTION: Family = Family {
 
 pub(super) const REPLICATION: Family = Family {
     title: "Replication",
+    keys: &[
+        int("min.insync.replicas").default("1").at_least(1).inherits(&[same("min.insync.replicas")]).about(
+            "How many replicas must be in sync for an `acks=all` write, and for consumers to be shown new records. It \
+             is capped at the partition's replica count.",
+        ),
+        boolean("unclean.leader.election.enable")
+            .default("false")
+            .inherits(&[same("unclean.leader.election.enable")])
+            .about("Whether a replica that is out of sync may lead when no other can, at the cost of records."),
+    ],
+};
+
+pub(super) const THROTTLES: Family = Family {
+    title: "Replication throttles",
     keys: &ignored(
-        NO_REPLICATION,
+        NO_THROTTLES,
         [
-            boolean("unclean.leader.election.enable")
-                .default("false")
-                .inherits(&[same("unclean.leader.election.enable")])
-                .about("Whether a replica that is out of sync may lead, at the cost of records."),
             list("leader.replication.throttled.replicas")
                 .default("")
                 .within(Bounds::Replicas)

@@ -9,14 +9,9 @@ use ringmill_config::{
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/configuration.md");
 
-const STRUCTURAL_REFUSALS: [[&str; 3]; 3] = [
+const STRUCTURAL_REFUSALS: [[&str; 3]; 2] = [
     ["`listeners`", "One is SSL, SASL_PLAINTEXT or SASL_SSL", "This version serves PLAINTEXT only"],
-    ["`process.roles`", "It lacks a role", "This version runs as one node"],
-    [
-        "`controller.quorum.voters`, `controller.quorum.bootstrap.servers`",
-        "It names another node",
-        "This version runs as one node",
-    ],
+    ["`controller.listener.names`", "The first is not PLAINTEXT", "Nodes reach each other by PLAINTEXT only"],
 ];
 
 #[test]

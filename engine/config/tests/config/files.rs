@@ -47,7 +47,8 @@ fn a_file_from_the_days_of_zookeeper_starts_with_notices() {
     assert_eq!(
         notices(file),
         [
-            "line 2: zookeeper.connect has no effect: Ringmill needs no ZooKeeper, and this node is a cluster of its own",
+            "line 2: zookeeper.connect has no effect: Ringmill needs no ZooKeeper, and without \
+             `controller.quorum.voters` each node is a cluster of its own",
             "line 3: inter.broker.protocol.version has no effect: Kafka 4.4 no longer has it",
         ]
     );

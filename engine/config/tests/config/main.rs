@@ -1,5 +1,6 @@
 //! The crate as its users see it.
 
+mod clusters;
 mod documentation;
 mod dynamic;
 mod files;

@@ -48,32 +48,9 @@ fn a_near_miss_of_a_security_or_durability_key_stops_the_start() {
 }
 
 #[test]
-fn a_node_of_a_larger_cluster_does_not_start_alone() {
-    let servers = |host: &str, servers: &str| {
-        format!(
-            "listeners=PLAINTEXT://:9092,C://{host}:9093\ncontroller.listener.names=C\n\
-             controller.quorum.bootstrap.servers={servers}"
-        )
-    };
-    assert_refused(&[
-        ("process.roles=broker", "needs both roles"),
-        ("process.roles=controller,controller", "needs both roles"),
-        ("controller.quorum.voters=1@a:1,2@b:1,3@c:1", "the quorum has 3 voters"),
-        ("controller.quorum.voters=2@a:1", "the voter is node 2, but this is node 1"),
-        ("controller.quorum.voters=a:1", "id@host:port"),
-        (&servers("me", "other:9093"), "other:9093 is not this node's"),
-        (&servers("", "localhost:9093,localhost:9094"), "localhost:9094 is not this node's"),
-        (&servers("", "a:9093,b:9093"), "a:9093 is not this node's"),
-    ]);
-    assert_eq!(load(&servers("me", "me:9093")).notices, []);
-    assert_eq!(load(&servers("", "perhaps-me:9093")).notices[0].kind, NoticeKind::Caution);
-}
-
-#[test]
 fn keys_that_contradict_each_other_are_refused() {
     assert_refused(&[
         ("node.id=1\nbroker.id=2", "must agree"),
-        ("replica.lag.time.max.ms=100", "at least replica.fetch.wait.max.ms, which is 500"),
         ("group.consumer.session.timeout.ms=70000", "at most group.consumer.max.session.timeout.ms"),
         ("queued.max.request.bytes=100", "at least socket.request.max.bytes"),
         ("connections.max.idle.ms=100", "more than connection.failed.authentication.delay.ms"),
