@@ -464,4 +464,39 @@ apis! {
         throttle_time_ms: i32, error_code: i16,
         config_resources: [{ resource_name: string, resource_type: i8 since 1 }],
     }
+
+    DescribeQuorum: DescribeQuorumRequest {
+        topics: [{ topic_name: string, partitions: [{ partition_index: i32 }] }],
+    } -> {
+        error_code: i16, error_message: string since 2,
+        topics: [{
+            topic_name: string,
+            partitions: [{
+                partition_index: i32, error_code: i16, error_message: string since 2,
+                leader_id: i32, leader_epoch: i32, high_watermark: i64,
+                current_voters: [{
+                    replica_id: i32, replica_directory_id: uuid since 2, log_end_offset: i64,
+                    last_fetch_timestamp: i64 since 1, last_caught_up_timestamp: i64 since 1,
+                }],
+                observers: [{
+                    replica_id: i32, replica_directory_id: uuid since 2, log_end_offset: i64,
+                    last_fetch_timestamp: i64 since 1, last_caught_up_timestamp: i64 since 1,
+                }],
+            }],
+        }],
+        nodes: [{ node_id: i32, listeners: [{ name: string, host: string, port: i16 }] }] since 2,
+    }
+
+    AddRaftVoter: AddRaftVoterRequest {
+        cluster_id: string, timeout_ms: i32, voter_id: i32, voter_directory_id: uuid,
+        listeners: [{ name: string, host: string, port: i16 }],
+    } -> {
+        throttle_time_ms: i32, error_code: i16, error_message: string,
+    }
+
+    RemoveRaftVoter: RemoveRaftVoterRequest {
+        cluster_id: string, voter_id: i32, voter_directory_id: uuid,
+    } -> {
+        throttle_time_ms: i32, error_code: i16, error_message: string,
+    }
 }
