@@ -1,5 +1,7 @@
 //! The settings of one log.
 
+use ringmill_wire::Offset;
+
 /// When a log rolls and how densely it is indexed. The defaults are Kafka's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LogConfig {
@@ -61,11 +63,20 @@ pub struct CompactionPolicy {
     pub max_lag_ms: i64,
     /// `delete.retention.ms`: how long a tombstone outlives the compaction that first meets it.
     pub delete_retention_ms: i64,
+    /// A tombstone is removed only below this offset, however old it is. Where the log has copies, it is the lowest
+    /// [`Log::cleaned_offset`](crate::Log::cleaned_offset) among them, or one could keep a value and miss its deletion.
+    pub clean_limit: Offset,
 }
 
 impl Default for CompactionPolicy {
     fn default() -> Self {
-        Self { min_dirty_ratio: 0.5, min_lag_ms: 0, max_lag_ms: i64::MAX, delete_retention_ms: 24 * 3600 * 1000 }
+        Self {
+            min_dirty_ratio: 0.5,
+            min_lag_ms: 0,
+            max_lag_ms: i64::MAX,
+            delete_retention_ms: 24 * 3600 * 1000,
+            clean_limit: Offset(i64::MAX),
+        }
     }
 }
 

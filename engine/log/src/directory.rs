@@ -3,9 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use ringmill_rt::Disk;
+use ringmill_wire::TopicId;
 
 use crate::LogError;
 use crate::error::IoContext;
+use crate::format::{PARTITION_METADATA, kafka};
 
 /// The longest name that Linux file systems take.
 const MAX_NAME_BYTES: usize = 255;
@@ -46,19 +48,32 @@ pub fn kind(name: &str) -> Kind<'_> {
     }
 }
 
+/// The topic that a partition's directory belongs to, unless the file that says so is missing.
+pub fn topic_id(disk: &Disk, dir: &Path) -> Result<Option<TopicId>, LogError> {
+    let path = dir.join(PARTITION_METADATA);
+    let Some(bytes) = disk.read_file(&path).during("read", &path)? else { return Ok(None) };
+    kafka::parse_partition_metadata(&bytes).map(Some).ok_or_else(|| LogError::damaged(path, "it names no topic id"))
+}
+
 /// Durably renames a partition's directory to `NAME.TAG-stray`, where nothing reads or deletes it. `tag` is random.
 pub fn set_aside(disk: &Disk, dir: &Path, tag: u128) -> Result<PathBuf, LogError> {
-    rename(disk, dir, tag, "stray")
+    rename(disk, dir, stray_path(dir, tag))
+}
+
+pub(crate) fn stray_path(dir: &Path, tag: u128) -> PathBuf {
+    tagged_path(dir, tag, "stray")
 }
 
 /// Durably renames a partition's directory to `NAME.TAG-delete`, which frees its name. `tag` is random.
 pub fn mark_deleted(disk: &Disk, dir: &Path, tag: u128) -> Result<PathBuf, LogError> {
-    rename(disk, dir, tag, "delete")
+    rename(disk, dir, tagged_path(dir, tag, "delete"))
 }
 
-fn rename(disk: &Disk, dir: &Path, tag: u128, suffix: &str) -> Result<PathBuf, LogError> {
-    let name = dir.file_name().unwrap_or_default().to_string_lossy();
-    let renamed = dir.with_file_name(tagged_name(&name, tag, suffix));
+fn tagged_path(dir: &Path, tag: u128, suffix: &str) -> PathBuf {
+    dir.with_file_name(tagged_name(&dir.file_name().unwrap_or_default().to_string_lossy(), tag, suffix))
+}
+
+fn rename(disk: &Disk, dir: &Path, renamed: PathBuf) -> Result<PathBuf, LogError> {
     disk.rename(dir, &renamed).during("rename", dir)?;
     let parent = dir.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
     disk.sync_dir(parent).during("sync", parent)?;

@@ -21,6 +21,29 @@ impl Epochs {
         is_new
     }
 
+    /// Takes in a batch that follows the offset `end`. Epochs that were begun there and got no record give way to it.
+    ///
+    /// Across a gap, nothing tells where its epoch started. The earliest offset is taken, as a log that is compared
+    /// with this one is then cut too far rather than not far enough.
+    pub(crate) fn record(&mut self, epoch: LeaderEpoch, end: Offset) {
+        if epoch != self.latest() {
+            self.cut_at(end);
+            self.begin(epoch, end);
+        }
+    }
+
+    /// Forgets the epochs that start at `end` or later, and says whether there were any.
+    pub(crate) fn cut_at(&mut self, end: Offset) -> bool {
+        let (before, kept) = (self.0.len(), self.0.partition_point(|(_, start)| *start < end));
+        self.0.truncate(kept);
+        kept < before
+    }
+
+    /// The epoch of the last record below `end`.
+    pub(crate) fn before(&self, end: Offset) -> Option<LeaderEpoch> {
+        self.0.iter().rfind(|(_, start)| *start < end).map(|(epoch, _)| *epoch)
+    }
+
     /// Has the first epoch start at the log start offset, and says whether it did not. Epochs that were rebuilt from
     /// compacted batches may start later.
     pub(crate) fn start_at(&mut self, log_start: Offset) -> bool {

@@ -85,6 +85,12 @@ impl LogError {
         }
     }
 
+    /// Whether stored data is not as it was written, which a sound copy can cure: see
+    /// [`Log::open_afresh`](crate::Log::open_afresh).
+    pub fn is_damage(&self) -> bool {
+        matches!(self, Self::Damaged { .. })
+    }
+
     pub(crate) fn is_failed_sync(&self) -> bool {
         matches!(self, Self::Io { action: SYNC, .. })
     }
@@ -138,6 +144,21 @@ pub enum AppendError {
         expected: i32,
     },
     /// The batch may or may not be in the file.
+    #[error(transparent)]
+    Storage(#[from] LogError),
+}
+
+/// Why another log's batches were not appended.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum CopyError {
+    /// They are damaged, or cannot follow this log's. The log is sound.
+    #[error("the copied batches are refused: {0}")]
+    Invalid(String),
+    /// The first batch starts at this offset, below the log's end. If the log is empty, it was restarted inside that
+    /// batch: restart it at this offset, and append again.
+    #[error("the copied batches start at offset {0}, below the log's end")]
+    StartsBelowEnd(Offset),
+    /// Any of the batches may or may not be in the file.
     #[error(transparent)]
     Storage(#[from] LogError),
 }

@@ -1,6 +1,10 @@
 //! The sparse indexes of a segment: their entries, and the newest ones, which are not in the file yet.
 
+use std::path::Path;
+
 use bytes::{Buf, BufMut};
+use ringmill_rt::Disk;
+use ringmill_wire::Offset;
 
 use crate::format::FileKind;
 
@@ -67,7 +71,7 @@ impl IndexEntry for TimeEntry {
     }
 }
 
-/// One index. Its file is only ever appended to, and never holds padding.
+/// One index. Only a truncation takes entries out of its file, which never holds padding.
 #[derive(Debug)]
 pub(crate) struct Index<E> {
     in_file: u32,
@@ -81,6 +85,21 @@ pub(crate) struct Spill {
     pub(crate) bytes: Vec<u8>,
 }
 
+impl Spill {
+    /// How many entries come before these.
+    pub(crate) fn entries_in_file<E: IndexEntry>(&self) -> usize {
+        self.position as usize / E::BYTES
+    }
+
+    /// The file's entries and then these, unless the file cannot be read or they are out of order.
+    pub(crate) fn all_entries<E: IndexEntry>(&self, disk: &Disk, dir: &Path, base: Offset) -> Option<Vec<E>> {
+        let file = disk.read_file(&self.file.path(dir, base)).ok()??;
+        let parts = [file.get(..self.position as usize)?, &self.bytes];
+        let entries: Vec<_> = parts.into_iter().flat_map(|part| part.chunks(E::BYTES)).map(E::decode).collect();
+        entries.is_sorted_by(|a, b| a.key() < b.key()).then_some(entries)
+    }
+}
+
 /// Where the last entry at or below a key is.
 pub(crate) enum Floor<E> {
     Found(E),
@@ -91,6 +110,12 @@ pub(crate) enum Floor<E> {
 impl<E: IndexEntry> Index<E> {
     pub(crate) fn with_entries_in_file(in_file: u32) -> Self {
         Self { in_file, tail: Vec::new() }
+    }
+
+    /// An index of `entries`, whose file holds the first `in_file`, or all if they are fewer.
+    pub(crate) fn of(entries: &[E], in_file: usize) -> Self {
+        let in_file = in_file.min(entries.len());
+        Self { in_file: in_file as u32, tail: entries[in_file..].to_vec() }
     }
 
     pub(crate) fn len(&self) -> u32 {

@@ -8,7 +8,8 @@
 //! `recovery-point`, which records what is known to be on the disk. Opening a log reads only what lies past that
 //! point. Damage there is a torn tail and is cut; damage below it is an error, and nothing is cut.
 //!
-//! This crate must never know of other replicas or of sockets.
+//! A log can also hold a copy of another: see [`Log::append_copied`], [`Log::truncate`] and [`Log::restart_at`]. What to
+//! copy and where to cut is its user's decision. This crate must never know of other replicas or of sockets.
 
 mod compaction;
 mod config;
@@ -18,14 +19,17 @@ mod error;
 mod format;
 mod index;
 mod log;
+mod marks;
 mod producers;
 mod recovery;
 mod segment;
 mod store;
+mod truncation;
 
 pub use config::{CompactionLimits, CompactionPolicy, LogConfig, Retention};
-pub use error::{AppendError, LogError, ReadError};
+pub use error::{AppendError, CopyError, LogError, ReadError};
 pub use log::{Appended, Compaction, Log, LogOptions, ReadLimits, TimestampedOffset};
+pub use marks::Marks;
 pub use recovery::Recovery;
 pub use ringmill_wire::batch;
 pub use ringmill_wire::{LeaderEpoch, Offset, TopicId};

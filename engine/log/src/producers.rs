@@ -100,6 +100,30 @@ impl Producers {
         });
     }
 
+    /// Forgets the batches from `end` on. Returns the producers that are left with none, though they may have an
+    /// earlier one, each with the time of its last write.
+    ///
+    /// The others remember fewer than five, and need no more: a producer had its answer to every batch before the
+    /// five that were remembered.
+    pub(crate) fn cut_at(&mut self, end: Offset) -> Vec<(ProducerId, i64)> {
+        let mut emptied = Vec::new();
+        self.0.retain(|id, producer| {
+            let was_new = producer.epoch == 0 && producer.batches[0].base_sequence == 0;
+            producer.batches.retain(|batch| batch.base_offset < end);
+            if producer.batches.is_empty() && !was_new {
+                emptied.push((*id, producer.last_write_ms));
+            }
+            !producer.batches.is_empty()
+        });
+        emptied
+    }
+
+    /// Takes over what `others` knows of a producer, and says whether that was anything.
+    pub(crate) fn adopt(&mut self, others: &Self, id: ProducerId, last_write_ms: i64) -> bool {
+        let found = others.0.get(&id).map(|producer| Producer { last_write_ms, ..producer.clone() });
+        found.map(|producer| self.0.insert(id, producer)).is_some()
+    }
+
     /// Forgets the producers that have not written since `cutoff_ms`, and says whether there were any.
     pub(crate) fn expire(&mut self, cutoff_ms: i64) -> bool {
         let before = self.0.len();

@@ -167,6 +167,16 @@ pub(crate) struct IndexSpill {
 }
 
 impl IndexSpill {
+    /// How many entries the offset index's file holds, and the time index's.
+    pub(crate) fn entries_in_files(&self) -> [usize; 2] {
+        [self.offsets.entries_in_file::<OffsetEntry>(), self.times.entries_in_file::<TimeEntry>()]
+    }
+
+    /// Both indexes whole, if their files are sound.
+    pub(crate) fn all_entries(&self, disk: &Disk, dir: &Path) -> Option<(Vec<OffsetEntry>, Vec<TimeEntry>)> {
+        Some((self.offsets.all_entries(disk, dir, self.base)?, self.times.all_entries(disk, dir, self.base)?))
+    }
+
     /// Cuts whatever the files hold where these entries belong.
     pub(crate) fn clear_place(&self, disk: &Disk, dir: &Path) -> Result<(), LogError> {
         for spill in [&self.offsets, &self.times] {

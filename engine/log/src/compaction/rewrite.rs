@@ -16,12 +16,14 @@ use crate::segment::Segment;
 /// The output is synced this often, so that no one sync keeps a stop waiting.
 const SYNC_INTERVAL_BYTES: usize = 16 << 20;
 
-/// The times by which tombstones are judged.
+/// What tombstones are judged by.
 #[derive(Clone, Copy)]
 pub(crate) struct Tombstones {
     pub(crate) now_ms: i64,
     /// The horizon of those that have none yet.
     pub(crate) delete_horizon_ms: i64,
+    /// None goes at this offset or past it.
+    pub(crate) clean_limit: Offset,
 }
 
 /// Where a rewrite stands after a step.
@@ -120,7 +122,9 @@ impl Rewrite {
         sources[*exhausted].read_on(disk, dir, step_bytes, retainer, |retainer, header, batch| {
             // A tombstone's time starts only once every older record of its key is gone, or goes in this pass.
             let is_mapped = header.last_offset() < *mapped_below;
-            let has_expired = is_mapped && header.delete_horizon().is_some_and(|at| at <= tombstones.now_ms);
+            let has_expired = is_mapped
+                && header.last_offset() < tombstones.clean_limit
+                && header.delete_horizon().is_some_and(|at| at <= tombstones.now_ms);
             let stays = |record: &Record<'_>| {
                 let is_newest = record.key.is_some_and(|key| !keys.supersedes(key, record.offset));
                 record.offset >= *mapped_below || (is_newest && !(has_expired && record.value.is_none()))

@@ -1,13 +1,16 @@
-//! Kafka's small files. Only `partition.metadata` is read back: the recovery point holds all that the other two do,
-//! under a checksum, and they are kept for Kafka's tools.
+//! Kafka's small files. `leader-epoch-checkpoint` is never read back, as the recovery point holds all that it does,
+//! under a checksum. A `.snapshot` is read only by a truncation.
 
 use std::fmt::Write;
 
-use bytes::BufMut;
-use ringmill_wire::TopicId;
+use bytes::{Buf, BufMut};
+use ringmill_wire::{Offset, ProducerId, TopicId};
 
 use crate::epochs::Epochs;
-use crate::producers::Producers;
+use crate::producers::{ProducedBatch, Producer, Producers};
+
+const SNAPSHOT_VERSION: i16 = 1;
+const SNAPSHOT_ENTRY_BYTES: usize = 46;
 
 pub(crate) fn partition_metadata(topic: TopicId) -> Vec<u8> {
     format!("version: 0\ntopic_id: {topic}").into_bytes()
@@ -30,12 +33,11 @@ pub(crate) fn leader_epoch_checkpoint(epochs: &Epochs) -> Vec<u8> {
 
 /// A `.snapshot`, which has room for only the last batch of each producer.
 pub(crate) fn producer_snapshot(producers: &Producers) -> Vec<u8> {
-    const VERSION: i16 = 1;
     const NO_COORDINATOR_EPOCH: i32 = -1;
     const NO_OPEN_TRANSACTION: i64 = -1;
 
-    let mut out = Vec::with_capacity(10 + 46 * producers.0.len());
-    out.put_i16(VERSION);
+    let mut out = Vec::with_capacity(10 + SNAPSHOT_ENTRY_BYTES * producers.0.len());
+    out.put_i16(SNAPSHOT_VERSION);
     out.put_u32(0);
     out.put_u32(producers.0.len() as u32);
     for (id, producer) in &producers.0 {
@@ -52,4 +54,26 @@ pub(crate) fn producer_snapshot(producers: &Producers) -> Vec<u8> {
     let crc = crc32c::crc32c(&out[6..]);
     out[2..6].copy_from_slice(&crc.to_be_bytes());
     out
+}
+
+/// `None` if it is damaged. A producer's last write goes by its last batch's timestamp.
+pub(crate) fn parse_producer_snapshot(mut bytes: &[u8]) -> Option<Producers> {
+    let (version, crc) = (bytes.try_get_i16().ok()?, bytes.try_get_u32().ok()?);
+    if version != SNAPSHOT_VERSION || crc != crc32c::crc32c(bytes) {
+        return None;
+    }
+    let parse = |mut entry: &[u8]| {
+        let (id, epoch, last_sequence) = (ProducerId(entry.get_i64()), entry.get_i16(), entry.get_i32());
+        let (last_offset, last_offset_delta, max_timestamp) = (entry.get_i64(), entry.get_i32(), entry.get_i64());
+        let batch = ProducedBatch {
+            base_offset: Offset(last_offset.wrapping_sub(last_offset_delta.into())),
+            last_offset_delta,
+            base_sequence: last_sequence.wrapping_sub(last_offset_delta) & i32::MAX,
+            max_timestamp,
+        };
+        (id, Producer { epoch, last_write_ms: max_timestamp, batches: [batch].into_iter().collect() })
+    };
+    let count = bytes.try_get_u32().ok()? as usize;
+    let is_whole = bytes.len() == count * SNAPSHOT_ENTRY_BYTES;
+    is_whole.then(|| Producers(bytes.chunks(SNAPSHOT_ENTRY_BYTES).map(parse).collect()))
 }

@@ -12,7 +12,7 @@ pub(crate) const LEADER_EPOCH_CHECKPOINT: &str = "leader-epoch-checkpoint";
 /// Added to the name of a removed segment for as long as it is kept.
 pub(crate) const DELETED_EXTENSION: &str = "deleted";
 pub(crate) const RECOVERY_POINT: &str = "recovery-point";
-/// Ends the names of the files that compaction is still writing.
+/// Ends the names of the files that a compaction or a truncation is still writing.
 pub(crate) const STAGED_SUFFIX: &str = ".cleaned";
 
 /// The files that are named by an offset.
@@ -27,6 +27,7 @@ pub(crate) enum FileKind {
 }
 
 impl FileKind {
+    pub(crate) const ALL: [Self; 5] = [Self::Log, Self::Index, Self::TimeIndex, Self::Snapshot, Self::Start];
     /// The files of a segment.
     pub(crate) const OF_SEGMENT: [Self; 3] = [Self::Index, Self::TimeIndex, Self::Log];
 
@@ -46,8 +47,7 @@ impl FileKind {
 
     pub(crate) fn parse(name: &str) -> Option<(Self, Offset)> {
         let (digits, extension) = name.split_once('.')?;
-        let kinds = [Self::Log, Self::Index, Self::TimeIndex, Self::Snapshot, Self::Start];
-        let kind = kinds.into_iter().find(|kind| kind.extension() == extension)?;
+        let kind = Self::ALL.into_iter().find(|kind| kind.extension() == extension)?;
         let is_offset = digits.len() == 20 && digits.bytes().all(|byte| byte.is_ascii_digit());
         Some((kind, Offset(digits.parse().ok().filter(|_| is_offset)?)))
     }

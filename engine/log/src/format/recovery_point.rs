@@ -3,8 +3,8 @@
 //! It names every segment with its length, so a missing or shortened one is noticed without reading any, and it keeps
 //! all five remembered batches of each producer, so a retry is recognised across a restart.
 //!
-//! Big-endian: `RMRP`, u16 version, the lists of segments, epochs and producers, the progress of compaction, then the
-//! CRC-32C of all that. Each list is a u32 count and its items.
+//! Big-endian: `RMRP`, u16 version, the lists of segments, epochs and producers, the progress of compaction, the marks
+//! and the tail, then the CRC-32C of all that. Each list is a u32 count and its items. Version 1 has no marks or tail.
 //!
 //! | Item | Fields |
 //! |---|---|
@@ -13,19 +13,22 @@
 //! | Producer | i64 id, i16 epoch, i64 time of its last write, list of batches |
 //! | Batch | i64 base offset, i32 last offset delta, i32 base sequence, i64 largest timestamp |
 //! | Compaction | i64 first dirty offset, then of the latest swap: u64 tag, i64 base offset, i64 end offset |
+//! | Marks | i64 high watermark, i64 clean limit |
+//! | Tail | u8: a [`Tail`] |
 
 use bytes::{Buf, BufMut, TryGetError};
 use ringmill_rt::BytePosition;
 use ringmill_wire::{LeaderEpoch, Offset, ProducerId};
 
 use super::Swap;
+use crate::Marks;
 use crate::epochs::Epochs;
 use crate::index::TimeEntry;
 use crate::producers::{ProducedBatch, Producer, Producers, REMEMBERED_BATCHES};
 use crate::segment::{Segment, Summary};
 
 const MAGIC: &[u8] = b"RMRP";
-const VERSION: u16 = 1;
+const VERSION: u16 = 2;
 
 /// The segments are in order, and there is at least one. Their index entries are all in the files.
 pub(crate) struct RecoveryPoint {
@@ -33,6 +36,37 @@ pub(crate) struct RecoveryPoint {
     pub(crate) epochs: Epochs,
     pub(crate) producers: Producers,
     pub(crate) compacted: Compacted,
+    pub(crate) marks: Marks,
+    pub(crate) tail: Tail,
+}
+
+impl RecoveryPoint {
+    /// Of a log that starts and ends at `offset`.
+    pub(crate) fn empty(offset: Offset) -> Self {
+        Self {
+            segments: vec![Segment::empty(offset)],
+            epochs: Epochs::default(),
+            producers: Producers::default(),
+            compacted: Compacted::default(),
+            marks: Marks::default(),
+            tail: Tail::Dense,
+        }
+    }
+
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        encode(self.segments.iter(), &self.epochs, &self.producers, self.compacted, self.marks, self.tail)
+    }
+}
+
+/// What the files may hold beyond a recovery point.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Tail {
+    /// Batches that each start where the last one ended.
+    Dense = 0,
+    /// Copies of a compacted log's batches.
+    Sparse = 1,
+    /// The remains of a log that was restarted. No file counts, whatever its name.
+    Void = 2,
 }
 
 /// How far compaction has come.
@@ -61,6 +95,8 @@ pub(crate) fn encode<'a>(
     epochs: &Epochs,
     producers: &Producers,
     compacted: Compacted,
+    marks: Marks,
+    tail: Tail,
 ) -> Vec<u8> {
     let mut out = MAGIC.to_vec();
     out.put_u16(VERSION);
@@ -74,6 +110,9 @@ pub(crate) fn encode<'a>(
     out.put_u64(compacted.latest_swap.tag);
     out.put_i64(compacted.latest_swap.base.0);
     out.put_i64(compacted.latest_swap.end.0);
+    out.put_i64(marks.high_watermark.0);
+    out.put_i64(marks.clean_limit.0);
+    out.put_u8(tail as u8);
     let crc = crc32c::crc32c(&out);
     out.put_u32(crc);
     out
@@ -83,9 +122,9 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<RecoveryPoint, DecodeError> {
     let (covered, crc) = bytes.split_last_chunk().ok_or(DecodeError::Damaged)?;
     let is_intact = crc32c::crc32c(covered) == u32::from_be_bytes(*crc);
     let input = &mut covered.strip_prefix(MAGIC).filter(|_| is_intact).ok_or(DecodeError::Damaged)?;
-    match input.try_get_u16()? {
-        VERSION => {}
-        version => return Err(DecodeError::NewerVersion(version)),
+    let version = input.try_get_u16()?;
+    if version > VERSION {
+        return Err(DecodeError::NewerVersion(version));
     }
     let segments: Vec<_> = get_list(input, get_segment)?;
     let epochs = get_list(input, |input| Ok((LeaderEpoch(input.try_get_i32()?), Offset(input.try_get_i64()?))))?;
@@ -94,10 +133,17 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<RecoveryPoint, DecodeError> {
     let latest_swap =
         Swap { tag: input.try_get_u64()?, base: Offset(input.try_get_i64()?), end: Offset(input.try_get_i64()?) };
     let compacted = Compacted { first_dirty, latest_swap };
+    let (marks, tail) = if version < 2 { (Marks::default(), Tail::Dense) } else { get_marks_and_tail(input)? };
     if segments.is_empty() || !input.is_empty() {
         return Err(DecodeError::Damaged);
     }
-    Ok(RecoveryPoint { segments, epochs: Epochs(epochs), producers: Producers(producers), compacted })
+    Ok(RecoveryPoint { segments, epochs: Epochs(epochs), producers: Producers(producers), compacted, marks, tail })
+}
+
+fn get_marks_and_tail(input: &mut &[u8]) -> Result<(Marks, Tail), DecodeError> {
+    let marks = Marks { high_watermark: Offset(input.try_get_i64()?), clean_limit: Offset(input.try_get_i64()?) };
+    let tail = [Tail::Dense, Tail::Sparse, Tail::Void].get(usize::from(input.try_get_u8()?)).copied();
+    Ok((marks, tail.ok_or(DecodeError::Damaged)?))
 }
 
 fn put_list<T>(out: &mut Vec<u8>, items: impl ExactSizeIterator<Item = T>, put: impl Fn(&mut Vec<u8>, T)) {
@@ -182,20 +228,22 @@ fn get_producer(input: &mut &[u8]) -> Result<(ProducerId, Producer), DecodeError
 mod tests {
     use super::*;
 
-    /// The stored directory that the other fields are held to was never compacted.
+    /// The stored directory that the other fields are held to was never compacted or copied.
     #[test]
-    fn what_compaction_leaves_is_written_as_it_always_was() {
+    fn what_compaction_and_copying_leave_is_written_as_it_always_was() {
         let mut segment = Segment::empty(Offset(0));
         segment.summary = Summary { has_gaps: true, delete_horizon_ms: 1, last_write_ms: 2, ..segment.summary };
         let latest_swap = Swap { tag: 4, base: Offset(5), end: Offset(6) };
         let compacted = Compacted { first_dirty: Offset(3), latest_swap };
-        let bytes = encode([&segment].into_iter(), &Epochs::default(), &Producers::default(), compacted);
+        let marks = Marks { high_watermark: Offset(7), clean_limit: Offset(8) };
+        let bytes =
+            encode([&segment].into_iter(), &Epochs::default(), &Producers::default(), compacted, marks, Tail::Sparse);
 
         let no_epochs_or_producers = 0;
-        let numbers = [1u64, 2, no_epochs_or_producers, 3, 4, 5, 6].map(u64::to_be_bytes).concat();
-        assert_eq!(bytes[78..bytes.len() - 4], [&[1][..], &numbers].concat());
+        let numbers = [1u64, 2, no_epochs_or_producers, 3, 4, 5, 6, 7, 8].map(u64::to_be_bytes).concat();
+        assert_eq!(bytes[78..bytes.len() - 4], [&[1][..], &numbers, &[1]].concat());
         let point = decode(&bytes).unwrap();
         assert_eq!((point.segments[0].summary, point.compacted.latest_swap), (segment.summary, latest_swap));
-        assert_eq!(point.compacted.first_dirty, Offset(3));
+        assert_eq!((point.compacted.first_dirty, point.marks, point.tail), (Offset(3), marks, Tail::Sparse));
     }
 }

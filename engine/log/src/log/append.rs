@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::{Head, Log, OpenSegment, State};
 use crate::format::kafka;
-use crate::segment::{Age, Fill, Segment};
+use crate::segment::{Age, Fill, Segment, Summary};
 use crate::{AppendError, LogError};
 
 const RECENT_BATCHES: usize = 32;
@@ -34,10 +34,10 @@ pub struct Appended {
 }
 
 /// The batches that have their offsets, and will leave in one write.
-struct Write {
-    headers: SmallVec<[BatchHeader; 8]>,
-    buffers: SmallVec<[Bytes; 8]>,
-    end: Offset,
+pub(super) struct Write {
+    pub(super) headers: SmallVec<[BatchHeader; 8]>,
+    pub(super) buffers: SmallVec<[Bytes; 8]>,
+    pub(super) end: Offset,
     fill: Fill,
 }
 
@@ -48,8 +48,23 @@ enum Staged {
 }
 
 impl State {
-    fn begin_write(&self) -> Write {
+    pub(super) fn begin_write(&self) -> Write {
         Write { headers: SmallVec::new(), buffers: SmallVec::new(), end: self.end(), fill: self.active().stored.fill() }
+    }
+
+    /// Whether a stamped batch is sure to fit the active segment after those of `write`.
+    pub(super) fn has_room(&self, write: &Write, header: &BatchHeader, now_ms: i64) -> bool {
+        let limit_ms = self.config.segment_ms.saturating_sub(self.head.jitter_ms);
+        !write.fill.refuses(header, &self.config, Age { limit_ms, open_ms: now_ms - self.head.opened_ms })
+    }
+
+    /// Gives a stamped batch its place in `write`.
+    pub(super) fn assign(&mut self, write: &mut Write, header: &BatchHeader, now_ms: i64) {
+        self.producers.record(header, now_ms);
+        write.fill.add(header);
+        write.end = header.last_offset() + 1;
+        write.headers.push(*header);
+        self.assigned = write.end;
     }
 
     fn stage(&mut self, mut batch: ValidBatch, write: &mut Write, now_ms: i64) -> Staged {
@@ -68,15 +83,10 @@ impl State {
 
         batch.stamp(write.end, self.epochs.latest());
         let header = *batch.header();
-        let limit_ms = self.config.segment_ms.saturating_sub(self.head.jitter_ms);
-        if write.fill.refuses(&header, &self.config, Age { limit_ms, open_ms: now_ms - self.head.opened_ms }) {
+        if !self.has_room(write, &header, now_ms) {
             return Staged::NoRoom(batch);
         }
-        self.producers.record(&header, now_ms);
-        write.fill.add(&header);
-        write.end = header.last_offset() + 1;
-        self.assigned = write.end;
-        write.headers.push(header);
+        self.assign(write, &header, now_ms);
         let log_append_time = batch.log_append_time();
         write.buffers.push(batch.into_bytes());
         let base_offset = header.base_offset;
@@ -90,7 +100,8 @@ impl State {
             if self.head.recent.len() == RECENT_BATCHES {
                 self.head.recent.pop_front();
             }
-            self.head.recent.push_back((header.base_offset, self.active().stored.summary.size));
+            let Summary { end, size, .. } = self.active().stored.summary;
+            self.head.recent.push_back((end, size));
             self.active_mut().stored.record(header, interval);
         }
         self.active_mut().stored.summary.last_write_ms = now_ms;
@@ -150,10 +161,7 @@ impl Log {
         outcomes: &mut Vec<Result<Appended, AppendError>>,
     ) -> Result<(), LogError> {
         self.health()?;
-        let (id, summary) = {
-            let state = self.0.state.borrow();
-            (state.active().id, state.active().stored.summary)
-        };
+        let (id, summary) = self.0.state.borrow().active_segment();
         let file = self.segment_file(id, summary.base, Lane::Files).await?;
 
         let now_ms = self.rt().unix_ms();
@@ -179,7 +187,7 @@ impl Log {
         }
     }
 
-    async fn write(
+    pub(super) async fn write(
         &self,
         file: &File,
         base: Offset,
@@ -214,7 +222,7 @@ impl Log {
     }
 
     /// Only the new files are waited for. The old segment is synced behind the appends that follow.
-    async fn roll(&self) -> Result<(), LogError> {
+    pub(super) async fn roll(&self) -> Result<(), LogError> {
         let (full, config) = {
             let state = self.0.state.borrow();
             (state.active().stored.summary, state.config)

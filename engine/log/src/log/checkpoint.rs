@@ -5,12 +5,14 @@ use std::path::Path;
 use ringmill_rt::{Disk, Lane, Queue};
 use ringmill_wire::Offset;
 
+use super::copy::Gaps;
 use super::{Log, State};
 use crate::LogError;
 use crate::error::{IoContext, SYNC};
-use crate::format::{FileKind, LEADER_EPOCH_CHECKPOINT, RECOVERY_POINT, kafka, recovery_point};
+use crate::format::recovery_point::{self, Compacted, Tail};
+use crate::format::{FileKind, LEADER_EPOCH_CHECKPOINT, RECOVERY_POINT, kafka};
 use crate::recovery::replace;
-use crate::segment::IndexSpill;
+use crate::segment::{IndexSpill, Segment};
 
 /// The active segment keeps no more than about this many index entries in memory.
 const SPILL_ENTRIES: usize = 512;
@@ -63,6 +65,17 @@ impl Upkeep {
         self.retry_if_failing();
     }
 
+    /// Forgets the snapshots past `end`. Returns that of the last close, if it is one of them.
+    pub(super) fn note_cut(&mut self, end: Offset) -> Option<Offset> {
+        self.snapshots.retain(|(offset, _)| *offset <= end);
+        self.note_change();
+        self.closing_snapshot.take_if(|offset| *offset > end)
+    }
+
+    pub(super) fn unwritten_snapshot(&self, offset: Offset) -> Option<Vec<u8>> {
+        self.snapshots.iter().find(|(at, _)| *at == offset).map(|(_, snapshot)| snapshot.clone())
+    }
+
     fn retry_if_failing(&mut self) {
         if self.background == Background::Failing {
             self.background = Background::Idle;
@@ -74,6 +87,7 @@ impl Upkeep {
 pub(super) struct Checkpoint {
     changes: u64,
     active_base: Offset,
+    first_dirty: Offset,
     indexes: Vec<IndexSpill>,
     snapshots: Vec<(Offset, Vec<u8>)>,
     outdated_snapshot: Option<Offset>,
@@ -135,6 +149,7 @@ impl State {
         Checkpoint {
             changes: self.upkeep.changes,
             active_base: self.active().stored.summary.base,
+            first_dirty: self.compacted.first_dirty,
             indexes: segments
                 .clone()
                 .filter(|segment| segment.indexes_unsynced)
@@ -143,8 +158,17 @@ impl State {
             snapshots: self.upkeep.snapshots.clone(),
             outdated_snapshot,
             epochs: if epochs == self.upkeep.epochs_written { None } else { epochs },
-            recovery_point: recovery_point::encode(segments, &self.epochs, &self.producers, self.compacted),
+            recovery_point: self.recovery_point(segments, self.compacted),
         }
+    }
+
+    pub(super) fn recovery_point<'a>(
+        &self,
+        segments: impl ExactSizeIterator<Item = &'a Segment>,
+        compacted: Compacted,
+    ) -> Vec<u8> {
+        let tail = if self.gaps == Gaps::Refused { Tail::Dense } else { Tail::Sparse };
+        recovery_point::encode(segments, &self.epochs, &self.producers, compacted, self.marks, tail)
     }
 
     fn checkpoint_written(&mut self, checkpoint: Checkpoint) {
@@ -154,7 +178,7 @@ impl State {
             segment.spilled(spill);
             segment.indexes_unsynced = segment.offsets.tail_len() + segment.times.tail_len() > 0;
         }
-        self.sealed_below = checkpoint.active_base;
+        (self.sealed_below, self.cleaned) = (checkpoint.active_base, checkpoint.first_dirty);
         let upkeep = &mut self.upkeep;
         upkeep.snapshots.drain(..checkpoint.snapshots.len());
         upkeep.epochs_written = checkpoint.epochs.or(upkeep.epochs_written.take());

@@ -84,7 +84,8 @@ impl Log {
                 dirty_bytes += summary.size.0;
                 is_due |= state.is_overdue(summary, policy, now_ms);
             } else {
-                is_due |= summary.delete_horizon_ms <= now_ms;
+                // Or it would be due again and again, for as long as the limit keeps one of its tombstones.
+                is_due |= summary.delete_horizon_ms <= now_ms && summary.end <= policy.clean_limit;
             }
         }
         let ratio = dirty_bytes as f64 / all_bytes.max(1) as f64;
@@ -93,7 +94,15 @@ impl Log {
 
     /// A compaction of the closed segments below `high_watermark`, due or not. Nothing happens until its first step.
     pub fn compaction(&self, policy: CompactionPolicy, limits: CompactionLimits, high_watermark: Offset) -> Compaction {
-        Compaction { log: self.clone(), policy, limits, end: high_watermark, passes: 0, pass: None, phase: Phase::New }
+        let (log, cuts) = (self.clone(), self.cuts());
+        Compaction { log, policy, limits, end: high_watermark, cuts, passes: 0, pass: None, phase: Phase::New }
+    }
+
+    /// The offset below which the log holds no record that a later one below it supersedes, even after a power loss.
+    /// It falls only when the log is cut.
+    pub fn cleaned_offset(&self) -> Offset {
+        let state = self.0.state.borrow();
+        state.cleaned.max(state.start)
     }
 }
 
@@ -115,6 +124,8 @@ pub struct Compaction {
     limits: CompactionLimits,
     /// The high watermark at first, and then the end of the last segment to compact.
     end: Offset,
+    /// How often the log had been cut. After another cut, the keys that were mapped may be gone.
+    cuts: u64,
     passes: usize,
     pass: Option<Box<Pass>>,
     phase: Phase,
@@ -122,12 +133,17 @@ pub struct Compaction {
 
 impl Compaction {
     /// Does a bounded piece of the work, and returns how many bytes it read and wrote. `None` once all is done.
-    /// An error ends the compaction, and the log keeps what was done.
+    /// An error ends the compaction, and so does a truncation. The log keeps what was done.
     pub async fn step(&mut self) -> Result<Option<u64>, LogError> {
         let log = self.log.clone();
         let _turn = log.0.cleaning.acquire().await;
         log.health()?;
         match std::mem::replace(&mut self.phase, Phase::Done) {
+            Phase::Rewriting(_, Some(rewrite)) if log.cuts() != self.cuts => {
+                self.discard(rewrite).await;
+                Ok(None)
+            }
+            _ if log.cuts() != self.cuts => Ok(None),
             Phase::New => self.begin().await.map(|()| Some(0)),
             Phase::Mapping(source) => self.map(source).await.map(Some),
             Phase::Rewriting(from, rewrite) => self.rewrite(from, rewrite).await.map(Some),
@@ -202,8 +218,7 @@ impl Compaction {
 
     async fn rewrite(&mut self, from: Offset, rewrite: Option<Box<Rewrite>>) -> Result<u64, LogError> {
         let Some(rewrite) = rewrite else {
-            self.choose_run(from).await;
-            return Ok(0);
+            return self.choose_run(from).await.map(|()| 0);
         };
         let log = self.log.clone();
         if !rewrite.sources.iter().all(|source| log.0.state.borrow().is_current(source.id, source.summary.base)) {
@@ -215,8 +230,8 @@ impl Compaction {
         let mut pass = self.pass.take().expect("rewriting has a pass");
         let (swap, dir, step_bytes, now_ms) =
             (rewrite.swap, log.0.dir.clone(), self.limits.step_bytes, log.rt().unix_ms());
-        let tombstones =
-            Tombstones { now_ms, delete_horizon_ms: now_ms.saturating_add(self.policy.delete_retention_ms) };
+        let delete_horizon_ms = now_ms.saturating_add(self.policy.delete_retention_ms);
+        let tombstones = Tombstones { now_ms, delete_horizon_ms, clean_limit: self.policy.clean_limit };
         let job =
             move |disk: &Disk| rewrite.step(disk, &dir, &mut pass, tombstones, step_bytes).map(|done| (pass, done));
         let (pass, (progress, moved)) = match log.change_files(log.rt().blocking(Lane::Cleaner, job)).await {
@@ -236,7 +251,7 @@ impl Compaction {
     }
 
     /// Starts on the next run of segments, or ends the pass.
-    async fn choose_run(&mut self, from: Offset) {
+    async fn choose_run(&mut self, from: Offset) -> Result<(), LogError> {
         let mapped_below = self.pass.as_ref().expect("rewriting has a pass").mapped_below;
         {
             let state = &mut *self.log.0.state.borrow_mut();
@@ -246,14 +261,17 @@ impl Compaction {
                 let last = state.last_batches_of_producers(run[0].summary.base..run[run.len() - 1].summary.end);
                 let rewrite = Rewrite::new(self.log.rt().random_u64(), run, last, state.config.index_interval_bytes);
                 self.phase = Phase::Rewriting(from, Some(Box::new(rewrite)));
-                return;
+                return Ok(());
             }
             state.compacted.first_dirty = state.compacted.first_dirty.max(mapped_below);
             state.upkeep.note_change();
         }
         if mapped_below < self.end {
             self.begin_pass().await;
+            return Ok(());
         }
+        // The cleaned offset counts only once it is on the disk.
+        self.log.checkpoint().await
     }
 }
 

@@ -59,9 +59,14 @@ impl<'a> Finder<'a> {
         Ok(Self { log, id, summary, file: file?, chunk: BytesMut::new(), chunk_start: BytePosition(0) })
     }
 
-    /// The file stays readable either way, but only a current segment has indexes, and can be lent.
-    pub(super) fn check_current(&self) -> Result<(), Miss> {
+    /// The file stays open either way, but only a current segment has indexes.
+    fn check_current(&self) -> Result<(), Miss> {
         self.with_segment(|_| ())
+    }
+
+    /// Notes that the bytes below `end` are about to be lent, which only those of a current segment may be.
+    pub(super) fn note_loan(&self, end: BytePosition) -> Result<(), Miss> {
+        self.with_segment(|segment| segment.lent_below = segment.lent_below.max(end))
     }
 
     /// The position and size of the first batch that reaches `offset`, which must lie within the segment.
@@ -75,7 +80,7 @@ impl<'a> Finder<'a> {
     fn among_recent(&self, offset: Offset) -> Option<(BytePosition, usize)> {
         let state = self.log.0.state.borrow();
         let active = Some(state.active()).filter(|active| active.id == self.id)?;
-        let next = state.head.recent.partition_point(|(base, _)| *base <= offset);
+        let next = state.head.recent.partition_point(|(from, _)| *from <= offset);
         let (_, start) = *state.head.recent.get(next.checked_sub(1)?)?;
         let end = state.head.recent.get(next).map_or(active.stored.summary.size, |(_, position)| *position);
         Some((start, end - start))

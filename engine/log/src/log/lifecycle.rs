@@ -115,6 +115,10 @@ impl Log {
         fault
     }
 
+    pub(super) fn fail_unless_failed(&self, fault: LogError) -> LogError {
+        if self.health().is_ok() { self.fail(fault) } else { fault }
+    }
+
     /// Closes the log without writing more. Once this returns, nothing touches its directory.
     pub async fn abandon(&self) {
         self.0.state.borrow_mut().fault = Some(LogError::Closed);

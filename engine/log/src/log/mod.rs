@@ -3,12 +3,14 @@
 mod append;
 mod checkpoint;
 mod compact;
+mod copy;
 mod find;
 mod lifecycle;
 mod read;
 mod retention;
 mod swap;
 mod sync;
+mod truncate;
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -22,6 +24,7 @@ use ringmill_wire::{LeaderEpoch, Offset, TopicId};
 pub use self::append::Appended;
 use self::checkpoint::Upkeep;
 pub use self::compact::Compaction;
+use self::copy::Gaps;
 pub(crate) use self::lifecycle::Tenancy;
 pub use self::read::{ReadLimits, TimestampedOffset};
 use crate::epochs::Epochs;
@@ -32,7 +35,7 @@ use crate::producers::Producers;
 use crate::recovery::{self, Opened, Recovery};
 use crate::segment::{Segment, Summary};
 use crate::store::{SegmentId, Shared, Store};
-use crate::{LogConfig, LogError};
+use crate::{LogConfig, LogError, Marks, directory};
 
 /// Which log to open.
 #[derive(Clone, Debug)]
@@ -41,8 +44,10 @@ pub struct LogOptions {
     pub dir: PathBuf,
     /// The topic that the directory must belong to.
     pub topic: TopicId,
-    /// The epoch that new batches are stamped with. It must not be below any that the log has seen.
+    /// The partition's current epoch. It must not be below any that the log has seen.
     pub leader_epoch: LeaderEpoch,
+    /// Whether opening begins that epoch. If not, the log takes only copies until [`Log::begin_epoch`].
+    pub leads: bool,
     /// When to roll and index.
     pub config: LogConfig,
 }
@@ -50,7 +55,13 @@ pub struct LogOptions {
 impl LogOptions {
     /// A log with Kafka's default settings, for a program that has no topics and no leaders.
     pub fn new(dir: impl Into<PathBuf>) -> Self {
-        Self { dir: dir.into(), topic: TopicId::ZERO, leader_epoch: LeaderEpoch(0), config: LogConfig::default() }
+        Self {
+            dir: dir.into(),
+            topic: TopicId::ZERO,
+            leader_epoch: LeaderEpoch(0),
+            leads: true,
+            config: LogConfig::default(),
+        }
     }
 }
 
@@ -59,13 +70,15 @@ struct OpenSegment {
     stored: Segment,
     /// Set once an index entry has proved wrong. Lookups then read the segment from its start.
     distrust_indexes: bool,
-    /// Set while compaction gives its names to other files.
+    /// Set while its files are cut, or their names are given to others.
     is_leaving: bool,
+    /// The bytes below this may be queued in a socket, so they must never change.
+    lent_below: BytePosition,
 }
 
 impl OpenSegment {
     fn new(id: SegmentId, stored: Segment) -> Self {
-        Self { id, stored, distrust_indexes: false, is_leaving: false }
+        Self { id, stored, distrust_indexes: false, is_leaving: false, lent_below: BytePosition(0) }
     }
 }
 
@@ -73,7 +86,7 @@ impl OpenSegment {
 struct Head {
     opened_ms: i64,
     jitter_ms: i64,
-    /// The base offsets and positions of the newest batches, where most reads start.
+    /// For the newest batches, where most reads start: the first offset that leads to each, and its position.
     recent: VecDeque<(Offset, BytePosition)>,
     /// Where and when writeback was last started.
     step_start: BytePosition,
@@ -99,6 +112,12 @@ struct State {
     /// epochs that they imply, and no checkpoint touches their files again. Only they are removed or compacted.
     sealed_below: Offset,
     compacted: Compacted,
+    /// The first dirty offset of the recovery point on the disk.
+    cleaned: Offset,
+    marks: Marks,
+    gaps: Gaps,
+    /// How often the log has been truncated or restarted. What was learnt of it before a cut may no longer hold.
+    cuts: u64,
     head: Head,
     epochs: Epochs,
     /// While an append is in flight, this is ahead of `segments`.
@@ -120,6 +139,10 @@ impl State {
 
     fn active_mut(&mut self) -> &mut OpenSegment {
         self.segments.last_mut().expect("a log has a segment")
+    }
+
+    fn active_segment(&self) -> (SegmentId, Summary) {
+        (self.active().id, self.active().stored.summary)
     }
 
     fn end(&self) -> Offset {
@@ -152,9 +175,9 @@ struct Inner {
     moving_start: Semaphore,
     /// Held while index files and side files are written.
     checkpointing: Semaphore,
+    appending: Semaphore,
     /// Held while segments are leaving.
     swapping: Semaphore,
-    appending: Semaphore,
     syncing: Semaphore,
     /// How many changes to files are in flight that no caller waits for.
     orphans: Cell<usize>,
@@ -173,7 +196,7 @@ impl Drop for Inner {
 /// under way goes on, so [`Log::abandon`] a log before its directory is moved or given to another [`Store`].
 ///
 /// A failed write or sync fails the log until it is opened again. So does a call whose future is dropped while it
-/// changes a file, except [`Log::advance_start`].
+/// changes a file, except [`Log::advance_start`], [`Log::truncate`] and [`Log::restart_at`].
 #[derive(Clone)]
 pub struct Log(Rc<Inner>);
 
@@ -187,12 +210,27 @@ impl Log {
         tenancy.clone().replace(Self::recover(store, tenancy, options)).await
     }
 
+    /// Sets a damaged log's directory aside, whole, and opens an empty log in its place, to be filled from a sound
+    /// copy. Also returns where the old one went. Nobody may count on this log's records any longer.
+    pub async fn open_afresh(store: &Store, options: LogOptions) -> Result<(Self, PathBuf), LogError> {
+        let (store, tenancy) = (store.0.clone(), Tenancy::of(&store.0, &options.dir));
+        let (dir, tag) = (options.dir.clone(), store.rt.random_u128());
+        let aside = directory::stray_path(&dir, tag);
+        let open = tenancy.clone().replace(async move {
+            store.rt.blocking(Lane::Files, move |disk| directory::set_aside(disk, &dir, tag)).await?;
+            Self::recover(store, tenancy, options).await
+        });
+        Ok((open.await?, aside))
+    }
+
     async fn recover(store: Rc<Shared>, tenancy: Rc<Tenancy>, options: LogOptions) -> Result<Self, LogError> {
         let (job_options, now_ms) = (options.clone(), store.rt.unix_ms());
         let opened = store.rt.blocking(Lane::Files, move |disk| recovery::open(disk, &job_options, now_ms)).await?;
         let needs_checkpoint = opened.needs_checkpoint;
         let log = Self::from_opened(store, tenancy, options.dir, options.config, opened);
-        log.begin_epoch(options.leader_epoch);
+        if options.leads {
+            log.begin_epoch(options.leader_epoch);
+        }
         if needs_checkpoint {
             log.checkpoint_after_recovery().await?;
         }
@@ -200,7 +238,11 @@ impl Log {
     }
 
     fn from_opened(store: Rc<Shared>, tenancy: Rc<Tenancy>, dir: PathBuf, config: LogConfig, opened: Opened) -> Self {
-        let open = |stored| OpenSegment::new(store.new_segment_id(), stored);
+        // What an earlier process sent can outlive it.
+        let open = |stored: Segment| OpenSegment {
+            lent_below: stored.summary.size,
+            ..OpenSegment::new(store.new_segment_id(), stored)
+        };
         let segments: Vec<_> = opened.segments.into_iter().map(open).collect();
         let Summary { size, end, .. } = segments.last().expect("a log has a segment").stored.summary;
         let epochs_written = opened.report.created.then(|| kafka::leader_epoch_checkpoint(&opened.epochs));
@@ -211,6 +253,10 @@ impl Log {
             start: opened.start,
             sealed_below: opened.sealed_below,
             compacted: opened.compacted,
+            cleaned: opened.compacted.first_dirty,
+            marks: opened.marks,
+            gaps: Gaps::Refused,
+            cuts: 0,
             epochs: opened.epochs,
             producers: opened.producers,
             assigned: end,
@@ -295,6 +341,30 @@ impl Log {
         state.epochs.end_of(epoch, state.end())
     }
 
+    /// The epoch of the last batch, unless the log holds none from its start on.
+    pub fn last_batch_epoch(&self) -> Option<LeaderEpoch> {
+        let state = self.0.state.borrow();
+        state.epochs.before(state.end())
+    }
+
+    /// Each epoch with the offset at which it starts, in order. The last may have no batch yet.
+    pub fn epoch_starts(&self) -> Vec<(LeaderEpoch, Offset)> {
+        self.0.state.borrow().epochs.0.clone()
+    }
+
+    /// The marks that were last set, or else those that the log was opened with.
+    pub fn marks(&self) -> Marks {
+        self.0.state.borrow().marks
+    }
+
+    /// Has the next checkpoint store `marks`.
+    pub fn set_marks(&self, marks: Marks) {
+        let mut state = self.0.state.borrow_mut();
+        if std::mem::replace(&mut state.marks, marks) != marks {
+            state.upkeep.note_change();
+        }
+    }
+
     /// Forgets the idempotent producers that have not written since the Unix time `cutoff_ms`.
     pub fn expire_producers(&self, cutoff_ms: i64) {
         let mut state = self.0.state.borrow_mut();
@@ -313,6 +383,10 @@ impl Log {
     /// The fault that has failed the log, if one has.
     pub fn health(&self) -> Result<(), LogError> {
         self.0.state.borrow().fault.clone().map_or(Ok(()), Err)
+    }
+
+    fn cuts(&self) -> u64 {
+        self.0.state.borrow().cuts
     }
 
     fn rt(&self) -> &Rt {

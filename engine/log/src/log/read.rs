@@ -41,7 +41,7 @@ impl Log {
     pub async fn read(&self, offset: Offset, limits: ReadLimits) -> Result<Option<Records>, ReadError> {
         loop {
             self.health()?;
-            let end = self.end_offset();
+            let (end, cuts) = (self.end_offset(), self.cuts());
             if offset < self.start_offset() || offset > end {
                 return Err(ReadError::OutOfRange(offset));
             }
@@ -51,8 +51,8 @@ impl Log {
             }
             match self.read_segment(offset, ReadLimits { below, ..limits }).await {
                 Ok(read) => return read,
-                Err(Miss::Failed(fault)) => return Err(fault.into()),
-                Err(Miss::Moved) => Box::pin(self.settled()).await,
+                Err(Miss::Failed(fault)) if self.cuts() == cuts => return Err(fault.into()),
+                Err(_) => Box::pin(self.settled()).await,
             }
         }
     }
@@ -72,7 +72,7 @@ impl Log {
         let length = (limit - start).min(limits.max_bytes.max(first_batch_bytes));
         let ends_segment = start + length == summary.size && below > summary.end;
         self.health()?;
-        finder.check_current()?;
+        finder.note_loan(start + length)?;
         let records = self.0.store.files.lend(finder.id, start, length, first_batch_bytes, ends_segment);
         Ok(records.map(Some).ok_or(ReadError::TooManyOpenFiles))
     }
@@ -183,10 +183,11 @@ impl Log {
     async fn until_unmoved<T>(&self, lookup: impl AsyncFn() -> Result<T, Miss>) -> Result<T, LogError> {
         loop {
             self.health()?;
-            match lookup().await {
-                Ok(found) => return Ok(found),
-                Err(Miss::Failed(fault)) => return Err(fault),
-                Err(Miss::Moved) => self.settled().await,
+            let cuts = self.cuts();
+            match (lookup().await, self.cuts() == cuts) {
+                (Ok(found), true) => return Ok(found),
+                (Err(Miss::Failed(fault)), true) => return Err(fault),
+                _ => self.settled().await,
             }
         }
     }

@@ -36,18 +36,23 @@ impl State {
 
 impl Log {
     /// Durably raises the log start offset to `offset`, or to the log's end if that is lower, and returns the start.
-    /// It never falls. The next [`Log::apply_retention`] removes the segments below it.
-    /// Dropping the future is harmless: the work goes on.
+    /// Only a restart lowers it. The next [`Log::apply_retention`] removes the segments below it.
+    /// Dropping the future is harmless: the work goes on. If a truncation or a restart comes first, nothing is done.
     pub async fn advance_start(&self, offset: Offset) -> Result<Offset, LogError> {
-        let log = self.clone();
-        self.see_through(async move { log.move_start(offset).await }).await
+        self.advance_start_unless_cut(offset, self.cuts()).await
     }
 
-    async fn move_start(&self, offset: Offset) -> Result<Offset, LogError> {
+    /// After a cut, other records may have taken the offsets that were to go.
+    async fn advance_start_unless_cut(&self, offset: Offset, cuts: u64) -> Result<Offset, LogError> {
+        let log = self.clone();
+        self.see_through(async move { log.move_start(offset, cuts).await }).await
+    }
+
+    async fn move_start(&self, offset: Offset, cuts: u64) -> Result<Offset, LogError> {
         let _turn = self.0.moving_start.acquire().await;
         self.health()?;
         let (old, new) = (self.start_offset(), offset.min(self.end_offset()));
-        if new <= old {
+        if new <= old || self.cuts() != cuts {
             return Ok(old);
         }
         // Recovery may skip the segments below the start, so the point is to have their producers first.
@@ -100,13 +105,13 @@ impl Log {
         let Some(end) = expired_below(&self.0.state.borrow()) else { return Ok(0) };
 
         // The closed segments go first, as a roll may need the space that they take.
-        let active_base = self.0.state.borrow().active().stored.summary.base;
-        self.advance_start(end.min(active_base)).await?;
+        let (active_base, cuts) = (self.0.state.borrow().active().stored.summary.base, self.cuts());
+        self.advance_start_unless_cut(end.min(active_base), cuts).await?;
         let mut removed = self.remove_below_start().await?;
         if end > active_base {
             self.roll_if(|state| state.end() == end).await?;
             if self.0.state.borrow().active().stored.summary.base >= end {
-                self.advance_start(end).await?;
+                self.advance_start_unless_cut(end, cuts).await?;
                 removed += self.remove_below_start().await?;
             }
         }

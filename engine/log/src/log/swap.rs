@@ -10,7 +10,7 @@ use ringmill_rt::{Disk, Lane, OpenMode};
 use super::{Log, OpenSegment, State};
 use crate::LogError;
 use crate::error::{IoContext, SYNC};
-use crate::format::recovery_point::{self, Compacted};
+use crate::format::recovery_point::Compacted;
 use crate::format::{FileKind, Swap};
 use crate::segment::Segment;
 
@@ -23,7 +23,7 @@ impl State {
         let mut segments: Vec<_> = self.segments.iter().map(|segment| &segment.stored).collect();
         segments.splice(self.places_of(swap), [compacted]);
         let progress = Compacted { latest_swap: swap, ..self.compacted };
-        recovery_point::encode(segments.into_iter(), &self.epochs, &self.producers, progress)
+        self.recovery_point(segments.into_iter(), progress)
     }
 }
 
@@ -82,7 +82,7 @@ impl Log {
         for segment in &gone[1..] {
             // After another swap, recovery would take a segment that is left here for a stranger.
             let unlinked = self.unlink_segment(segment.stored.summary.base).await;
-            unlinked.map_err(|fault| if self.health().is_ok() { self.fail(fault) } else { fault })?;
+            unlinked.map_err(|fault| self.fail_unless_failed(fault))?;
         }
         Ok(())
     }
@@ -96,7 +96,7 @@ impl Log {
         }
     }
 
-    /// Ends once no segment is leaving, which takes three renames at most.
+    /// Ends once no segment is leaving, which takes three renames at most, unless the log is being cut.
     pub(super) async fn settled(&self) {
         drop(self.0.swapping.acquire().await);
     }

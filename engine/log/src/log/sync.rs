@@ -15,7 +15,8 @@ impl Log {
         let _turn = self.0.syncing.acquire().await;
         self.health()?;
         let durable = self.durable_offset();
-        if durable >= wanted {
+        // A truncation may have come first.
+        if durable >= wanted.min(self.end_offset()) {
             return Ok(durable);
         }
 

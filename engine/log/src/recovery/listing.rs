@@ -32,6 +32,11 @@ impl Listing {
         Ok(Some(listing))
     }
 
+    /// For a directory that was there a moment ago.
+    pub(super) fn read_again(disk: &Disk, dir: &Path) -> Result<Self, LogError> {
+        Self::read(disk, dir)?.ok_or_else(|| LogError::damaged(dir, "it vanished while it was in use"))
+    }
+
     pub(super) fn length(&self, kind: FileKind, offset: Offset) -> Option<u64> {
         self.lengths.get(&(kind, offset)).copied()
     }

@@ -3,6 +3,7 @@
 
 mod listing;
 mod replay;
+mod restart;
 mod scan;
 mod verify;
 
@@ -12,14 +13,15 @@ use ringmill_rt::Disk;
 use ringmill_wire::{LeaderEpoch, Offset};
 
 use self::listing::Listing;
+pub(crate) use self::restart::restart;
 pub(crate) use self::scan::{Next, Scan};
 use crate::epochs::Epochs;
 use crate::error::IoContext;
-use crate::format::recovery_point::{self, Compacted, DecodeError, RecoveryPoint};
+use crate::format::recovery_point::{self, Compacted, DecodeError, RecoveryPoint, Tail};
 use crate::format::{FileKind, LEADER_EPOCH_CHECKPOINT, PARTITION_METADATA, RECOVERY_POINT, Swap, kafka};
 use crate::producers::Producers;
 use crate::segment::Segment;
-use crate::{LogError, LogOptions};
+use crate::{LogError, LogOptions, Marks, directory};
 
 /// What it took to open a log. After a clean close, nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,6 +34,16 @@ pub struct Recovery {
     pub cut_bytes: u64,
     /// The segments below the recovery point whose indexes were missing or had the wrong length.
     pub reindexed_segments: usize,
+    /// Whether the log had held records, and had no sound recovery point to say how many.
+    pub lacked_recovery_point: bool,
+}
+
+impl Recovery {
+    /// Whether the log may lack records that it had when it was last closed: it was missing, or was cut, or nothing
+    /// vouches for its end. A log that was not closed may lack what was not synced, whatever this says.
+    pub fn is_doubtful(&self) -> bool {
+        self.created || self.cut_bytes > 0 || self.lacked_recovery_point
+    }
 }
 
 /// A log whose batches, and the names of whose segments, are all on the disk.
@@ -41,6 +53,7 @@ pub(crate) struct Opened {
     /// The base of the last segment in the recovery point.
     pub(crate) sealed_below: Offset,
     pub(crate) compacted: Compacted,
+    pub(crate) marks: Marks,
     pub(crate) epochs: Epochs,
     pub(crate) producers: Producers,
     /// The snapshots that a full disk had no room for.
@@ -69,6 +82,10 @@ pub(crate) fn open(disk: &Disk, options: &LogOptions, now_ms: i64) -> Result<Ope
     }
 
     let (mut point, trust) = read_recovery_point(disk, dir, &listing)?;
+    if point.tail == Tail::Void {
+        restart::finish(disk, dir, point.segments[0].summary.base, &options.config)?;
+        return open(disk, options, now_ms);
+    }
     check_epoch(options, point.epochs.latest())?;
     let listing = finish_swap(disk, dir, listing, point.compacted.latest_swap)?;
     // Retention removes segments without writing a recovery point.
@@ -100,7 +117,7 @@ fn finish_swap(disk: &Disk, dir: &Path, listing: Listing, swap: Swap) -> Result<
         let path = swap.staged_path(dir, kind);
         disk.rename(&path, &kind.path(dir, swap.base)).during("rename", &path)?;
     }
-    Listing::read(disk, dir)?.ok_or_else(|| LogError::damaged(dir, "it vanished while it was being opened"))
+    Listing::read_again(disk, dir)
 }
 
 fn check_epoch(options: &LogOptions, stored: LeaderEpoch) -> Result<(), LogError> {
@@ -110,7 +127,7 @@ fn check_epoch(options: &LogOptions, stored: LeaderEpoch) -> Result<(), LogError
 
 fn create(disk: &Disk, options: &LogOptions) -> Result<Opened, LogError> {
     let dir = &options.dir;
-    let epochs = Epochs(vec![(options.leader_epoch, Offset(0))]);
+    let epochs = Epochs(options.leads.then_some((options.leader_epoch, Offset(0))).into_iter().collect());
     disk.create_dir(dir).during("create", dir)?;
     replace(disk, &dir.join(PARTITION_METADATA), &kafka::partition_metadata(options.topic))?;
     replace(disk, &dir.join(LEADER_EPOCH_CHECKPOINT), &kafka::leader_epoch_checkpoint(&epochs))?;
@@ -121,6 +138,7 @@ fn create(disk: &Disk, options: &LogOptions) -> Result<Opened, LogError> {
         start: Offset(0),
         sealed_below: Offset(0),
         compacted: Compacted::default(),
+        marks: Marks::default(),
         epochs,
         producers: Producers::default(),
         unwritten_snapshots: Vec::new(),
@@ -135,12 +153,9 @@ pub(crate) fn replace(disk: &Disk, path: &Path, bytes: &[u8]) -> Result<(), LogE
 }
 
 fn check_topic(disk: &Disk, options: &LogOptions) -> Result<(), LogError> {
-    let path = options.dir.join(PARTITION_METADATA);
-    let Some(bytes) = disk.read_file(&path).during("read", &path)? else { return Ok(()) };
-    match kafka::parse_partition_metadata(&bytes) {
-        Some(found) if found == options.topic => Ok(()),
-        Some(found) => Err(LogError::OtherTopic { path: options.dir.clone(), found }),
-        None => Err(LogError::damaged(path, "it names no topic id")),
+    match directory::topic_id(disk, &options.dir)? {
+        Some(found) if found != options.topic => Err(LogError::OtherTopic { path: options.dir.clone(), found }),
+        _ => Ok(()),
     }
 }
 
@@ -169,14 +184,5 @@ fn read_recovery_point(disk: &Disk, dir: &Path, listing: &Listing) -> Result<(Re
     if trust == Trust::Unreadable {
         tracing::warn!("{} is damaged, so the whole log is being checked", path.display());
     }
-    let segments = vec![Segment::empty(first)];
-    Ok((
-        RecoveryPoint {
-            segments,
-            epochs: Epochs::default(),
-            producers: Producers::default(),
-            compacted: Compacted::default(),
-        },
-        trust,
-    ))
+    Ok((RecoveryPoint::empty(first), trust))
 }

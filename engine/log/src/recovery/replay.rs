@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use ringmill_rt::{BytePosition, Disk, OpenMode};
-use ringmill_wire::Offset;
+use ringmill_wire::{LeaderEpoch, Offset};
 
 use super::listing::Listing;
 use super::scan::{Next, Scan};
 use super::{Opened, Recovery, Trust, check_epoch, replace, verify};
 use crate::error::IoContext;
-use crate::format::recovery_point::RecoveryPoint;
+use crate::format::recovery_point::{RecoveryPoint, Tail};
 use crate::format::{FileKind, LEADER_EPOCH_CHECKPOINT, PARTITION_METADATA, kafka};
 use crate::segment::Segment;
 use crate::{LogError, LogOptions};
@@ -24,13 +24,19 @@ pub(super) fn recover(
     now_ms: i64,
 ) -> Result<Opened, LogError> {
     let (unwritten_snapshots, report) = (Vec::new(), Recovery::default());
-    // Only what lies below a recovery point is ever compacted.
-    let gaps_below = if trust == Trust::Point { Offset(0) } else { listing.last_named_offset() };
+    let gaps_below = match (trust, point.tail) {
+        (Trust::Point, Tail::Sparse) => Offset(i64::MAX),
+        // Only what lies below a recovery point is ever compacted.
+        (Trust::Point, _) => Offset(0),
+        _ => listing.last_named_offset(),
+    };
     let sealed_below = point.segments.last().expect("a log has a segment").summary.base;
     let mut recovering =
         Recovering { disk, options, listing, now_ms, gaps_below, state: point, unwritten_snapshots, report };
     unindexed.iter().try_for_each(|place| recovering.reindex(*place))?;
     recovering.replay_past_the_point()?;
+    let had_records = recovering.active().summary.end.max(recovering.listing.last_named_offset()) > Offset(0);
+    recovering.report.lacked_recovery_point = trust != Trust::Point && had_records;
     recovering.finish(sealed_below)
 }
 
@@ -108,12 +114,12 @@ impl Recovering<'_> {
         let interval = self.options.config.index_interval_bytes;
         loop {
             let so_far = self.active().summary;
-            match scan.next(&so_far, self.state.epochs.latest())? {
+            match scan.next(&so_far, self.state.epochs.before(so_far.end).unwrap_or(LeaderEpoch::NONE))? {
                 Next::Batch(header) => {
                     check_epoch(self.options, header.leader_epoch)?;
                     self.active().record(&header, interval);
                     self.active().summary.last_write_ms = self.now_ms;
-                    self.state.epochs.begin(header.leader_epoch, header.base_offset);
+                    self.state.epochs.record(header.leader_epoch, so_far.end);
                     self.state.producers.record(&header, self.now_ms);
                     self.report.scanned_bytes += header.size as u64;
                 }
@@ -147,18 +153,23 @@ impl Recovering<'_> {
         if active.indexes_unsynced || !active.index_file_lengths().into_iter().all(is_exact) {
             write_indexes(disk, &options.dir, active)?;
         }
+        let end = active.summary.end;
         let needs_checkpoint = self.report != Recovery::default()
             || epochs_changed
             || self.state.segments.iter().any(|segment| segment.indexes_unsynced)
             || !self.listing.has(LEADER_EPOCH_CHECKPOINT);
         let Self {
-            state: RecoveryPoint { segments, epochs, producers, compacted }, unwritten_snapshots, report, ..
+            state: RecoveryPoint { segments, epochs, producers, compacted, marks, .. },
+            unwritten_snapshots,
+            report,
+            ..
         } = self;
         Ok(Opened {
             segments,
             start,
             sealed_below,
             compacted,
+            marks: marks.at_most(end),
             epochs,
             producers,
             unwritten_snapshots,

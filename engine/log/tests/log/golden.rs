@@ -1,10 +1,10 @@
 //! A directory as the first release wrote it, which Kafka's `DumpLogSegments` accepts. Every later release must open
-//! it, so never change `golden/v1`: give a new format a directory of its own.
+//! it, so never change `golden/v1`: a new format gets a directory of its own, with the files that differ.
 
 use std::path::Path;
 
 use ringmill_log::batch::{BatchBuilder, Codec, ValidBatch};
-use ringmill_log::{LeaderEpoch, Log, LogConfig, LogOptions, Recovery};
+use ringmill_log::{LeaderEpoch, Log, LogConfig, LogOptions, Marks, Offset, Recovery};
 use ringmill_rt::{Host, HostOptions};
 use ringmill_wire::ProducerId;
 
@@ -14,8 +14,16 @@ use crate::rig::{Files, Process, Rig, options};
 const WRITTEN_MS: i64 = 1_700_000_000_000;
 const PRODUCERS: [i64; 2] = [1_000, 1_001];
 
-fn stored() -> Files {
-    let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/log/golden/v1");
+const VERSIONS: [&str; 2] = ["v1", "v2"];
+const MARKS: Marks = Marks { high_watermark: Offset(18), clean_limit: Offset(12) };
+
+/// The directory as the first `versions` formats leave it.
+fn stored(versions: usize) -> Files {
+    VERSIONS[..versions].iter().flat_map(|version| files_of(version)).collect()
+}
+
+fn files_of(version: &str) -> Files {
+    let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/log/golden").join(version);
     let disk = Host::uring(HostOptions::default()).expect("the machine has io_uring").disk();
     let names = disk.list(&dir).expect("the directory is there").into_iter().map(|entry| entry.name);
     let read = |name| disk.read_file(&dir.join(name)).ok().flatten().expect("the file was listed");
@@ -54,15 +62,21 @@ fn every_file_is_written_as_it_always_was() {
             process.machine.shift_wall_clock(WRITTEN_MS - process.rt.unix_ms());
             log.append(batch).await.unwrap();
         }
+        log.set_marks(MARKS);
         log.close().await.unwrap();
     });
-    assert_eq!(rig.files(), stored());
+    assert_eq!(rig.files(), stored(VERSIONS.len()));
 }
 
 #[test]
-fn the_stored_directory_opens_with_no_recovery() {
+fn a_directory_of_any_version_opens_with_no_recovery() {
+    opens_with_no_recovery(&stored(1), Marks::default());
+    opens_with_no_recovery(&stored(2), MARKS);
+}
+
+fn opens_with_no_recovery(files: &Files, marks: Marks) {
     let (rig, mut model) = (Rig::new(1), Model::default());
-    stored().iter().for_each(|(name, bytes)| rig.write(name, bytes));
+    files.iter().for_each(|(name, bytes)| rig.write(name, bytes));
     for (epoch, batch) in history() {
         model.epoch = epoch;
         model.push(batch);
@@ -70,7 +84,7 @@ fn the_stored_directory_opens_with_no_recovery() {
     model.check_files(&rig.machine, 100);
     rig.run(async move |process| {
         let log = open(&process, model.epoch).await;
-        assert_eq!(log.recovery(), Recovery::default());
+        assert_eq!((log.recovery(), log.marks()), (Recovery::default(), marks));
         model.check_everything(&process, &log).await;
         log.expire_producers(WRITTEN_MS - 1);
         model.check_retries(&log, PRODUCERS).await;

@@ -11,6 +11,7 @@ mod model;
 mod producers;
 mod random;
 mod real_disk;
+mod replica;
 mod resources;
 mod rig;
 mod rolling;

@@ -242,3 +242,61 @@ fn a_damaged_batch_is_reported_and_supersedes_nothing() {
     assert!(error.unwrap_err().to_string().ends_with("at byte 0, the batch's checksum is wrong"));
     assert!(rig.files() == before);
 }
+
+#[test]
+fn an_expired_tombstone_waits_for_the_clean_limit_and_is_not_due_meanwhile() {
+    Rig::new(1).run(async |process| {
+        let log = log_of(&process, &["ab", "A", "B", "c", "z"]).await;
+        let below = |limit| CompactionPolicy { clean_limit: Offset(limit), ..POLICY };
+        compacted(&process, &log, below(0)).await;
+        process.machine.shift_wall_clock(2 * HOUR_MS);
+        assert_eq!(compacted(&process, &log, below(2)).await.offsets(), [2, 3, 4, 5]);
+        assert_eq!(compacted(&process, &log, below(3)).await.offsets(), [3, 4, 5]);
+        assert_eq!(log.compaction_due(&below(3), log.end_offset()), None);
+        assert_eq!(log.compaction_due(&below(5), log.end_offset()), Some(0.0));
+        assert_eq!(compacted(&process, &log, below(5)).await.offsets(), [4, 5]);
+    });
+}
+
+#[test]
+fn the_cleaned_offset_survives_a_power_loss_from_the_moment_that_it_is_told() {
+    for steps in 0.. {
+        let rig = Rig::new(steps);
+        let told = rig.run(async move |process| {
+            let log = log_of(&process, &["a", "a", "b", "z"]).await;
+            let mut compaction = log.compaction(POLICY, LIMITS, log.end_offset());
+            for _ in 0..steps {
+                compaction.step().await.unwrap();
+            }
+            log.cleaned_offset()
+        });
+        rig.machine.power_loss();
+        assert_eq!(rig.run(async |process| process.open(segments_of(4)).await.cleaned_offset()), told);
+        assert!(steps < 100, "the compaction is never told of");
+        if told == Offset(3) {
+            break;
+        }
+    }
+}
+
+#[test]
+fn a_record_that_was_cut_supersedes_none_in_a_compaction_that_had_begun() {
+    for steps in 0.. {
+        let had_cleaned = Rig::new(steps).run(async move |process| {
+            let log = log_of(&process, &["a", "b", "a", "z"]).await;
+            let mut compaction = log.compaction(POLICY, LIMITS, log.end_offset());
+            for _ in 0..steps {
+                compaction.step().await.unwrap();
+            }
+            let had_cleaned = View::of(&process, &log).await.offsets() != [0, 1, 2, 3];
+            log.truncate(Offset(2)).await.unwrap();
+            while compaction.step().await.unwrap().is_some() {}
+            assert_eq!(View::of(&process, &log).await.offsets(), [0, 1][usize::from(had_cleaned)..]);
+            assert!(!is_staging(&process) && log.cleaned_offset() <= Offset(2));
+            had_cleaned
+        });
+        if had_cleaned {
+            break;
+        }
+    }
+}

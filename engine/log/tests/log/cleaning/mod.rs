@@ -10,8 +10,13 @@ use ringmill_log::batch::{BatchBuilder, Codec, ValidBatch};
 use ringmill_log::{CompactionLimits, CompactionPolicy, Log, LogError, Offset};
 
 const HOUR_MS: i64 = 3_600_000;
-const POLICY: CompactionPolicy =
-    CompactionPolicy { min_dirty_ratio: 0.5, min_lag_ms: 0, max_lag_ms: i64::MAX, delete_retention_ms: HOUR_MS };
+const POLICY: CompactionPolicy = CompactionPolicy {
+    min_dirty_ratio: 0.5,
+    min_lag_ms: 0,
+    max_lag_ms: i64::MAX,
+    delete_retention_ms: HOUR_MS,
+    clean_limit: Offset(i64::MAX),
+};
 /// Steps of a batch or two.
 const LIMITS: CompactionLimits = CompactionLimits { key_map_bytes: 1 << 20, step_bytes: 200 };
 
