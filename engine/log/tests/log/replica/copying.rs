@@ -168,7 +168,7 @@ fn closed_log() -> Rig {
         let log = follow(&process, segments_of(2)).await;
         assert!(log.recovery().is_doubtful(), "a log that was missing may have had records");
         copy(&log, written_in(0, 0..5)).await;
-        log.close().await.unwrap();
+        log.close().await.expect("the disk is sound");
     });
     rig
 }

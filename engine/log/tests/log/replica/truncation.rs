@@ -104,10 +104,10 @@ fn bytes_that_were_lent_never_change() {
 /// Whether cutting at `to` leaves the first segment's file as it is, as a socket that holds its pages would see.
 async fn cut_spares_the_file(process: &Process, log: &Log, to: i64) -> bool {
     let disk = process.machine.host().disk();
-    let file = disk.open(&path(&name(0, "log")), ringmill_rt::OpenMode::Read).unwrap();
-    let length = disk.length(&file).unwrap();
-    log.truncate(Offset(to)).await.unwrap();
-    disk.length(&file).unwrap() == length
+    let file = disk.open(&path(&name(0, "log")), ringmill_rt::OpenMode::Read).expect("the disk is sound");
+    let length = disk.length(&file).expect("the disk is sound");
+    log.truncate(Offset(to)).await.expect("the disk is sound");
+    disk.length(&file).expect("the disk is sound") == length
 }
 
 #[test]
