@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::ops::RangeInclusive;
 use std::panic::resume_unwind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -83,6 +83,7 @@ pub(super) struct DiskState {
     pub(super) operations: u64,
     pub(super) counts: BTreeMap<OsString, DiskCounts>,
     pub(super) cold_reads_on_executors: u64,
+    pub(super) changed_after_sending: Option<PathBuf>,
 }
 
 impl Default for DiskState {
@@ -98,6 +99,7 @@ impl Default for DiskState {
             operations: 0,
             counts: BTreeMap::new(),
             cold_reads_on_executors: 0,
+            changed_after_sending: None,
         }
     }
 }

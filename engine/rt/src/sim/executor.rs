@@ -17,7 +17,7 @@ use smallvec::SmallVec;
 use super::file::SimFile;
 use super::process::Process;
 use super::socket;
-use super::world::Shared;
+use super::world::{Shared, World};
 use crate::backend::{
     AcceptBackend, BlockingJob, BoundBackend, Executor, LocalFuture, Machine, SocketBackend, StreamBackend,
 };
@@ -57,6 +57,7 @@ pub(super) struct SimExecutor {
     queues: RunQueues,
     timers: Timers,
     blocked_until: Cell<Option<Instant>>,
+    is_main_finished: Cell<bool>,
     ended: Cell<bool>,
 }
 
@@ -70,6 +71,7 @@ impl SimExecutor {
             queues: RunQueues::default(),
             timers: Timers::default(),
             blocked_until: Cell::new(None),
+            is_main_finished: Cell::new(false),
             ended: Cell::new(false),
         })
     }
@@ -79,8 +81,12 @@ impl SimExecutor {
         self.spawn(Queue::Requests, main);
     }
 
-    pub(super) fn must_end(&self) -> bool {
-        !self.tasks.borrow().contains_key(&MAIN_TASK) || !self.process.is_alive()
+    pub(super) fn machine(&self) -> usize {
+        self.process.id.machine
+    }
+
+    pub(super) fn must_end(&self, world: &World) -> bool {
+        self.is_main_finished.get() || !world.is_alive(self.process.id)
     }
 
     pub(super) fn end(&self) {
@@ -92,23 +98,24 @@ impl SimExecutor {
         self.ended.get()
     }
 
-    fn is_paused(&self) -> bool {
-        let machine = &self.process.world.lock().machines[self.process.id.machine];
+    fn is_paused(&self, world: &World) -> bool {
+        let machine = &world.machines[self.machine()];
         machine.paused || machine.paused_threads.contains(&self.name)
     }
 
     /// Fires the timers that are due, and says whether a task can run.
-    pub(super) fn prepare_to_run(&self, now: Instant) -> bool {
+    pub(super) fn prepare_to_run(&self, world: &World) -> bool {
+        let now = world.timeline.now;
         self.blocked_until.set(self.blocked_until.get().filter(|until| now < *until));
-        if self.blocked_until.get().is_some() || self.is_paused() || !self.process.is_alive() {
+        if self.blocked_until.get().is_some() || self.is_paused(world) || !world.is_alive(self.process.id) {
             return false;
         }
         self.timers.fire(now);
         self.queues.lock().iter().any(|queue| !queue.is_empty())
     }
 
-    pub(super) fn next_wake(&self) -> Option<Instant> {
-        self.blocked_until.get().or_else(|| self.timers.next_deadline()).filter(|_| !self.is_paused())
+    pub(super) fn next_wake(&self, world: &World) -> Option<Instant> {
+        self.blocked_until.get().or_else(|| self.timers.next_deadline()).filter(|_| !self.is_paused(world))
     }
 
     pub(super) fn runnable_queues(&self) -> SmallVec<[Queue; 3]> {
@@ -126,7 +133,10 @@ impl SimExecutor {
         let Some((mut task, waker)) = id.and_then(|id| self.tasks.borrow_mut().remove(&id)) else { return };
         waker.queued.store(false, Ordering::Relaxed);
         self.process.world.lock().thread_blocked_until = None;
+        // A task that unwinds is finished too.
+        let was_finished = self.is_main_finished.replace(self.is_main_finished.get() || waker.id == MAIN_TASK);
         if task.as_mut().poll(&mut Context::from_waker(&waker.clone().into())).is_pending() {
+            self.is_main_finished.set(was_finished);
             self.tasks.borrow_mut().insert(waker.id, (task, waker));
         }
         self.blocked_until.set(self.process.world.lock().thread_blocked_until);

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use bytes::BytesMut;
 use nix::errno::Errno;
 
-use super::disk::{DiskCall, Fault};
+use super::disk::{DiskCall, DiskState, Fault};
 use super::inode::Inode;
 use super::process::Process;
 use super::world::{Activity, Shared};
@@ -81,7 +81,19 @@ impl SimFile {
         Ok(range)
     }
 
-    pub(super) fn count_read(&self, bytes: usize) {
+    pub(super) fn count_sent(&self, range: Range<usize>) {
+        self.count_read(range.len());
+        let mut inode = self.inode.lock();
+        inode.sent_end = inode.sent_end.max(range.end);
+    }
+
+    fn note_change(&self, disk: &mut DiskState, position: usize) {
+        if position < self.inode.lock().sent_end {
+            disk.changed_after_sending.get_or_insert_with(|| self.path.clone());
+        }
+    }
+
+    fn count_read(&self, bytes: usize) {
         self.process.world.lock().machines[self.process.id.machine].disk.counts_of(&self.path).bytes_read +=
             bytes as u64;
     }
@@ -131,6 +143,7 @@ impl FileBackend for SimFile {
             let length = length.min(room);
             bytes.truncate(length);
             timeline.record((position, &bytes));
+            self.note_change(disk, position);
             disk.counts_of(&self.path).bytes_written += length as u64;
             match length {
                 0 => {}
@@ -146,7 +159,8 @@ impl FileBackend for SimFile {
     fn truncate(&self, length: u64) -> io::Result<()> {
         self.check_writable(Errno::EINVAL)?;
         self.process.enter()?.timeline.record(length);
-        self.process.operate_atomically(DiskCall::Write, &self.path, |_| {
+        self.process.operate_atomically(DiskCall::Write, &self.path, |disk| {
+            self.note_change(disk, length as usize);
             self.inode.lock().truncate(length as usize);
             Ok(())
         })

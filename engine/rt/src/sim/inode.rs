@@ -49,6 +49,8 @@ pub(super) struct Inode {
     misleading: bool,
     /// By page. Those past its end are cached.
     cold: Vec<bool>,
+    /// How far its pages have been handed to sockets.
+    pub(super) sent_end: usize,
     pub(super) reserved_bytes: usize,
     pub(super) locked: bool,
 }
@@ -131,6 +133,7 @@ impl Inode {
             self.unsynced.iter().for_each(|change| change.apply(&mut image));
             self.visible[start..].copy_from_slice(&image[start..]);
             self.misleading = start > 0;
+            self.sent_end = self.sent_end.min(start);
         }
         self.cold.resize(start / PAGE_BYTES, false);
         self.cold.resize(self.visible.len().div_ceil(PAGE_BYTES), true);
@@ -160,7 +163,7 @@ impl Inode {
             self.keep_some_changes(timeline);
         }
         self.visible.clone_from(&self.durable);
-        self.misleading = false;
+        (self.misleading, self.sent_end) = (false, 0);
         self.evict(0);
     }
 

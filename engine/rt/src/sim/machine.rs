@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -185,6 +185,12 @@ impl SimMachine {
     /// How often a task, rather than a helper, has touched a cold page. A real thread would have waited for the disk.
     pub fn cold_reads_on_executors(&self) -> u64 {
         self.with(|machine| machine.disk.cold_reads_on_executors)
+    }
+
+    /// The first file that was cut or overwritten in a part that had been sent with no copy. A peer that had yet to
+    /// read that part would have got other bytes.
+    pub fn changed_after_sending(&self) -> Option<PathBuf> {
+        self.with(|machine| machine.disk.changed_after_sending.clone())
     }
 
     /// Limits files, locks and sockets together, past which calls fail with `EMFILE`. It starts at 65,536.

@@ -43,6 +43,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::rc::Rc;
 use std::time::Duration;
 
+use smallvec::SmallVec;
+
 pub use self::disk::{DiskCall, DiskCounts};
 use self::executor::SimExecutor;
 pub use self::machine::SimMachine;
@@ -147,6 +149,19 @@ impl Sim {
         self.world.lock().network.reset_between(a.index(), b.index());
     }
 
+    /// Holds up what `from` sends on each of its open connections to `to`, each for a time of its own. New connections
+    /// are not held up, so a retry can overtake the bytes that its sender gave up on.
+    pub fn stall_connections(&self, from: &SimMachine, to: &SimMachine, delay: RangeInclusive<Duration>) {
+        let World { network, timeline, .. } = &mut *self.world.lock();
+        network.stall(timeline, from.index(), to.index(), &delay);
+    }
+
+    /// The name of the machine whose code is running, for logs. `None` while the test's own code runs.
+    pub fn running_machine(&self) -> Option<String> {
+        let world = self.world.lock();
+        (world.activity != Activity::Test).then(|| world.machines[world.running].name.clone())
+    }
+
     /// Sets the virtual time that one [`Sim::block_on`] may take. It starts at an hour.
     pub fn set_time_limit(&self, limit: Duration) {
         self.time_limit.set(limit);
@@ -220,9 +235,11 @@ impl Sim {
             thread.start((start.main)(thread.clone()));
             self.threads.borrow_mut().push(thread);
         }
-        let ended: Vec<_> = self.threads.borrow_mut().extract_if(.., |thread| thread.must_end()).collect();
+        let world = self.world.lock();
+        let ended: Vec<_> = self.threads.borrow_mut().extract_if(.., |thread| thread.must_end(&world)).collect();
+        drop(world);
         for thread in ended {
-            self.perform(Activity::Task, || thread.end());
+            self.perform(Activity::Task, thread.machine(), || thread.end());
         }
     }
 
@@ -240,7 +257,7 @@ impl Sim {
                 // Even dropping the work can close a file, which takes the lock.
                 drop(world);
                 if alive {
-                    self.perform(Activity::Helper, work.run);
+                    self.perform(Activity::Helper, work.owner.machine, work.run);
                 }
             }
         }
@@ -248,12 +265,12 @@ impl Sim {
     }
 
     fn poll_some_task(&self) -> bool {
-        let (now, threads) = (self.now(), self.threads.borrow());
-        let runnable: Vec<_> = (0..threads.len()).filter(|&index| threads[index].prepare_to_run(now)).collect();
+        let (mut world, threads) = (self.world.lock(), self.threads.borrow());
+        let is_runnable = |index: &usize| threads[*index].prepare_to_run(&world);
+        let runnable: SmallVec<[_; 16]> = (0..threads.len()).filter(is_runnable).collect();
         if runnable.is_empty() {
             return false;
         }
-        let mut world = self.world.lock();
         let index = runnable[world.timeline.pick(0..runnable.len())];
         let shares = |queue| if queue == Queue::Background { 1 } else { 10 };
         let queue = world.timeline.pick_weighted(&threads[index].runnable_queues(), shares);
@@ -262,18 +279,20 @@ impl Sim {
         world.timeline.record((index, queue as u8, threads[index].next_task(queue)));
         drop(world);
 
-        self.perform(Activity::Task, || threads[index].poll_next(queue));
+        self.perform(Activity::Task, threads[index].machine(), || threads[index].poll_next(queue));
         true
     }
 
     fn next_wake(&self) -> Option<Instant> {
-        let event = self.world.lock().timeline.next_event();
-        self.threads.borrow().iter().filter_map(|thread| thread.next_wake()).chain(event).min()
+        let (world, threads) = (self.world.lock(), self.threads.borrow());
+        threads.iter().filter_map(|thread| thread.next_wake(&world)).chain(world.timeline.next_event()).min()
     }
 
     /// Runs a machine's code, which unwinds to here if the machine dies under it.
-    fn perform(&self, activity: Activity, code: impl FnOnce()) {
-        self.world.lock().activity = activity;
+    fn perform(&self, activity: Activity, machine: usize, code: impl FnOnce()) {
+        let mut world = self.world.lock();
+        (world.activity, world.running) = (activity, machine);
+        drop(world);
         let outcome = catch_unwind(AssertUnwindSafe(code));
         self.world.lock().activity = Activity::Test;
         match outcome {

@@ -115,6 +115,8 @@ pub(super) struct Endpoint {
     outgoing: Buffer,
     incoming: Buffer,
     transmit_scheduled: bool,
+    /// Nothing leaves before this.
+    stalled_until: Instant,
     closing: Option<Closing>,
     got_fin: bool,
     got_reset: bool,
@@ -250,6 +252,7 @@ impl Network {
             outgoing: Buffer::new(timeline, options.send_buffer_bytes),
             incoming: Buffer::new(timeline, options.receive_buffer_bytes),
             transmit_scheduled: false,
+            stalled_until: Instant::ZERO,
             closing: None,
             got_fin: false,
             got_reset: false,
@@ -339,6 +342,12 @@ impl Network {
         }
     }
 
+    pub(super) fn stall(&mut self, timeline: &mut Timeline, from: usize, to: usize, delay: &RangeInclusive<Duration>) {
+        for id in self.sockets_where(|socket| (socket.machine, socket.peer_machine) == (from, to)) {
+            self.socket(id).stalled_until = timeline.after(delay);
+        }
+    }
+
     /// Tries again whatever a silent link held up.
     pub(super) fn retransmit(&mut self, timeline: &mut Timeline) {
         for id in self.sockets_where(|socket| socket.outgoing.bytes > 0 || socket.closing.is_some()) {
@@ -365,6 +374,11 @@ impl Network {
         if self.silenced.contains(&(socket.machine, socket.peer_machine)) {
             self.sockets.insert(id, socket);
             return;
+        }
+        if timeline.now < socket.stalled_until {
+            let at = socket.stalled_until;
+            self.sockets.insert(id, socket);
+            return self.schedule_transmit_at(timeline, id, at);
         }
         let mut next = None;
         match self.sockets.get_mut(&(id ^ 1)) {

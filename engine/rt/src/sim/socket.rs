@@ -178,7 +178,7 @@ impl StreamBackend for Connected {
     fn try_send_file(&self, file: &File, position: u64, length: usize, _splice: bool) -> Result<usize, SendError> {
         let (file, length) = (SimFile::of(file), self.admit(length).map_err(SendError::Socket)?);
         let range = file.fetch(position, length).map_err(SendError::File)?;
-        file.count_read(range.len());
+        file.count_sent(range.clone());
         if !range.is_empty() {
             self.send(Payload::Pages(file.inode.clone(), range.clone())).map_err(SendError::Socket)?;
         }

@@ -129,6 +129,8 @@ pub(super) struct World {
     pub(super) network: Network,
     pub(super) starting: Vec<ThreadStart>,
     pub(super) activity: Activity,
+    /// The machine whose task or job ran last.
+    pub(super) running: usize,
     /// Set when the running task has made a call that holds its thread.
     pub(super) thread_blocked_until: Option<Instant>,
     /// The wall clock at `Instant::ZERO`.
@@ -145,6 +147,7 @@ impl World {
             network: Network::default(),
             starting: Vec::new(),
             activity: Activity::Test,
+            running: 0,
             thread_blocked_until: None,
         }
     }

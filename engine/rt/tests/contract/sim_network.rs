@@ -120,6 +120,21 @@ fn a_one_way_partition_leaves_the_other_way_open() {
 }
 
 #[test]
+fn a_stalled_connection_delivers_late_and_holds_up_no_new_one() {
+    let pair = Pair::counting(1);
+    pair.after(500);
+    pair.sim.stall_connections(&pair.server, &pair.client, ms(3000)..=ms(3000));
+    let address = SocketAddr::new(pair.server.ip(), 9093);
+    let listener = pair.server.host().bind(address, ListenOptions::default()).unwrap();
+    let greet = |rt: Rt| async move { listener.open(&rt).accept().await.unwrap().open(&rt).write_all(b"new").await };
+    pair.server.host().spawn(ThreadOptions::named("greeter"), greet).unwrap();
+    let greeted = move |rt: Rt| async move { read_to_end(&rt.connect(address).await.unwrap()).await };
+
+    assert_eq!(pair.sim.block_on(&pair.client, greeted).unwrap(), "new");
+    assert_eq!((pair.after(2900).0, pair.after(200).0), ("0".into(), "0123".into()));
+}
+
+#[test]
 fn a_power_loss_is_silent_until_the_peer_sends() {
     let pair = Pair::counting(1);
     pair.after(500);
@@ -193,6 +208,7 @@ fn a_zero_copy_range_is_resolved_when_it_is_read() {
         };
         site.on_disk(&rt, rewrite).await.unwrap();
         let received = read_to_end(&client).await;
+        assert!(site.machine.as_ref().is_none_or(|machine| machine.changed_after_sending().is_some()));
         assert!(received == "new by\0\0\0" || site.machine.is_none() && received.len() == 9);
     });
 }
