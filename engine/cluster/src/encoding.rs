@@ -4,9 +4,12 @@
 //! Checksums belong to whoever stores or sends these bytes.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use bytes::Bytes;
-use ringmill_wire::{BrokerId, ClusterId, DirectoryId, LeaderEpoch, PartitionId, ProducerId, TopicId};
+use ringmill_wire::{
+    ApiError, BrokerId, ClusterId, DirectoryId, ErrorCode, LeaderEpoch, Offset, PartitionId, ProducerId, TopicId,
+};
 use uuid::Uuid;
 
 /// Bytes that are not metadata which this release can read.
@@ -93,7 +96,7 @@ macro_rules! numbers {
         }
     )*};
 }
-numbers!(u8, u16, u32, u64, u128, i32, i64);
+numbers!(u8, u16, u32, u64, u128, i16, i32, i64);
 
 /// Gives each struct the binary form of its fields, in the order listed.
 macro_rules! fields {
@@ -111,14 +114,85 @@ macro_rules! fields {
 }
 pub(crate) use fields;
 
+/// Gives each enum a binary form: the listed tag, and then the variant's fields in the order listed.
+///
+/// `Name as "a name", version N` puts a version before the tag.
+macro_rules! variants {
+    ($($name:ident $(as $what:literal, version $version:literal)? {
+        $($tag:literal => $variant:ident $(($($unnamed:ident),*))? $({ $($named:ident),* })?,)*
+    })*) => {$(
+        impl $crate::encoding::Field for $name {
+            fn put(&self, out: &mut Vec<u8>) {
+                $(out.push($version);)?
+                match self {$(
+                    Self::$variant $(($($unnamed),*))? $({ $($named),* })? => {
+                        out.push($tag);
+                        $($($crate::encoding::Field::put($unnamed, out);)*)?
+                        $($($crate::encoding::Field::put($named, out);)*)?
+                    }
+                )*}
+            }
+
+            fn get(input: &mut &[u8]) -> Result<Self, $crate::encoding::DecodeError> {
+                $($crate::encoding::get_version(input, $what, $version)?;)?
+                match <u8 as $crate::encoding::Field>::get(input)? {
+                    $($tag => {
+                        $($(let $unnamed = $crate::encoding::Field::get(input)?;)*)?
+                        $($(let $named = $crate::encoding::Field::get(input)?;)*)?
+                        Ok(Self::$variant $(($($unnamed),*))? $({ $($named),* })?)
+                    })*
+                    _ => Err($crate::encoding::DecodeError::Malformed(concat!("an unknown kind of ", stringify!($name)))),
+                }
+            }
+        }
+    )*};
+}
+pub(crate) use variants;
+
 fields! {
+    ApiError { code, message }
     BrokerId { 0 }
     ClusterId { 0 }
     DirectoryId { 0 }
     LeaderEpoch { 0 }
+    Offset { 0 }
     PartitionId { topic, index }
     ProducerId { 0 }
     TopicId { 0 }
+}
+
+impl Field for bool {
+    fn put(&self, out: &mut Vec<u8>) {
+        out.push(u8::from(*self));
+    }
+
+    fn get(input: &mut &[u8]) -> Result<Self, DecodeError> {
+        match u8::get(input)? {
+            0 => Ok(false),
+            1 => Ok(true),
+            _ => Err(DecodeError::Malformed("a flag is neither 0 nor 1")),
+        }
+    }
+}
+
+impl Field for () {
+    fn put(&self, out: &mut Vec<u8>) {
+        out.push(0);
+    }
+
+    fn get(input: &mut &[u8]) -> Result<Self, DecodeError> {
+        if u8::get(input)? == 0 { Ok(()) } else { Err(DecodeError::Malformed("an empty value is not 0")) }
+    }
+}
+
+impl Field for ErrorCode {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.code().put(out);
+    }
+
+    fn get(input: &mut &[u8]) -> Result<Self, DecodeError> {
+        i16::get(input).map(Self::from_code)
+    }
 }
 
 impl Field for Uuid {
@@ -153,18 +227,50 @@ impl Field for String {
 
 impl<T: Field> Field for Option<T> {
     fn put(&self, out: &mut Vec<u8>) {
-        out.push(u8::from(self.is_some()));
+        self.is_some().put(out);
         if let Some(value) = self {
             value.put(out);
         }
     }
 
     fn get(input: &mut &[u8]) -> Result<Self, DecodeError> {
-        match u8::get(input)? {
-            0 => Ok(None),
-            1 => T::get(input).map(Some),
-            _ => Err(DecodeError::Malformed("a flag is neither 0 nor 1")),
+        bool::get(input)?.then(|| T::get(input)).transpose()
+    }
+}
+
+impl<T: Field, E: Field> Field for Result<T, E> {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.is_ok().put(out);
+        match self {
+            Ok(value) => value.put(out),
+            Err(error) => error.put(out),
         }
+    }
+
+    fn get(input: &mut &[u8]) -> Result<Self, DecodeError> {
+        if bool::get(input)? { T::get(input).map(Ok) } else { E::get(input).map(Err) }
+    }
+}
+
+impl<A: Field, B: Field> Field for (A, B) {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.0.put(out);
+        self.1.put(out);
+    }
+
+    fn get(input: &mut &[u8]) -> Result<Self, DecodeError> {
+        Ok((A::get(input)?, B::get(input)?))
+    }
+}
+
+impl<T: Field> Field for Range<T> {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.start.put(out);
+        self.end.put(out);
+    }
+
+    fn get(input: &mut &[u8]) -> Result<Self, DecodeError> {
+        Ok(T::get(input)?..T::get(input)?)
     }
 }
 

@@ -6,8 +6,8 @@ use ringmill_config::{BrokerScope, ConfigEdit, alter_broker_configs, alter_topic
 use ringmill_wire::topic::validate_name;
 use ringmill_wire::{ApiError, BrokerId, ErrorCode};
 
-use super::{ConfigResource, Controller, MAX_CONFIG_BYTES, MAX_PARTITIONS_PER_OPERATION, oversized_operation};
-use crate::Record;
+use super::{ConfigResource, Controller, MAX_CONFIG_BYTES, MAX_PARTITIONS_PER_OPERATION, oversized_operation, policy};
+use crate::{Record, Topic};
 
 impl Controller {
     pub(super) fn alter_configs(
@@ -26,11 +26,27 @@ impl Controller {
                 ConfigResource::Broker(id) => self.altered_broker(*id, edit, &mut bytes)?,
             };
             if let Some(record) = record.filter(|_| !validate_only) {
-                self.emit(record);
+                self.emit_configs(record);
             }
             Ok(())
         };
         edits.iter().map(alter).collect()
+    }
+
+    /// Emits new configs, and with them the new minimum ISRs and the elections that they allow.
+    fn emit_configs(&mut self, record: Record) {
+        let (topic, before, after) = match &record {
+            Record::TopicConfigs(id, configs) => (Some(*id), self.image.topic_by_id(*id).map(Topic::configs), configs),
+            Record::BrokerConfigs(id, configs) => (None, Some(self.image.broker_configs(*id)), configs),
+            _ => unreachable!("the record holds no configs"),
+        };
+        let changes_policy = before.is_some_and(|before| policy::differs(before, after));
+        self.emit(record);
+        match topic {
+            _ if !changes_policy => {}
+            Some(topic) => self.revise_topic(topic),
+            None => self.revise_every_topic(),
+        }
     }
 
     /// The record, unless the edit changes nothing.

@@ -1,36 +1,78 @@
-//! What brokers ask for themselves: an epoch at each start, and producer ids.
+//! A broker's life: registration, activation, resignation and fencing. Each moves all its partitions in one decision.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
-use ringmill_wire::{ApiError, BrokerId, ErrorCode, LeaderEpoch, PartitionId, ProducerId};
+use ringmill_wire::{ApiError, BrokerId, ErrorCode, PartitionId, ProducerId};
 
 use super::Controller;
-use crate::{Broker, BrokerEpoch, PartitionChange, PartitionEpoch, Record, Registration};
+use super::revision::Loss;
+use crate::{Broker, BrokerEpoch, BrokerState, Record, Registration};
 
 /// How many producer ids a broker takes at a time.
 pub const PRODUCER_ID_BLOCK_SIZE: i64 = 1_000;
 
 impl Controller {
-    pub(super) fn register_broker(&mut self, registration: Registration) -> BrokerEpoch {
-        let Registration { id, directories, rack, endpoints } = registration;
-        let epoch = BrokerEpoch(self.image.brokers().map(|broker| broker.epoch.0).max().unwrap_or(0) + 1);
-        self.emit(Record::Broker(Broker { id, epoch, directories, rack, endpoints }));
-
-        // The broker may have lost the end of its logs. In the old epoch it could write other records at the same
-        // offsets, and no reader could tell.
-        let before = self.image.clone();
-        for topic in before.topics() {
-            for (index, partition) in topic.partitions().filter(|(_, partition)| partition.leader == id) {
-                let change = PartitionChange {
-                    isr: partition.isr.clone(),
-                    leader: id,
-                    leader_epoch: LeaderEpoch(partition.leader_epoch.0 + 1),
-                    partition_epoch: PartitionEpoch(partition.partition_epoch.0 + 1),
-                };
-                self.emit(Record::PartitionChange(PartitionId { topic: topic.id(), index }, change));
+    pub(super) fn register_broker(&mut self, registration: Registration) -> Result<BrokerEpoch, ApiError> {
+        let id = registration.id;
+        if let Some(last) = self.image.broker(id) {
+            if last.incarnation == registration.incarnation {
+                return Ok(last.epoch);
             }
+            check_succession(last, &registration)?;
+            let loss = loss_since(last, &registration);
+            self.revise_all_of(id, |_, revision| {
+                revision.exclude(id);
+                // It will say afresh which of its logs it cannot use.
+                revision.restore(id);
+                if let Some(loss) = loss {
+                    revision.distrust(id, loss);
+                }
+            });
         }
-        epoch
+        let epoch = BrokerEpoch(self.image.brokers().map(|broker| broker.epoch.0).max().unwrap_or(0) + 1);
+        self.emit(Record::Broker(Broker::new(registration, epoch)));
+        // Its file may have new topic defaults.
+        self.revise_all_of(id, |_, _| {});
+        Ok(epoch)
+    }
+
+    pub(super) fn activate_broker(
+        &mut self,
+        id: BrokerId,
+        epoch: BrokerEpoch,
+        doubtful: Vec<PartitionId>,
+        offline: Vec<PartitionId>,
+    ) -> Result<(), ApiError> {
+        let state = self.state_of(id, epoch)?;
+        if state != BrokerState::Active {
+            self.emit(Record::BrokerState(id, BrokerState::Active));
+        }
+        let (doubtful, offline) = (BTreeSet::from_iter(doubtful), BTreeSet::from_iter(offline));
+        self.revise_all_of(id, |partition, revision| {
+            if offline.contains(&partition) {
+                revision.take_offline(id);
+            } else if state == BrokerState::Fenced && doubtful.contains(&partition) {
+                revision.distrust(id, Loss::Some);
+            }
+        });
+        Ok(())
+    }
+
+    pub(super) fn resign_broker(&mut self, id: BrokerId, epoch: BrokerEpoch) -> Result<(), ApiError> {
+        if self.state_of(id, epoch)? == BrokerState::Active {
+            self.emit(Record::BrokerState(id, BrokerState::Resigned));
+            self.revise_all_of(id, |_, revision| revision.stop_following(id));
+        }
+        Ok(())
+    }
+
+    pub(super) fn fence_broker(&mut self, id: BrokerId, epoch: BrokerEpoch) -> Result<(), ApiError> {
+        if self.state_of(id, epoch)? != BrokerState::Fenced {
+            self.revise_all_of(id, |_, revision| revision.exclude(id));
+            self.emit(Record::BrokerState(id, BrokerState::Fenced));
+        }
+        Ok(())
     }
 
     pub(super) fn allocate_producer_ids(
@@ -38,13 +80,46 @@ impl Controller {
         broker: BrokerId,
         epoch: BrokerEpoch,
     ) -> Result<Range<ProducerId>, ApiError> {
-        if self.image.broker(broker).is_none_or(|registered| registered.epoch != epoch) {
-            let message = format!("Broker {broker} is not registered with epoch {}.", epoch.0);
-            return Err(ApiError::new(ErrorCode::StaleBrokerEpoch, message));
-        }
+        self.state_of(broker, epoch)?;
         let start = self.image.next_producer_id();
         let end = ProducerId(start.0 + PRODUCER_ID_BLOCK_SIZE);
         self.emit(Record::ProducerIds(end));
         Ok(start..end)
+    }
+
+    /// The broker's state, if `epoch` is that of its latest start.
+    pub(super) fn state_of(&self, id: BrokerId, epoch: BrokerEpoch) -> Result<BrokerState, ApiError> {
+        let broker = self.image.broker(id).filter(|broker| broker.epoch == epoch);
+        broker.map(|broker| broker.state).ok_or_else(|| {
+            let message = format!("Broker {id} is not registered with epoch {}.", epoch.0);
+            ApiError::new(ErrorCode::StaleBrokerEpoch, message)
+        })
+    }
+}
+
+/// A start that holds the lock on one of the last start's directories proves that one dead. Any other has to wait.
+fn check_succession(last: &Broker, next: &Registration) -> Result<(), ApiError> {
+    let id = last.id;
+    if last.state != BrokerState::Fenced && !last.directories.iter().any(|dir| next.directories.contains(dir)) {
+        let place = last.peer_endpoint().map_or_else(String::new, |endpoint| format!(" at {endpoint}"));
+        let message = format!(
+            "node.id {id} is in use by a running broker{place}, which has other data directories. Give this node an \
+             id of its own, or stop the other broker."
+        );
+        return Err(ApiError::new(ErrorCode::DuplicateBrokerRegistration, message));
+    }
+    if next.replaces != Some(last.epoch) {
+        let message = format!("Broker {id} has registered with epoch {} since this request was made.", last.epoch.0);
+        return Err(ApiError::new(ErrorCode::StaleBrokerEpoch, message));
+    }
+    Ok(())
+}
+
+/// What the broker's logs may have lost between two starts.
+fn loss_since(last: &Broker, next: &Registration) -> Option<Loss> {
+    match last.directories.iter().filter(|dir| next.directories.contains(dir)).count() {
+        0 => Some(Loss::All),
+        kept if kept < last.directories.len() => Some(Loss::Some),
+        _ => (next.clean_epoch != Some(last.epoch)).then_some(Loss::Possible),
     }
 }

@@ -46,25 +46,33 @@ impl Controller {
 
         let first = topic.partition(0).expect("a topic is created with its partitions");
         let (added, factor) = ((count - current) as usize, first.replicas.len());
+        let lowest_slot = topic.partitions().map(|(_, partition)| partition.slot).fold(first.slot, Slot::min);
+        let next_slot = Slot(lowest_slot.0 + current as u32);
         let placement = match assignments {
-            None => self.place(current as usize, added, factor)?,
-            Some(assignments) => self.assigned_additions(assignments, added, factor)?,
+            None => self.place(Some(topic), next_slot, added, factor)?,
+            Some(assignments) => self.assigned_additions(assignments, current, added, factor)?,
         };
         if !validate_only {
             let next = PartitionId { topic: topic.id(), index: current };
-            self.emit_partitions(next, Slot(first.slot.0 + current as u32), placement);
+            self.emit_partitions(next, next_slot, placement);
         }
         Ok(())
     }
 
-    fn assigned_additions(&self, assignments: &Placement, added: usize, factor: usize) -> Result<Placement, ApiError> {
+    fn assigned_additions(
+        &self,
+        assignments: &Placement,
+        first: i32,
+        added: usize,
+        factor: usize,
+    ) -> Result<Placement, ApiError> {
         if assignments.len() != added {
             return Err(invalid_assignment(format!(
                 "Attempted to add {added} additional partition(s), but only {} assignment(s) were specified.",
                 assignments.len()
             )));
         }
-        assignments.iter().try_for_each(|replicas| self.check_assignment(replicas, factor))?;
+        (first..).zip(assignments).try_for_each(|(index, replicas)| self.check_assignment(index, replicas, factor))?;
         Ok(assignments.clone())
     }
 }

@@ -105,7 +105,7 @@ impl Controller {
             let message = "Number of partitions was set to an invalid non-positive value.";
             return Err(ApiError::new(ErrorCode::InvalidPartitions, message));
         }
-        self.place(0, partitions as usize, factor as usize)
+        self.place(None, self.slots.first_for(partitions as usize), partitions as usize, factor as usize)
     }
 
     fn assigned(&self, topic: &NewTopic) -> Result<Placement, ApiError> {
@@ -124,7 +124,7 @@ impl Controller {
                 let message = format!("Found multiple manual partition assignments for partition {index}");
                 return Err(invalid_assignment(message));
             }
-            self.check_assignment(replicas, factor)?;
+            self.check_assignment(*index, replicas, factor)?;
         }
         if !by_index.keys().copied().eq(0..by_index.len() as i32) {
             return Err(invalid_assignment("partitions should be a consecutive 0-based integer sequence"));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ringmill_wire::{ApiError, ErrorCode, TopicId};
+use ringmill_wire::{ApiError, BrokerId, ErrorCode, TopicId};
 
 use super::{
     Controller, DeletedTopic, MAX_PARTITIONS_PER_OPERATION, TopicToDelete, distinct, duplicate_name,
@@ -13,8 +13,7 @@ use crate::{Record, Topic};
 impl Controller {
     pub(super) fn delete_topics(&mut self, requests: &[TopicToDelete]) -> Vec<DeletedTopic> {
         let requests = distinct(requests, |request| request);
-        let refuse_all =
-            |error: ApiError| requests.iter().map(|(request, _)| refused(request, error.clone())).collect();
+        let refuse_all = |error: ApiError| requests.iter().map(|(request, _)| request.refused(error.clone())).collect();
         if !self.settings.delete_topic_enable {
             return refuse_all(ApiError::new(ErrorCode::TopicDeletionDisabled, "Topic deletion is disabled."));
         }
@@ -25,6 +24,13 @@ impl Controller {
         }
         doomed.into_iter().for_each(|id| self.emit(Record::TopicRemoval(id)));
         results
+    }
+
+    /// The deleted topic is remembered until the last of its brokers has said this.
+    pub(super) fn note_deletion(&mut self, broker: BrokerId, topic: TopicId) {
+        if self.image.deleted_topic(topic).is_some_and(|left| left.brokers.contains(&broker)) {
+            self.emit(Record::ReplicasDeleted(topic, broker));
+        }
     }
 
     /// A topic that is named once by name and once by id is spared, and has one result.
@@ -42,7 +48,7 @@ impl Controller {
         let outcome = |(request, topic): (&TopicToDelete, Result<&Topic, ApiError>)| {
             let topic = match topic {
                 Ok(topic) => topic,
-                Err(error) => return Some(refused(request, error)),
+                Err(error) => return Some(request.refused(error)),
             };
             let result = match request.name {
                 None if by_name.contains(&topic.id()) => return None,
@@ -66,10 +72,6 @@ impl Controller {
             (Some(_), _) => Err(invalid("You may not specify both topic name and topic id.")),
         }
     }
-}
-
-fn refused(request: &TopicToDelete, error: ApiError) -> DeletedTopic {
-    DeletedTopic { name: request.name.clone(), id: request.id, result: Err(error) }
 }
 
 fn invalid(message: &str) -> ApiError {

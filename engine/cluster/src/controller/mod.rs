@@ -4,12 +4,19 @@
 
 mod alter_configs;
 mod brokers;
+mod codec;
 mod create_partitions;
 mod create_topics;
 mod delete_topics;
+mod holdings;
+mod notices;
+mod partitions;
 mod placement;
+mod policy;
 mod request;
+mod revision;
 mod slots;
+mod spread;
 
 #[cfg(test)]
 mod tests;
@@ -18,13 +25,16 @@ use std::collections::BTreeMap;
 use std::mem;
 
 use ringmill_wire::topic::collision_key;
-use ringmill_wire::{ApiError, ErrorCode, TopicId};
+use ringmill_wire::{ApiError, ErrorCode, PartitionId, TopicId};
 
 pub use self::brokers::PRODUCER_ID_BLOCK_SIZE;
+use self::holdings::Holdings;
+use self::notices::Notices;
 pub use self::request::{
-    ConfigResource, ControllerRequest, ControllerResponse, CreatedTopic, DeletedTopic, NewPartitions, NewTopic,
-    TopicResult, TopicToDelete,
+    ConfigResource, ControllerRequest, ControllerResponse, CreatedTopic, DeletedTopic, IsrProposal, LogReport,
+    NewPartitions, NewTopic, TopicResult, TopicToDelete,
 };
+use self::revision::Reaches;
 use self::slots::Slots;
 use crate::{Image, Record};
 
@@ -43,6 +53,8 @@ pub struct ControllerSettings {
     pub default_replication_factor: i16,
     /// `delete.topic.enable`.
     pub delete_topic_enable: bool,
+    /// `unclean.leader.election.enable`.
+    pub unclean_election: bool,
 }
 
 /// What the controller made of a request.
@@ -52,6 +64,8 @@ pub struct Decision {
     pub records: Vec<Record>,
     /// To be sent once these records and all earlier ones are committed.
     pub response: ControllerResponse,
+    /// To be logged as warnings: elections that may have lost records.
+    pub notices: Vec<String>,
 }
 
 /// The active controller, for one term of leadership.
@@ -63,8 +77,14 @@ pub struct Controller {
     image: Image,
     topics_by_collision_key: BTreeMap<String, TopicId>,
     slots: Slots,
+    holdings: Holdings,
+    /// What the replicas of leaderless partitions have reported to this controller.
+    reaches: BTreeMap<PartitionId, Reaches>,
+    /// Its settings may allow elections that the last controller's did not.
+    owes_elections: bool,
     /// The records of the decision being made.
     records: Vec<Record>,
+    notices: Notices,
 }
 
 impl Controller {
@@ -73,48 +93,98 @@ impl Controller {
         let topics_by_collision_key = image.topics().map(|topic| (collision_key(topic.name()), topic.id())).collect();
         let mut slots = Slots::default();
         image.topics().flat_map(|topic| topic.partitions()).for_each(|(_, partition)| slots.take(partition.slot));
-        Self { settings, image, topics_by_collision_key, slots, records: Vec::new() }
+        Self {
+            settings,
+            topics_by_collision_key,
+            slots,
+            holdings: Holdings::new(&image),
+            image,
+            reaches: BTreeMap::new(),
+            owes_elections: settings.unclean_election,
+            records: Vec::new(),
+            notices: Notices::default(),
+        }
+    }
+
+    /// The metadata as it will be once every decision so far is committed.
+    pub fn image(&self) -> &Image {
+        &self.image
     }
 
     /// Decides on a request. `random` gives the bits of new topic ids.
     pub fn handle(&mut self, request: ControllerRequest, mut random: impl FnMut() -> u128) -> Decision {
-        let response = match request {
-            ControllerRequest::RegisterBroker(registration) => {
-                ControllerResponse::RegisterBroker(self.register_broker(registration))
-            }
-            ControllerRequest::CreateTopics { topics, validate_only } => {
-                ControllerResponse::CreateTopics(self.create_topics(&topics, validate_only, &mut random))
-            }
-            ControllerRequest::DeleteTopics(topics) => ControllerResponse::DeleteTopics(self.delete_topics(&topics)),
-            ControllerRequest::CreatePartitions { topics, validate_only } => {
-                ControllerResponse::CreatePartitions(self.create_partitions(&topics, validate_only))
-            }
-            ControllerRequest::AlterConfigs { edits, validate_only } => {
-                ControllerResponse::AlterConfigs(self.alter_configs(&edits, validate_only))
-            }
-            ControllerRequest::AllocateProducerIds { broker, epoch } => {
-                ControllerResponse::AllocateProducerIds(self.allocate_producer_ids(broker, epoch))
-            }
-        };
-        Decision { records: mem::take(&mut self.records), response }
+        let response = self.decide(request, &mut random);
+        if mem::take(&mut self.owes_elections) {
+            self.revise_every_topic();
+        }
+        Decision { records: mem::take(&mut self.records), response, notices: self.notices.take() }
     }
 
-    /// Adds a record to the decision. Nothing else changes the controller's state.
+    fn decide(&mut self, request: ControllerRequest, random: &mut impl FnMut() -> u128) -> ControllerResponse {
+        use {ControllerRequest as Request, ControllerResponse as Response};
+        match request {
+            Request::Sync => Response::Sync,
+            Request::RegisterBroker(registration) => Response::RegisterBroker(self.register_broker(registration)),
+            Request::ActivateBroker { broker, epoch, doubtful, offline } => {
+                Response::ActivateBroker(self.activate_broker(broker, epoch, doubtful, offline))
+            }
+            Request::ResignBroker { broker, epoch } => Response::ResignBroker(self.resign_broker(broker, epoch)),
+            Request::FenceBroker { broker, epoch } => Response::FenceBroker(self.fence_broker(broker, epoch)),
+            Request::AlterIsr { broker, epoch, proposals } => {
+                self.alter_isr(broker, epoch, &proposals);
+                Response::AlterIsr
+            }
+            Request::ReportReplicas { broker, epoch, offline, restored, logs, deleted } => {
+                if self.state_of(broker, epoch).is_ok() {
+                    offline.into_iter().for_each(|id| self.revise(id, |revision| revision.take_offline(broker)));
+                    restored.into_iter().for_each(|id| self.revise(id, |revision| revision.restore(broker)));
+                    logs.into_iter().for_each(|report| self.note_log(broker, epoch, report));
+                    deleted.into_iter().for_each(|topic| self.note_deletion(broker, topic));
+                }
+                Response::ReportReplicas
+            }
+            Request::CreateTopics { topics, validate_only } => {
+                Response::CreateTopics(self.create_topics(&topics, validate_only, random))
+            }
+            Request::DeleteTopics(topics) => Response::DeleteTopics(self.delete_topics(&topics)),
+            Request::CreatePartitions { topics, validate_only } => {
+                Response::CreatePartitions(self.create_partitions(&topics, validate_only))
+            }
+            Request::AlterConfigs { edits, validate_only } => {
+                Response::AlterConfigs(self.alter_configs(&edits, validate_only))
+            }
+            Request::AllocateProducerIds { broker, epoch } => {
+                Response::AllocateProducerIds(self.allocate_producer_ids(broker, epoch))
+            }
+        }
+    }
+
+    /// Adds a record to the decision. Nothing else changes the image, or what is derived from it.
     fn emit(&mut self, record: Record) {
         match &record {
-            Record::Topic(id, name) => {
-                self.topics_by_collision_key.insert(collision_key(name), *id);
+            Record::Broker(broker) => self.holdings.register(broker, &self.image),
+            Record::Topic(id, name) => _ = self.topics_by_collision_key.insert(collision_key(name), *id),
+            Record::Partition(id, partition) => {
+                self.slots.take(partition.slot);
+                self.holdings.add(*id, partition);
             }
-            Record::Partition(_, partition) => self.slots.take(partition.slot),
-            Record::TopicRemoval(id) => {
-                let topic = self.image.topic_by_id(*id).expect("only a known topic is removed");
-                self.topics_by_collision_key.remove(&collision_key(topic.name()));
-                topic.partitions().for_each(|(_, partition)| self.slots.release(partition.slot));
-            }
+            Record::PartitionChange(id, change) if !change.isr.is_empty() => _ = self.reaches.remove(id),
+            Record::TopicRemoval(id) => self.forget_topic(*id),
             _ => {}
         }
         self.image.apply(&record).expect("the controller's records follow from its image");
         self.records.push(record);
+    }
+
+    fn forget_topic(&mut self, id: TopicId) {
+        let topic = self.image.topic_by_id(id).expect("only a known topic is removed");
+        self.topics_by_collision_key.remove(&collision_key(topic.name()));
+        for (index, partition) in topic.partitions() {
+            let id = PartitionId { topic: id, index };
+            self.slots.release(partition.slot);
+            self.holdings.remove(id, partition);
+            self.reaches.remove(&id);
+        }
     }
 }
 

@@ -1,32 +1,44 @@
 //! Which brokers hold new partitions: chosen here, or chosen by the client and checked here.
 
-use ringmill_wire::{ApiError, BrokerId, ErrorCode, LeaderEpoch, PartitionId};
+use ringmill_wire::{ApiError, BrokerId, ErrorCode, PartitionId};
 
 use super::Controller;
-use crate::{Partition, PartitionEpoch, Record, Slot};
+use super::spread::{Spread, deal_slots};
+use crate::{BrokerState, Partition, Record, Slot, Topic};
 
 /// The replicas of each of a run of new partitions.
 pub(super) type Placement = Vec<Vec<BrokerId>>;
 
 impl Controller {
-    /// Deals the partitions numbered from `first` to the brokers in turn.
-    pub(super) fn place(&self, first: usize, partitions: usize, factor: usize) -> Result<Placement, ApiError> {
-        let brokers: Vec<BrokerId> = self.image.brokers().map(|broker| broker.id).collect();
-        if factor > brokers.len() {
-            let message = format!(
-                "Unable to replicate the partition {factor} time(s): The target replication factor of {factor} \
-                 cannot be reached because only {} broker(s) are registered or some brokers have all their \
-                 log directories cordoned.",
-                brokers.len()
-            );
-            return Err(ApiError::new(ErrorCode::InvalidReplicationFactor, message));
+    /// Chooses replicas for a new topic, or for one that grows. Brokers that are not active only make up the numbers.
+    pub(super) fn place(
+        &self,
+        topic: Option<&Topic>,
+        first_slot: Slot,
+        partitions: usize,
+        factor: usize,
+    ) -> Result<Placement, ApiError> {
+        let refuse = |reason: &str| {
+            let message = format!("Unable to replicate the partition {factor} time(s): {reason}");
+            Err(ApiError::new(ErrorCode::InvalidReplicationFactor, message))
+        };
+        let (mut brokers, idle): (Vec<_>, Vec<_>) = self.image.brokers().partition(|broker| self.is_active(broker.id));
+        if brokers.is_empty() {
+            return refuse("All brokers are currently fenced, or have all their log directories cordoned.");
         }
-        let replicas = |index| (index..index + factor).map(|turn| brokers[turn % brokers.len()]).collect();
-        Ok((first..first + partitions).map(replicas).collect())
+        brokers.extend(idle.into_iter().take(factor.saturating_sub(brokers.len())));
+        if factor > brokers.len() {
+            return refuse(&format!(
+                "The target replication factor of {factor} cannot be reached because only {} broker(s) are \
+                 registered or some brokers have all their log directories cordoned.",
+                brokers.len()
+            ));
+        }
+        Ok(Spread::new(&brokers, &self.holdings, topic).place(first_slot, partitions, factor))
     }
 
-    /// Checks the replicas that a client chose for a partition, whose siblings each have `factor` of them.
-    pub(super) fn check_assignment(&self, replicas: &[BrokerId], factor: usize) -> Result<(), ApiError> {
+    /// Checks the replicas that a client chose for partition `index`, whose siblings each have `factor` of them.
+    pub(super) fn check_assignment(&self, index: i32, replicas: &[BrokerId], factor: usize) -> Result<(), ApiError> {
         let refuse =
             |fault: String| Err(invalid_assignment(format!("The manual partition assignment includes {fault}.")));
         if replicas.is_empty() {
@@ -47,22 +59,28 @@ impl Controller {
                 replicas.len()
             ));
         }
+        if !replicas.iter().any(|broker| self.is_active(*broker)) {
+            return Err(invalid_assignment(format!(
+                "All brokers specified in the manual partition assignment for partition {index} are fenced or in \
+                 controlled shutdown."
+            )));
+        }
         Ok(())
     }
 
-    /// Adds partitions with consecutive numbers and slots, each led by its first replica.
+    /// Adds partitions with consecutive numbers and a run of slots, each led by its first active replica.
     pub(super) fn emit_partitions(&mut self, first: PartitionId, first_slot: Slot, placement: Placement) {
-        for ((index, slot), replicas) in (first.index..).zip(first_slot.0..).zip(placement) {
-            let partition = Partition {
-                isr: replicas.clone(),
-                leader: replicas[0],
-                replicas,
-                leader_epoch: LeaderEpoch(0),
-                partition_epoch: PartitionEpoch(0),
-                slot: Slot(slot),
-            };
-            self.emit(Record::Partition(PartitionId { index, ..first }, partition));
+        let slots = deal_slots(&placement, first_slot, &self.holdings);
+        for ((index, slot), replicas) in (first.index..).zip(slots).zip(placement) {
+            let topic = self.image.topic_by_id(first.topic).expect("a topic comes before its partitions");
+            let min_isr = self.policy(topic, &replicas).min_isr;
+            let isr = replicas.iter().copied().filter(|broker| self.is_active(*broker)).collect();
+            self.emit(Record::Partition(PartitionId { index, ..first }, Partition::new(replicas, isr, min_isr, slot)));
         }
+    }
+
+    fn is_active(&self, id: BrokerId) -> bool {
+        self.image.broker(id).is_some_and(|broker| broker.state == BrokerState::Active)
     }
 }
 

@@ -4,15 +4,69 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use ringmill_config::ConfigEdit;
-use ringmill_wire::{ApiError, BrokerId, ProducerId, TopicId};
+use ringmill_wire::{ApiError, BrokerId, LeaderEpoch, Offset, PartitionId, ProducerId, TopicId};
 
-use crate::{BrokerEpoch, Registration};
+use super::distinct;
+use crate::{BrokerEpoch, PartitionEpoch, Registration};
 
 /// A request to change the metadata. Its answer is the [`ControllerResponse`] of the same name.
+///
+/// An answer can be lost, so each may be repeated without harm.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ControllerRequest {
-    /// A broker has started. It gets a new broker epoch, and each partition that it leads a new leader epoch.
+    /// Asks for nothing. Its answer shows that all earlier decisions are committed.
+    Sync,
+    /// A broker has started. It gets a new broker epoch, and is fenced until it asks to be activated.
     RegisterBroker(Registration),
+    /// A broker is ready to lead and to follow.
+    ActivateBroker {
+        /// The broker.
+        broker: BrokerId,
+        /// The epoch of its registration.
+        epoch: BrokerEpoch,
+        /// The logs that may have lost records although it stopped cleanly. They count only while it is fenced.
+        doubtful: Vec<PartitionId>,
+        /// The logs that it cannot use.
+        offline: Vec<PartitionId>,
+    },
+    /// A broker is stopping or hung, and gives up whatever another can take.
+    ResignBroker {
+        /// The broker.
+        broker: BrokerId,
+        /// The epoch of its registration.
+        epoch: BrokerEpoch,
+    },
+    /// A broker has stopped, or is taken for dead.
+    FenceBroker {
+        /// The broker.
+        broker: BrokerId,
+        /// The epoch of its registration.
+        epoch: BrokerEpoch,
+    },
+    /// A leader proposes new ISRs. The outcome is read from the metadata: a newer partition epoch ends a proposal.
+    AlterIsr {
+        /// The leader.
+        broker: BrokerId,
+        /// The epoch of its registration.
+        epoch: BrokerEpoch,
+        /// One for each partition.
+        proposals: Vec<IsrProposal>,
+    },
+    /// A broker tells what it found or did on its disks. It repeats this until the metadata shows the effect.
+    ReportReplicas {
+        /// The broker.
+        broker: BrokerId,
+        /// The epoch of its registration.
+        epoch: BrokerEpoch,
+        /// The logs that it cannot use.
+        offline: Vec<PartitionId>,
+        /// The logs that were offline, and that it can use again.
+        restored: Vec<PartitionId>,
+        /// How far the logs reach that an election waits for. A new controller has to be told again.
+        logs: Vec<LogReport>,
+        /// The deleted topics of which it has no replica left.
+        deleted: Vec<TopicId>,
+    },
     /// Creates topics. Each succeeds or fails by itself.
     CreateTopics {
         /// The topics.
@@ -45,13 +99,58 @@ pub enum ControllerRequest {
     },
 }
 
+impl ControllerRequest {
+    /// The answer in which every item has failed with `error`.
+    pub fn refused(&self, error: ApiError) -> ControllerResponse {
+        use ControllerResponse as Response;
+        match self {
+            Self::Sync => Response::Sync,
+            Self::RegisterBroker(_) => Response::RegisterBroker(Err(error)),
+            Self::ActivateBroker { .. } => Response::ActivateBroker(Err(error)),
+            Self::ResignBroker { .. } => Response::ResignBroker(Err(error)),
+            Self::FenceBroker { .. } => Response::FenceBroker(Err(error)),
+            Self::AlterIsr { .. } => Response::AlterIsr,
+            Self::ReportReplicas { .. } => Response::ReportReplicas,
+            Self::CreateTopics { topics, .. } => {
+                Response::CreateTopics(refuse_each(topics, |topic| &topic.name, &error))
+            }
+            Self::CreatePartitions { topics, .. } => {
+                Response::CreatePartitions(refuse_each(topics, |topic| &topic.name, &error))
+            }
+            Self::DeleteTopics(topics) => {
+                let topics = distinct(topics, |topic| topic).into_iter();
+                Response::DeleteTopics(topics.map(|(topic, _)| topic.refused(error.clone())).collect())
+            }
+            Self::AlterConfigs { edits, .. } => Response::AlterConfigs(vec![Err(error); edits.len()]),
+            Self::AllocateProducerIds { .. } => Response::AllocateProducerIds(Err(error)),
+        }
+    }
+}
+
+fn refuse_each<T, R>(topics: &[T], name: fn(&T) -> &String, error: &ApiError) -> Vec<TopicResult<R>> {
+    let refuse = |(topic, _)| TopicResult { name: name(topic).clone(), result: Err(error.clone()) };
+    distinct(topics, name).into_iter().map(refuse).collect()
+}
+
 /// The answer to a [`ControllerRequest`].
 ///
 /// Results come in the order of the request. A topic that the request repeats has one result, which is an error.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ControllerResponse {
+    /// All earlier decisions are committed.
+    Sync,
     /// The broker's new epoch.
-    RegisterBroker(BrokerEpoch),
+    RegisterBroker(Result<BrokerEpoch, ApiError>),
+    /// Whether the epoch was current.
+    ActivateBroker(Result<(), ApiError>),
+    /// Whether the epoch was current.
+    ResignBroker(Result<(), ApiError>),
+    /// Whether the epoch was current.
+    FenceBroker(Result<(), ApiError>),
+    /// The metadata shows what became of the proposals.
+    AlterIsr,
+    /// The metadata shows what came of the report.
+    ReportReplicas,
     /// What became of each topic.
     CreateTopics(Vec<TopicResult<CreatedTopic>>),
     /// What became of each topic.
@@ -62,6 +161,34 @@ pub enum ControllerResponse {
     AlterConfigs(Vec<Result<(), ApiError>>),
     /// The block.
     AllocateProducerIds(Result<Range<ProducerId>, ApiError>),
+}
+
+/// The ISR that a leader wants for one partition. It is ignored unless both epochs are current.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct IsrProposal {
+    /// The partition.
+    pub id: PartitionId,
+    /// The epoch in which the proposer leads.
+    pub leader_epoch: LeaderEpoch,
+    /// The epoch of the ISR that this replaces.
+    pub partition_epoch: PartitionEpoch,
+    /// The whole ISR.
+    pub isr: Vec<BrokerId>,
+    /// Each new member of `isr`, with the broker epoch under which it caught up.
+    pub added: Vec<(BrokerId, BrokerEpoch)>,
+}
+
+/// How far one replica of a leaderless partition reaches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LogReport {
+    /// The partition.
+    pub id: PartitionId,
+    /// The partition's epoch when the log was looked at. Under a later leader, it may have changed.
+    pub leader_epoch: LeaderEpoch,
+    /// The epoch of its last batch, or [`LeaderEpoch::NONE`] if it is empty.
+    pub last_epoch: LeaderEpoch,
+    /// Where it ends.
+    pub end: Offset,
 }
 
 /// Something whose configs are kept in the metadata.
@@ -135,6 +262,12 @@ pub struct TopicToDelete {
     pub name: Option<String>,
     /// Its id, or zero.
     pub id: TopicId,
+}
+
+impl TopicToDelete {
+    pub(super) fn refused(&self, error: ApiError) -> DeletedTopic {
+        DeletedTopic { name: self.name.clone(), id: self.id, result: Err(error) }
+    }
 }
 
 /// What became of a topic to delete.

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use ringmill_wire::TopicId;
 
 use super::{ApplyError, Image, Record, Topic};
+use crate::LogIndex;
 
 /// A newly committed image, and how its topics differ from those of the image before.
 ///
@@ -20,6 +21,27 @@ pub struct Delta {
     pub removed: Vec<RemovedTopic>,
     /// Whether any dynamic broker config may have changed.
     pub broker_configs_changed: bool,
+    /// Whether any broker may have registered or changed state.
+    pub brokers_changed: bool,
+    /// The last entry of the log that `image` includes.
+    pub index: LogIndex,
+    /// That entry's Raft term, which serves as the controller epoch.
+    pub term: u64,
+}
+
+impl Delta {
+    /// Compares two images, for when the records between them are not at hand: a snapshot has replaced them.
+    pub fn between(before: &Image, after: Image, index: LogIndex, term: u64) -> Self {
+        let differs = |id: &TopicId| before.topic_by_id(*id) != after.topic_by_id(*id);
+        let builder = DeltaBuilder {
+            before,
+            touched: before.topics().chain(after.topics()).map(Topic::id).filter(differs).collect(),
+            broker_configs_changed: !after.has_broker_configs_of(before),
+            brokers_changed: !after.brokers().eq(before.brokers()),
+            after,
+        };
+        builder.finish(index, term)
+    }
 }
 
 /// A deleted topic, as the image before its deletion had it.
@@ -39,25 +61,40 @@ pub(crate) struct DeltaBuilder<'a> {
     after: Image,
     touched: BTreeSet<TopicId>,
     broker_configs_changed: bool,
+    brokers_changed: bool,
 }
 
 impl<'a> DeltaBuilder<'a> {
     pub(crate) fn new(before: &'a Image) -> Self {
-        Self { before, after: before.clone(), touched: BTreeSet::new(), broker_configs_changed: false }
+        Self {
+            before,
+            after: before.clone(),
+            touched: BTreeSet::new(),
+            broker_configs_changed: false,
+            brokers_changed: false,
+        }
     }
 
     pub(crate) fn apply(&mut self, record: &Record) -> Result<(), ApplyError> {
         self.after.apply(record)?;
         self.broker_configs_changed |= matches!(record, Record::BrokerConfigs(..));
+        self.brokers_changed |= matches!(record, Record::Broker(_) | Record::BrokerState(..));
         self.touched.extend(match record {
             Record::Topic(id, _) | Record::TopicConfigs(id, _) | Record::TopicRemoval(id) => Some(*id),
             Record::Partition(id, _) | Record::PartitionChange(id, _) => Some(id.topic),
-            Record::Founding(_) | Record::Broker(_) | Record::ProducerIds(_) | Record::BrokerConfigs(..) => None,
+            Record::Founding(_)
+            | Record::Broker(_)
+            | Record::ProducerIds(_)
+            | Record::BrokerConfigs(..)
+            | Record::BrokerState(..)
+            | Record::Voters(_)
+            | Record::ReplicasDeleted(..)
+            | Record::DeletedTopic(..) => None,
         });
         Ok(())
     }
 
-    pub(crate) fn finish(mut self) -> Delta {
+    pub(crate) fn finish(mut self, index: LogIndex, term: u64) -> Delta {
         if self.broker_configs_changed {
             self.touched.extend(self.after.topics().map(Topic::id));
         }
@@ -74,6 +111,9 @@ impl<'a> DeltaBuilder<'a> {
             changed,
             removed: removed.collect(),
             broker_configs_changed: self.broker_configs_changed,
+            brokers_changed: self.brokers_changed,
+            index,
+            term,
         }
     }
 }

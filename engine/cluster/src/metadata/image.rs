@@ -1,12 +1,12 @@
 //! The metadata at one point of the log.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use imbl::OrdMap;
 use ringmill_wire::{BrokerId, ClusterId, PartitionId, ProducerId, TopicId};
 
-use super::{Broker, Partition, PartitionChange, Record, Topic};
+use super::{Broker, BrokerState, DeletedReplicas, Partition, PartitionChange, Record, Topic, Voter};
 
 /// A record that contradicts the ones before it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -22,9 +22,13 @@ pub struct ApplyError {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Image {
     cluster_id: ClusterId,
+    voters: Arc<[Voter]>,
     brokers: OrdMap<BrokerId, Arc<Broker>>,
+    /// How many ISRs each registered broker is in, so that a fence is checked without a scan.
+    isr_counts: OrdMap<BrokerId, usize>,
     topics: OrdMap<TopicId, Arc<Topic>>,
     topic_ids: OrdMap<Arc<str>, TopicId>,
+    deleted_topics: OrdMap<TopicId, Arc<DeletedReplicas>>,
     next_producer_id: ProducerId,
     /// None of them is empty.
     broker_configs: OrdMap<Option<BrokerId>, Arc<BTreeMap<String, String>>>,
@@ -34,6 +38,11 @@ impl Image {
     /// The cluster's id. It is zero only in the default image, which precedes the founding.
     pub fn cluster_id(&self) -> ClusterId {
         self.cluster_id
+    }
+
+    /// The members of the quorum.
+    pub fn voters(&self) -> &[Voter] {
+        &self.voters
     }
 
     /// The registered broker with this id.
@@ -66,6 +75,16 @@ impl Image {
         self.topic_by_id(id.topic)?.partition(id.index)
     }
 
+    /// What is left of this deleted topic, if any broker has yet to delete its replicas.
+    pub fn deleted_topic(&self, id: TopicId) -> Option<&DeletedReplicas> {
+        self.deleted_topics.get(&id).map(Arc::as_ref)
+    }
+
+    /// Every deleted topic whose replicas some broker has yet to delete, in order of id.
+    pub fn deleted_topics(&self) -> impl ExactSizeIterator<Item = (TopicId, &DeletedReplicas)> {
+        self.deleted_topics.iter().map(|(id, replicas)| (*id, replicas.as_ref()))
+    }
+
     /// The dynamic configs of a broker, or with no id the defaults of all brokers.
     pub fn broker_configs(&self, broker: Option<BrokerId>) -> &BTreeMap<String, String> {
         static NONE: BTreeMap<String, String> = BTreeMap::new();
@@ -86,7 +105,12 @@ impl Image {
 
     /// The fewest records that build this image from the default one.
     pub(crate) fn records(&self) -> Vec<Record> {
+        if self.cluster_id == ClusterId::ZERO {
+            return Vec::new();
+        }
         let mut records = vec![Record::Founding(self.cluster_id), Record::ProducerIds(self.next_producer_id)];
+        records.extend((!self.voters.is_empty()).then(|| Record::Voters(self.voters.to_vec())));
+        records.extend(self.deleted_topics().map(|(id, replicas)| Record::DeletedTopic(id, replicas.clone())));
         records.extend(self.brokers().cloned().map(Record::Broker));
         records
             .extend(self.broker_configs.keys().map(|id| Record::BrokerConfigs(*id, self.broker_configs(*id).clone())));
@@ -102,28 +126,35 @@ impl Image {
         records
     }
 
+    pub(super) fn has_broker_configs_of(&self, other: &Self) -> bool {
+        self.broker_configs == other.broker_configs
+    }
+
     fn change(&mut self, record: &Record) -> Result<(), &'static str> {
         let founding = matches!(record, Record::Founding(_));
         require(founding == (self.cluster_id == ClusterId::ZERO), "a cluster is founded first, and once")?;
         match record {
             Record::Founding(id) => self.cluster_id = *id,
-            Record::Broker(broker) => {
-                let newer = self.broker(broker.id).is_none_or(|earlier| earlier.epoch < broker.epoch);
-                require(newer, "the broker epoch does not rise")?;
-                self.brokers.insert(broker.id, Arc::new(broker.clone()));
+            Record::Voters(voters) => {
+                require(!voters.is_empty(), "the quorum has no voter")?;
+                self.voters = voters.as_slice().into();
             }
+            Record::Broker(broker) => self.register_broker(broker)?,
+            Record::BrokerState(id, state) => self.change_broker(*id, *state)?,
             Record::Topic(id, name) => self.add_topic(*id, name)?,
-            Record::Partition(id, partition) => {
-                let topic = self.topic_mut(id.topic)?;
-                require(id.index == topic.partition_count(), "the partition is not its topic's next")?;
-                require(!partition.replicas.is_empty(), "the partition has no replica")?;
-                topic.partitions.push_back(Arc::new(partition.clone()));
-            }
+            Record::Partition(id, partition) => self.add_partition(*id, partition)?,
             Record::PartitionChange(id, change) => self.change_partition(*id, change)?,
             Record::TopicConfigs(id, configs) => self.topic_mut(*id)?.configs = Arc::new(configs.clone()),
-            Record::TopicRemoval(id) => {
-                let topic = self.topics.remove(id).ok_or(NO_TOPIC)?;
-                self.topic_ids.remove(&topic.name);
+            Record::TopicRemoval(id) => self.remove_topic(*id)?,
+            Record::ReplicasDeleted(id, broker) => {
+                let left = self.deleted_topic(*id).filter(|left| left.brokers.contains(broker));
+                let mut left = left.ok_or("the broker owes no such deletion")?.clone();
+                left.brokers.retain(|other| other != broker);
+                self.set_deleted_topic(*id, left);
+            }
+            Record::DeletedTopic(id, left) => {
+                require(!self.knows_topic_id(*id), "the topic id is taken")?;
+                self.set_deleted_topic(*id, left.clone());
             }
             Record::ProducerIds(next) => {
                 require(*next >= self.next_producer_id, "producer ids would be given out again")?;
@@ -135,26 +166,85 @@ impl Image {
         Ok(())
     }
 
+    fn register_broker(&mut self, broker: &Broker) -> Result<(), &'static str> {
+        // A snapshot brings each broker once, in whatever state it had reached.
+        if let Some(earlier) = self.broker(broker.id) {
+            require(earlier.epoch < broker.epoch, "the broker epoch does not rise")?;
+            require(broker.state == BrokerState::Fenced, "a broker starts fenced")?;
+            require(self.isr_counts[&broker.id] == 0, "the broker's last start is still in an ISR")?;
+        }
+        self.isr_counts.insert(broker.id, 0);
+        self.brokers.insert(broker.id, Arc::new(broker.clone()));
+        Ok(())
+    }
+
+    fn change_broker(&mut self, id: BrokerId, state: BrokerState) -> Result<(), &'static str> {
+        let broker = self.broker(id).ok_or("the broker is not registered")?;
+        require(broker.state.may_become(state), "the broker cannot reach that state")?;
+        require(state != BrokerState::Fenced || self.isr_counts[&id] == 0, "the broker is still in an ISR")?;
+        self.brokers.insert(id, Arc::new(Broker { state, ..broker.clone() }));
+        Ok(())
+    }
+
     fn add_topic(&mut self, id: TopicId, name: &str) -> Result<(), &'static str> {
-        require(!self.topics.contains_key(&id) && !self.topic_ids.contains_key(name), "the topic exists already")?;
+        require(!self.knows_topic_id(id) && !self.topic_ids.contains_key(name), "the topic exists already")?;
         let name = Arc::<str>::from(name);
         self.topic_ids.insert(name.clone(), id);
         self.topics.insert(id, Arc::new(Topic { id, name, partitions: imbl::Vector::new(), configs: Arc::default() }));
         Ok(())
     }
 
+    fn remove_topic(&mut self, id: TopicId) -> Result<(), &'static str> {
+        let topic = self.topics.remove(&id).ok_or(NO_TOPIC)?;
+        self.topic_ids.remove(&topic.name);
+        let mut brokers = BTreeSet::new();
+        for (_, partition) in topic.partitions() {
+            brokers.extend(partition.replicas.iter().copied());
+            self.recount(&partition.isr, &[]);
+        }
+        self.set_deleted_topic(id, DeletedReplicas { name: topic.name().to_owned(), brokers: Vec::from_iter(brokers) });
+        Ok(())
+    }
+
+    fn set_deleted_topic(&mut self, id: TopicId, left: DeletedReplicas) {
+        if left.brokers.is_empty() {
+            self.deleted_topics.remove(&id);
+        } else {
+            self.deleted_topics.insert(id, Arc::new(left));
+        }
+    }
+
+    fn add_partition(&mut self, id: PartitionId, partition: &Partition) -> Result<(), &'static str> {
+        partition.check(|broker| self.broker_state(broker))?;
+        let topic = self.topic_mut(id.topic)?;
+        require(id.index == topic.partition_count(), "the partition is not its topic's next")?;
+        topic.partitions.push_back(Arc::new(partition.clone()));
+        self.recount(&[], &partition.isr);
+        Ok(())
+    }
+
     fn change_partition(&mut self, id: PartitionId, change: &PartitionChange) -> Result<(), &'static str> {
         let old = self.partition(id).ok_or("the partition does not exist")?;
-        let PartitionChange { isr, leader, leader_epoch, partition_epoch } = change.clone();
-        let follows = old.partition_epoch.0.checked_add(1) == Some(partition_epoch.0);
-        require(follows, "the partition epoch is not the next")?;
-        let fenced = leader_epoch > old.leader_epoch || (leader_epoch, leader) == (old.leader_epoch, old.leader);
-        require(fenced, "the leader epoch has been used before")?;
+        let new = old.after(change.clone());
+        new.check(|broker| self.broker_state(broker))?;
+        old.check_step(&new, |broker| self.broker_state(broker))?;
 
-        let new =
-            Partition { replicas: old.replicas.clone(), isr, leader, leader_epoch, partition_epoch, slot: old.slot };
-        self.topic_mut(id.topic)?.partitions.set(id.index as usize, Arc::new(new));
+        let old = self.topic_mut(id.topic)?.partitions.set(id.index as usize, Arc::new(new));
+        self.recount(&old.isr, &change.isr);
         Ok(())
+    }
+
+    fn recount(&mut self, old_isr: &[BrokerId], new_isr: &[BrokerId]) {
+        old_isr.iter().filter(|broker| !new_isr.contains(broker)).for_each(|broker| self.isr_counts[broker] -= 1);
+        new_isr.iter().filter(|broker| !old_isr.contains(broker)).for_each(|broker| self.isr_counts[broker] += 1);
+    }
+
+    fn broker_state(&self, id: BrokerId) -> Option<BrokerState> {
+        self.broker(id).map(|broker| broker.state)
+    }
+
+    fn knows_topic_id(&self, id: TopicId) -> bool {
+        self.topics.contains_key(&id) || self.deleted_topics.contains_key(&id)
     }
 
     fn topic_mut(&mut self, id: TopicId) -> Result<&mut Topic, &'static str> {
@@ -164,6 +254,6 @@ impl Image {
 
 const NO_TOPIC: &str = "the topic does not exist";
 
-fn require(holds: bool, otherwise: &'static str) -> Result<(), &'static str> {
+pub(super) fn require(holds: bool, otherwise: &'static str) -> Result<(), &'static str> {
     if holds { Ok(()) } else { Err(otherwise) }
 }

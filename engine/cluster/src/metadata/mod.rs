@@ -3,15 +3,19 @@
 mod broker;
 mod delta;
 mod image;
+mod partition;
 mod record;
+mod states;
 mod topic;
 
 #[cfg(test)]
 mod tests;
 
-pub use broker::{Broker, BrokerEpoch, Endpoint, Registration};
+pub use broker::{Broker, BrokerDefaults, BrokerEpoch, BrokerState, Endpoint, Registration, Voter};
 pub(crate) use delta::DeltaBuilder;
 pub use delta::{Delta, RemovedTopic};
 pub use image::{ApplyError, Image};
-pub use record::{PartitionChange, Record};
-pub use topic::{Partition, PartitionEpoch, Slot, Topic};
+pub use partition::{Partition, PartitionChange, PartitionEpoch, Slot};
+pub use record::Record;
+pub use states::{PartitionState, ReplicaState};
+pub use topic::{DeletedReplicas, Topic};

@@ -5,55 +5,64 @@
 
 use std::collections::BTreeMap;
 
-use ringmill_wire::{BrokerId, ClusterId, LeaderEpoch, PartitionId, ProducerId, TopicId};
+use ringmill_wire::{BrokerId, ClusterId, PartitionId, ProducerId, TopicId};
 
-use super::{Broker, BrokerEpoch, Endpoint, Partition, PartitionEpoch, Slot};
-use crate::encoding::{DecodeError, Field, fields, get_version};
+use super::{
+    Broker, BrokerDefaults, BrokerEpoch, BrokerState, DeletedReplicas, Endpoint, Partition, PartitionChange,
+    PartitionEpoch, Slot, Voter,
+};
+use crate::encoding::{DecodeError, Field, fields, get_version, variants};
 
 /// One change to the metadata.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Record {
     /// The cluster begins. It is the first record, and the only one of its kind.
     Founding(ClusterId),
-    /// A broker has started.
+    /// A broker has started. If it replaces an earlier start, that has left every ISR, and this one is fenced.
     Broker(Broker),
     /// A new topic, with no partitions yet.
     Topic(TopicId, String),
     /// A topic's next partition.
     Partition(PartitionId, Partition),
-    /// A partition's new leader and ISR.
+    /// A partition's new leader, ISR and replica states.
     PartitionChange(PartitionId, PartitionChange),
     /// All the configs set on a topic, in place of those before.
     TopicConfigs(TopicId, BTreeMap<String, String>),
-    /// A topic is deleted, with its partitions and configs.
+    /// A topic is deleted, with its partitions and configs. The brokers that held it now owe a deletion.
     TopicRemoval(TopicId),
     /// A block of producer ids is given out: every id below this one is now taken.
     ProducerIds(ProducerId),
     /// All the dynamic configs of a broker, or with no id the defaults of all brokers, in place of those before.
     BrokerConfigs(Option<BrokerId>, BTreeMap<String, String>),
-}
-
-/// The part of a [`Partition`] that changes.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PartitionChange {
-    /// The in-sync replicas.
-    pub isr: Vec<BrokerId>,
-    /// The leader.
-    pub leader: BrokerId,
-    /// Never below the last one, and above it if the leader differs.
-    pub leader_epoch: LeaderEpoch,
-    /// One above the last.
-    pub partition_epoch: PartitionEpoch,
+    /// A registered broker's new state. It is fenced only after it has left every ISR.
+    BrokerState(BrokerId, BrokerState),
+    /// All the members of the quorum, in place of those before.
+    Voters(Vec<Voter>),
+    /// A broker has deleted its replicas of a deleted topic.
+    ReplicasDeleted(TopicId, BrokerId),
+    /// In a snapshot, what is left of a topic that was deleted before it.
+    DeletedTopic(TopicId, DeletedReplicas),
 }
 
 fields! {
-    Broker { id, epoch, directories, rack, endpoints }
+    Broker { id, epoch, incarnation, state, directories, rack, endpoints, peer_listener, shards, defaults }
+    BrokerDefaults { min_isr, unclean_election }
     BrokerEpoch { 0 }
+    DeletedReplicas { name, brokers }
     Endpoint { host, port }
-    Partition { replicas, isr, leader, leader_epoch, partition_epoch, slot }
-    PartitionChange { isr, leader, leader_epoch, partition_epoch }
+    Partition { replicas, isr, elr, last_known, offline, leader, leader_epoch, partition_epoch, min_isr, slot }
+    PartitionChange { isr, elr, last_known, offline, leader, leader_epoch, partition_epoch, min_isr }
     PartitionEpoch { 0 }
     Slot { 0 }
+    Voter { node, directory, endpoint }
+}
+
+variants! {
+    BrokerState {
+        0 => Fenced,
+        1 => Active,
+        2 => Resigned,
+    }
 }
 
 /// Lists each record once, as `type, version => Variant(fields)`, so that writing and reading cannot disagree.
@@ -93,4 +102,8 @@ records! {
     7, 0 => TopicRemoval(id);
     8, 0 => ProducerIds(next);
     9, 0 => BrokerConfigs(broker, configs);
+    10, 0 => BrokerState(broker, state);
+    11, 0 => Voters(voters);
+    12, 0 => ReplicasDeleted(topic, broker);
+    13, 0 => DeletedTopic(id, replicas);
 }

@@ -5,31 +5,57 @@ use proptest::test_runner::RngSeed;
 use ringmill_wire::{BrokerId, ClusterId, DirectoryId, LeaderEpoch, PartitionId, ProducerId, TopicId, Uuid};
 
 use super::*;
-use crate::DecodeError;
 use crate::encoding::{decode, encode};
+use crate::{DecodeError, LogIndex};
 
 const A: TopicId = TopicId(Uuid::from_u128(0xa));
 const B: TopicId = TopicId(Uuid::from_u128(0xb));
+const GONE: TopicId = TopicId(Uuid::from_u128(0xf));
 const A0: PartitionId = PartitionId { topic: A, index: 0 };
+
+const DIRECTORY: DirectoryId = DirectoryId(Uuid::from_u128(0xd));
+
+fn ids(brokers: &[i32]) -> Vec<BrokerId> {
+    brokers.iter().copied().map(BrokerId).collect()
+}
+
+fn broker(id: i32) -> Broker {
+    let registration = Registration {
+        id: BrokerId(id),
+        incarnation: 0xe,
+        directories: vec![DIRECTORY],
+        rack: Some("r".into()),
+        endpoints: BTreeMap::from([("P".into(), Endpoint { host: "h".into(), port: 9092 })]),
+        peer_listener: "P".into(),
+        shards: 4,
+        ..Registration::default()
+    };
+    Broker::new(registration, BrokerEpoch(2))
+}
 
 fn partition() -> Partition {
     Partition {
-        replicas: vec![BrokerId(1), BrokerId(2)],
-        isr: vec![BrokerId(1)],
-        leader: BrokerId(1),
         leader_epoch: LeaderEpoch(3),
         partition_epoch: PartitionEpoch(4),
-        slot: Slot(5),
+        ..Partition::new(ids(&[1, 2]), ids(&[1]), 1, Slot(5))
     }
 }
 
-fn change(leader: i32, leader_epoch: i32, partition_epoch: i32) -> Record {
-    let change = PartitionChange {
-        isr: vec![BrokerId(leader)],
-        leader: BrokerId(leader),
-        leader_epoch: LeaderEpoch(leader_epoch),
-        partition_epoch: PartitionEpoch(partition_epoch),
-    };
+/// A change that `A0` can take after the history.
+fn next() -> PartitionChange {
+    PartitionChange {
+        isr: ids(&[1]),
+        elr: Vec::new(),
+        last_known: Vec::new(),
+        offline: Vec::new(),
+        leader: BrokerId(1),
+        leader_epoch: LeaderEpoch(3),
+        partition_epoch: PartitionEpoch(6),
+        min_isr: 1,
+    }
+}
+
+fn change(change: PartitionChange) -> Record {
     Record::PartitionChange(A0, change)
 }
 
@@ -37,27 +63,25 @@ fn broker_configs(broker: Option<BrokerId>) -> Record {
     Record::BrokerConfigs(broker, BTreeMap::from([("k".into(), "v".into())]))
 }
 
-/// One record of each type, leaving topic `a` with one partition.
+/// One record of each type. It leaves broker 1 active, broker 2 fenced, and topic `a` with one partition.
 fn history() -> Vec<Record> {
-    let broker = Broker {
-        id: BrokerId(1),
-        epoch: BrokerEpoch(2),
-        directories: vec![DirectoryId(Uuid::from_u128(0xd))],
-        rack: Some("r".into()),
-        endpoints: BTreeMap::from([("P".into(), Endpoint { host: "h".into(), port: 9092 })]),
-    };
     vec![
         Record::Founding(ClusterId(Uuid::from_u128(0xc))),
-        Record::Broker(broker),
+        Record::Broker(broker(1)),
+        Record::Broker(broker(2)),
+        Record::BrokerState(BrokerId(1), BrokerState::Active),
         Record::Topic(A, "a".into()),
         Record::Partition(A0, partition()),
-        change(1, 4, 5),
+        change(PartitionChange { partition_epoch: PartitionEpoch(5), offline: ids(&[2]), ..next() }),
         Record::TopicConfigs(A, BTreeMap::from([("k".into(), "v".into())])),
         Record::ProducerIds(ProducerId(1000)),
         Record::Topic(B, "b".into()),
         Record::TopicRemoval(B),
         broker_configs(Some(BrokerId(1))),
         broker_configs(None),
+        Record::Voters(vec![Voter { node: BrokerId(1), directory: DIRECTORY, endpoint: None }]),
+        Record::DeletedTopic(GONE, DeletedReplicas { name: "g".into(), brokers: ids(&[1, 2]) }),
+        Record::ReplicasDeleted(GONE, BrokerId(1)),
     ]
 }
 
@@ -70,26 +94,35 @@ fn image_of(records: &[Record]) -> Image {
 fn delta_of(before: &Image, records: &[Record]) -> Delta {
     let mut delta = DeltaBuilder::new(before);
     records.iter().for_each(|record| delta.apply(record).unwrap());
-    delta.finish()
+    delta.finish(LogIndex(7), 1)
 }
 
 #[test]
 fn each_record_keeps_its_bytes() {
     let id = |digit: char| format!("{digit:0>32}");
-    let (a, b, c, d) = (id('a'), id('b'), id('c'), id('d'));
+    let [a, b, c, d, e, f] = ['a', 'b', 'c', 'd', 'e', 'f'].map(id);
+    let (none, one, two, both) = ("00000000", "00000001 00000001", "00000001 00000002", "00000002 00000001 00000002");
+    let places = "01 00000001 72 00000001 00000001 50 00000001 68 2384 00000001 50";
+    let broker = format!("0000000000000002 {e} 00 00000001 {d} {places} 00000004 00000001 00");
     let golden = [
         format!("0100 {c}"),
-        format!("0200 00000001 0000000000000002 00000001 {d} 01 00000001 72 00000001 00000001 50 00000001 68 2384"),
+        format!("0200 00000001 {broker}"),
+        format!("0200 00000002 {broker}"),
+        "0a00 00000001 01".to_owned(),
         format!("0300 {a} 00000001 61"),
-        format!("0400 {a} 00000000 00000002 00000001 00000002 00000001 00000001 00000001 00000003 00000004 00000005"),
-        format!("0500 {a} 00000000 00000001 00000001 00000001 00000004 00000005"),
+        format!("0400 {a} 00000000 {both} {one} {none} {none} {none} 00000001 00000003 00000004 00000001 00000005"),
+        format!("0500 {a} 00000000 {one} {none} {none} {two} 00000001 00000003 00000005 00000001"),
         format!("0600 {a} 00000001 00000001 6b 00000001 76"),
         "0800 00000000000003e8".to_owned(),
         format!("0300 {b} 00000001 62"),
         format!("0700 {b}"),
         "0900 01 00000001 00000001 00000001 6b 00000001 76".to_owned(),
         "0900 00 00000001 00000001 6b 00000001 76".to_owned(),
+        format!("0b00 00000001 00000001 {d} 00"),
+        format!("0d00 {f} 00000001 67 {both}"),
+        format!("0c00 {f} 00000001"),
     ];
+    assert_eq!(history().len(), golden.len());
     for (record, golden) in history().into_iter().zip(golden) {
         let bytes = encode(&record);
         assert_eq!(bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>(), golden.replace(' ', ""));
@@ -103,7 +136,7 @@ fn a_change_of_broker_configs_touches_every_topic() {
     let delta = delta_of(&before, &[Record::BrokerConfigs(None, BTreeMap::new())]);
     assert_eq!((delta.broker_configs_changed, delta.changed), (true, vec![A]));
     assert_eq!((delta.image.broker_configs(None).len(), delta.image.broker_configs(Some(BrokerId(1))).len()), (0, 1));
-    assert!(!delta_of(&before, &[change(1, 5, 6)]).broker_configs_changed);
+    assert!(!delta_of(&before, &[change(next())]).broker_configs_changed);
 }
 
 #[test]
@@ -135,7 +168,7 @@ fn an_image_is_rebuilt_from_its_own_records() {
     let image = image_of(&history());
     assert_eq!(image_of(&image.records()), image);
     assert_eq!(image.topic("a").unwrap().configs()["k"], "v");
-    assert_eq!(image.partition(A0).unwrap().leader_epoch, LeaderEpoch(4));
+    assert_eq!(image.partition(A0).unwrap().offline, ids(&[2]));
     assert_eq!(image.partition(PartitionId { topic: A, index: -1 }), None);
     assert_eq!(image.topic("b"), None);
 }
@@ -149,9 +182,9 @@ fn a_record_that_contradicts_the_image_is_refused_and_changes_nothing() {
         Record::Topic(A, "other".into()),
         Record::Topic(B, "a".into()),
         Record::Partition(PartitionId { topic: A, index: 2 }, partition()),
-        change(1, 5, 5),
-        change(1, 3, 6),
-        change(2, 4, 6),
+        Record::Topic(GONE, "other".into()),
+        Record::ReplicasDeleted(GONE, BrokerId(1)),
+        Record::Voters(Vec::new()),
         Record::TopicRemoval(B),
         Record::ProducerIds(ProducerId(999)),
     ];
@@ -161,6 +194,54 @@ fn a_record_that_contradicts_the_image_is_refused_and_changes_nothing() {
         assert_eq!(changed, image);
     }
     assert!(Image::default().apply(&Record::Topic(A, "a".into())).is_err());
+}
+
+#[test]
+fn an_illegal_step_of_a_broker_partition_or_replica_is_refused() {
+    let mut image = image_of(&history());
+    let leaderless =
+        || PartitionChange { isr: ids(&[]), leader: BrokerId::NONE, leader_epoch: LeaderEpoch(4), ..next() };
+    let refuses = |image: &Image, record: Record, words: &str| {
+        let mut changed = image.clone();
+        let error = changed.apply(&record).unwrap_err().to_string();
+        assert!(error.contains(words) && changed == *image, "{error}");
+    };
+    let cases = [
+        (Record::BrokerState(BrokerId(1), BrokerState::Fenced), "still in an ISR"),
+        (Record::BrokerState(BrokerId(2), BrokerState::Resigned), "cannot reach that state"),
+        (Record::Broker(Broker { epoch: BrokerEpoch(3), ..broker(1) }), "still in an ISR"),
+        (change(PartitionChange { partition_epoch: PartitionEpoch(5), ..next() }), "not the next"),
+        (change(PartitionChange { leader_epoch: LeaderEpoch(4), ..next() }), "under the same leader"),
+        (change(PartitionChange { leader: BrokerId(2), ..next() }), "outside the ISR"),
+        (change(PartitionChange { isr: ids(&[1, 2]), ..next() }), "a fenced broker"),
+        (change(PartitionChange { isr: ids(&[1, 3]), ..next() }), "stray"),
+        (change(PartitionChange { min_isr: 3, ..next() }), "out of range"),
+        (change(PartitionChange { elr: ids(&[2]), ..next() }), "leave the ELR behind"),
+        (change(PartitionChange { elr: ids(&[2]), min_isr: 2, ..next() }), "a replica cannot reach"),
+        (change(leaderless()), "could ever lead"),
+        (change(PartitionChange { elr: ids(&[1]), leader_epoch: LeaderEpoch(3), ..leaderless() }), "no new epoch"),
+    ];
+    cases.into_iter().for_each(|(record, words)| refuses(&image, record, words));
+
+    image.apply(&change(PartitionChange { last_known: ids(&[1]), ..leaderless() })).unwrap();
+    let trusted_again = PartitionChange { elr: ids(&[1]), partition_epoch: PartitionEpoch(7), ..leaderless() };
+    refuses(&image, change(trusted_again), "the partition cannot reach");
+}
+
+#[test]
+fn comparing_two_images_finds_what_the_records_between_them_touched() {
+    let before = image_of(&history());
+    let stories = [
+        vec![],
+        vec![change(next())],
+        vec![Record::TopicRemoval(A), Record::Topic(B, "a".into())],
+        vec![Record::BrokerState(BrokerId(2), BrokerState::Active)],
+        vec![Record::BrokerConfigs(None, BTreeMap::new())],
+    ];
+    for records in stories {
+        let delta = delta_of(&before, &records);
+        assert_eq!(Delta::between(&before, delta.image.clone(), delta.index, delta.term), delta);
+    }
 }
 
 #[test]
@@ -176,7 +257,7 @@ fn a_delta_names_what_changed_and_shares_the_rest() {
 #[test]
 fn a_recreated_topic_is_both_removed_and_changed() {
     let delta =
-        delta_of(&image_of(&history()), &[change(1, 5, 6), Record::TopicRemoval(A), Record::Topic(B, "a".into())]);
+        delta_of(&image_of(&history()), &[change(next()), Record::TopicRemoval(A), Record::Topic(B, "a".into())]);
     assert_eq!(delta.removed, [RemovedTopic { id: A, name: "a".into(), partition_count: 1 }]);
     assert_eq!(delta.changed, [B]);
 }

@@ -1,40 +1,19 @@
-//! A topic and its partitions, as the cluster knows them.
+//! A topic, as the cluster knows it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ringmill_wire::{BrokerId, LeaderEpoch, TopicId};
+use ringmill_wire::{BrokerId, TopicId};
 
-/// Counts the changes to a partition's leader and ISR.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct PartitionEpoch(pub i32);
+use super::Partition;
 
-/// Places a partition on a shard, whatever the number of shards. It never changes, and it need not be unique.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Slot(pub u32);
-
-impl Slot {
-    /// The number of the owning shard, on a node that has `shards` of them.
-    pub fn shard(self, shards: usize) -> usize {
-        self.0 as usize % shards
-    }
-}
-
-/// Who holds a partition, and who leads it.
+/// What is left on disk of a deleted topic. It is the only warrant for deleting a log, so it outlasts any absence.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Partition {
-    /// The assigned replicas, the preferred leader first.
-    pub replicas: Vec<BrokerId>,
-    /// The in-sync replicas.
-    pub isr: Vec<BrokerId>,
-    /// The leader.
-    pub leader: BrokerId,
-    /// Rises with each change of leader, and with each restart of the leader.
-    pub leader_epoch: LeaderEpoch,
-    /// Rises with every change.
-    pub partition_epoch: PartitionEpoch,
-    /// Decides the owning shard.
-    pub slot: Slot,
+pub struct DeletedReplicas {
+    /// The name that the topic had.
+    pub name: String,
+    /// The brokers that have yet to report their replicas deleted.
+    pub brokers: Vec<BrokerId>,
 }
 
 /// One incarnation of a topic.

@@ -1,25 +1,4 @@
-use ringmill_config::{ConfigEdit, ConfigOperation};
-
 use super::*;
-
-fn set(resource: ConfigResource, configs: &[(&str, &str)]) -> (ConfigResource, ConfigEdit) {
-    let operations = configs.iter().map(|(name, value)| (name.to_string(), ConfigOperation::Set(value.to_string())));
-    (resource, ConfigEdit { replace: false, operations: operations.collect() })
-}
-
-fn named(name: &str) -> ConfigResource {
-    ConfigResource::Topic(name.into())
-}
-
-impl Cluster {
-    fn alter(&mut self, edits: Vec<(ConfigResource, ConfigEdit)>, validate_only: bool) -> Vec<ErrorCode> {
-        let request = ControllerRequest::AlterConfigs { edits, validate_only };
-        let ControllerResponse::AlterConfigs(results) = self.ask(request) else {
-            panic!("the answer is to another request")
-        };
-        codes(&results)
-    }
-}
 
 #[test]
 fn each_resource_is_altered_whole_or_not_at_all_and_a_dry_run_alters_none() {

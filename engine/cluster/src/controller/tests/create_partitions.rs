@@ -17,12 +17,12 @@ fn assigned(count: i32, assignments: &[&[i32]]) -> NewPartitions {
 #[test]
 fn added_partitions_start_at_epoch_zero_beside_older_ones() {
     let mut cluster = cluster();
-    cluster.register(1);
+    cluster.start(1, Stop::Clean);
     cluster.grow(to("t", 3)).unwrap();
     cluster.grow(assigned(4, &[&[1]])).unwrap();
 
     let leaders = cluster.topic("t").partitions().map(|(_, partition)| (partition.leader.0, partition.leader_epoch.0));
-    assert_eq!(leaders.collect::<Vec<_>>(), [(1, 1), (2, 0), (1, 0), (1, 0)]);
+    assert_eq!(leaders.collect::<Vec<_>>(), [(1, 2), (2, 0), (1, 0), (1, 0)]);
 }
 
 #[test]

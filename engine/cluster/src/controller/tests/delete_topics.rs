@@ -54,3 +54,24 @@ fn one_request_deletes_ten_thousand_topics_and_no_more() {
     cluster.delete(all[1..].to_vec());
     assert_eq!(cluster.names(), ["t0"]);
 }
+
+#[test]
+fn a_deleted_topic_is_remembered_until_a_broker_that_was_down_has_deleted_it() {
+    let mut cluster = Cluster::holding(&[1, 2], 1);
+    let id = cluster.topic("t").id();
+    let confirm = |cluster: &mut Cluster, broker| {
+        let (broker, epoch, deleted) = (BrokerId(broker), cluster.epoch(broker), vec![id]);
+        let (offline, restored, logs) = Default::default();
+        cluster.ask(ControllerRequest::ReportReplicas { broker, epoch, offline, restored, logs, deleted });
+        cluster.committed.deleted_topic(id).map(|left| left.brokers.clone())
+    };
+    cluster.fence(2).delete(vec![by_name("t")]);
+    assert_eq!(confirm(&mut cluster, 1), Some(ids(&[2])));
+    assert_eq!(confirm(&mut cluster, 1), Some(ids(&[2])));
+
+    cluster.create(topic("t", 1)).unwrap();
+    cluster.restart_controller(SETTINGS);
+    cluster.start(2, Stop::Crash);
+    assert_eq!(confirm(&mut cluster, 2), None);
+    assert_eq!(cluster.names(), ["t"]);
+}

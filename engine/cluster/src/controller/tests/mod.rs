@@ -5,31 +5,45 @@ mod brokers;
 mod create_partitions;
 mod create_topics;
 mod delete_topics;
+mod elections;
+mod histories;
+mod isr;
+mod placement;
+mod policy;
 mod slots;
+mod story;
 
-use ringmill_wire::{BrokerId, ClusterId};
+use ringmill_config::{ConfigEdit, ConfigOperation};
+use ringmill_wire::{BrokerId, ClusterId, DirectoryId};
 
+use self::story::Stop;
 use super::*;
-use crate::{BrokerEpoch, Registration, Topic};
+use crate::{BrokerEpoch, BrokerState, Partition, Registration, Topic};
 
-const SETTINGS: ControllerSettings =
-    ControllerSettings { num_partitions: 3, default_replication_factor: 1, delete_topic_enable: true };
+const SETTINGS: ControllerSettings = ControllerSettings {
+    num_partitions: 3,
+    default_replication_factor: 1,
+    delete_topic_enable: true,
+    unclean_election: false,
+};
 
 struct Cluster {
     controller: Controller,
     /// Built from the decisions' records alone.
     committed: Image,
     random: u128,
+    notices: Vec<String>,
+    /// How many records the last decision had.
+    written: usize,
 }
 
 impl Cluster {
     fn of(brokers: i32) -> Self {
         let mut committed = Image::default();
         committed.apply(&Record::Founding(ClusterId::from_random(0))).unwrap();
-        let mut cluster = Self { controller: Controller::new(SETTINGS, committed.clone()), committed, random: 0 };
-        for id in 1..=brokers {
-            cluster.register(id);
-        }
+        let controller = Controller::new(SETTINGS, committed.clone());
+        let mut cluster = Self { controller, committed, random: 0, notices: Vec::new(), written: 0 };
+        (1..=brokers).for_each(|id| _ = cluster.start(id, Stop::Crash));
         cluster
     }
 
@@ -38,22 +52,24 @@ impl Cluster {
     }
 
     fn ask(&mut self, request: ControllerRequest) -> ControllerResponse {
+        assert_eq!(ControllerRequest::decode(&request.encode()).as_ref(), Ok(&request));
         let decision = self.controller.handle(request, || {
             self.random += 1;
             self.random
         });
+        assert_eq!(ControllerResponse::decode(&decision.response.encode()).as_ref(), Ok(&decision.response));
         decision.records.iter().for_each(|record| self.committed.apply(record).unwrap());
+        self.notices.extend(decision.notices);
+        self.written = decision.records.len();
         decision.response
     }
 
-    fn register(&mut self, id: i32) -> BrokerEpoch {
-        let registration =
-            Registration { id: BrokerId(id), directories: vec![], rack: None, endpoints: BTreeMap::new() };
-        let ControllerResponse::RegisterBroker(epoch) = self.ask(ControllerRequest::RegisterBroker(registration))
-        else {
+    fn alter(&mut self, edits: Vec<(ConfigResource, ConfigEdit)>, validate_only: bool) -> Vec<ErrorCode> {
+        let request = ControllerRequest::AlterConfigs { edits, validate_only };
+        let ControllerResponse::AlterConfigs(results) = self.ask(request) else {
             panic!("the answer is to another request")
         };
-        epoch
+        codes(&results)
     }
 
     fn create_all(&mut self, topics: Vec<NewTopic>, validate_only: bool) -> Vec<Result<CreatedTopic, ApiError>> {
@@ -106,6 +122,15 @@ fn topic(name: &str, partitions: i32) -> NewTopic {
 
 fn to(name: &str, count: i32) -> NewPartitions {
     NewPartitions { name: name.into(), count, assignments: None }
+}
+
+fn set(resource: ConfigResource, configs: &[(&str, &str)]) -> (ConfigResource, ConfigEdit) {
+    let operations = configs.iter().map(|(name, value)| (name.to_string(), ConfigOperation::Set(value.to_string())));
+    (resource, ConfigEdit { replace: false, operations: operations.collect() })
+}
+
+fn named(name: &str) -> ConfigResource {
+    ConfigResource::Topic(name.into())
 }
 
 fn by_name(name: &str) -> TopicToDelete {

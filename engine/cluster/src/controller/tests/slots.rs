@@ -51,9 +51,10 @@ proptest! {
 
     #[test]
     fn any_history_leaves_each_topic_even_and_the_controller_as_a_replay_would(
+        brokers in 1..4,
         steps in prop::collection::vec((0..3, "[a-h]", 1..12), 0..40),
     ) {
-        let mut cluster = Cluster::of(1);
+        let mut cluster = Cluster::of(brokers);
         for (step, name, count) in steps {
             match step {
                 0 => drop(cluster.create(topic(&name, count))),
@@ -64,6 +65,7 @@ proptest! {
         prop_assert!(cluster.committed.topics().all(|topic| is_even([topic])));
         let replayed = Controller::new(SETTINGS, cluster.committed.clone());
         prop_assert_eq!(replayed.image, cluster.controller.image);
+        prop_assert_eq!(replayed.holdings, cluster.controller.holdings);
         prop_assert_eq!(replayed.slots, cluster.controller.slots);
         prop_assert_eq!(replayed.topics_by_collision_key, cluster.controller.topics_by_collision_key);
     }
