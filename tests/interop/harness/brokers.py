@@ -3,7 +3,7 @@
 import socket
 import subprocess
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from http.client import HTTPConnection
 from pathlib import Path
 from random import sample
@@ -53,6 +53,11 @@ class Broker(ABC):
     def pid(self) -> int:
         assert self._process is not None, "the broker is not running"
         return self._process.pid
+
+    @property
+    def is_running(self) -> bool:
+        """Whether it was started, and not stopped or killed since."""
+        return self._process is not None
 
     def partition_directory(self, partition: Partition) -> Path:
         return self.data / str(partition)
@@ -162,10 +167,12 @@ class Kafka(Broker):
     _CLEAN_EXIT = 143
     _CLUSTER_ID = "cmluZ21pbGwtaW50ZXJvcA"
 
+    format_options: Sequence[str] = ()
+
     def _prepare(self) -> list[str]:
         if not (self.data / "meta.properties").exists():
             arguments = ["--cluster-id", self._CLUSTER_ID, "--config", str(self.properties)]
-            tools.run_tool("kafka-storage", "format", *arguments)
+            tools.run_tool("kafka-storage", "format", *arguments, *self.format_options)
         return tools.command("kafka-server-start", str(self.properties))
 
     def _is_ready(self) -> bool:

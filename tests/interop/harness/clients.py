@@ -1,6 +1,5 @@
 """The real clients, behind one interface."""
 
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -65,7 +64,7 @@ class Client:
 
 
 def _python(script: str) -> Program:
-    return Program([sys.executable, f"{SOURCES}/drivers/python/{script}"])
+    return Program([f"{CACHE}/venv/bin/python", f"{SOURCES}/drivers/python/{script}"])
 
 
 def _has_null_header_value(record: Record) -> bool:

@@ -36,14 +36,24 @@ class Membership:
     session_timeout_ms: int
 
 
+@dataclass(frozen=True)
+class Flow:
+    """What the verb `stream` is given."""
+
+    topic: str
+    partitions: int
+    key: str
+    settings: dict[str, str]
+
+
 def report(event: str, *numbers: int) -> None:
-    """Prints a member's event. One write, since a client may call back on another thread."""
+    """Prints an event. One write, since a client may call back on another thread."""
     sys.stdout.write(f"{time.monotonic_ns()} {event} {' '.join(map(str, numbers))}\n")
     sys.stdout.flush()
 
 
 def must_leave() -> bool:
-    """Whether a member's input, which is empty, has ended."""
+    """Whether the input of a member or a stream, which is empty, has ended."""
     return bool(select([sys.stdin], [], [], 0)[0])
 
 
@@ -51,6 +61,7 @@ def serve(
     produce: Callable[[str, Codec, Logs], None],
     consume: Callable[[str, list[Partition], int], Iterator[Delivery]],
     member: Callable[[str, Membership], None],
+    stream: Callable[[str, Flow], None] | None = None,
 ) -> None:
     """The main function of a driver that is written in Python."""
     match sys.argv[1:]:
@@ -67,5 +78,8 @@ def serve(
                 sys.stdout.write(format_line(*delivery))
         case ["member", bootstrap, group, topic, protocol, session_timeout_ms]:
             member(bootstrap, Membership(group, topic, protocol, int(session_timeout_ms)))
+        case ["stream", bootstrap, topic, count, key, *pairs] if stream:
+            settings = dict(pair.split("=", 1) for pair in pairs)
+            stream(bootstrap, Flow(topic, int(count), key, settings))
         case _:
-            sys.exit("usage: DRIVER VERB BOOTSTRAP [GROUP TOPIC PROTOCOL SESSION_MS]")
+            sys.exit("usage: DRIVER VERB BOOTSTRAP [ARGUMENT...]")

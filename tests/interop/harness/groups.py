@@ -1,17 +1,19 @@
 """A consumer group of real clients, and what its members say that they own and read."""
 
-import subprocess
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing
+from pathlib import Path
 from typing import NamedTuple
 
 from kafka import KafkaAdminClient
 
 from harness.brokers import Broker, Settings
 from harness.clients import Client, GroupProtocol, Program
-from harness.processes import LIMIT_S, tied_to_us, wait_until
+from harness.cluster import Cluster
+from harness.processes import wait_until
+from harness.running_driver import RunningDriver
 
 QUICK_HEARTBEATS: Settings = {
     "group.consumer.min.heartbeat.interval.ms": 300,
@@ -28,28 +30,14 @@ class Event(NamedTuple):
     offset: int | None = None
 
 
-class Member:
-    def __init__(self, broker: Broker, name: str, command: list[str]) -> None:
-        self.name = name
+class Member(RunningDriver):
+    def __init__(self, directory: Path, name: str, command: list[str]) -> None:
+        super().__init__(directory, name, command)
         self._events: list[Event] = []
-        self._bytes_read = 0
-        self._stdout = broker.directory / f"{name}.events.txt"
-        self._stderr = broker.directory / f"{name}.output.txt"
-        with self._stdout.open("wb") as stdout, self._stderr.open("wb") as stderr:
-            self._process = subprocess.Popen(
-                tied_to_us(command), stdin=subprocess.PIPE, stdout=stdout, stderr=stderr
-            )
-        self.present = True
 
     def events(self) -> list[Event]:
-        if self.present:
-            status = self._process.poll()
-            assert status is None, f"{self.name} exited with {status}:\n{self.end_of_output()}"
-        for line in self._stdout.read_text()[self._bytes_read :].splitlines(keepends=True):
-            if line.endswith("\n"):
-                self._bytes_read += len(line)
-                time_ns, kind, *numbers = line.split()
-                self._events.append(Event(int(time_ns), self.name, kind, *map(int, numbers)))
+        for time_ns, kind, numbers in self._new_reports():
+            self._events.append(Event(time_ns, self.name, kind, *numbers))
         return self._events
 
     def owned(self) -> dict[int, bool]:
@@ -65,26 +53,19 @@ class Member:
         return owned
 
     def leave(self) -> None:
-        self._process.communicate(timeout=LIMIT_S)
-        self.present = False
-        assert self._process.returncode == 0, f"{self.name} failed:\n{self.end_of_output()}"
+        self.finish()
         assert not self.owned(), f"{self.name} left without giving up its partitions"
 
     def kill(self) -> None:
-        """`kill -9`. The dead own nothing."""
-        self._process.kill()
-        self._process.communicate()
-        self.present = False
+        """The dead own nothing."""
+        super().kill()
         now_ns = time.monotonic_ns()
         self._events += [Event(now_ns, self.name, "lost", number) for number in self.owned()]
-
-    def end_of_output(self) -> str:
-        return self._stderr.read_text(errors="replace")[-2000:]
 
 
 class Group(AbstractContextManager["Group"]):
     def __init__(
-        self, broker: Broker, name: str, topic: str, session_timeout_ms: int = 45_000
+        self, broker: Broker | Cluster, name: str, topic: str, session_timeout_ms: int = 45_000
     ) -> None:
         """Under the `consumer` protocol, the broker's session timeout counts instead."""
         self.name = name
@@ -105,7 +86,8 @@ class Group(AbstractContextManager["Group"]):
         assert isinstance(client.driver, Program)
         membership = [self.name, self._topic, protocol, str(self._session_timeout_ms)]
         command = [*client.driver.command, "member", self._broker.bootstrap, *membership]
-        member = Member(self._broker, f"{self.name}.{len(self._members)}.{client}", command)
+        name = f"{self.name}.{len(self._members)}.{client}"
+        member = Member(self._broker.directory, name, command)
         self._members.append(member)
         return member
 

@@ -31,13 +31,13 @@ class ToolShell(AbstractContextManager["ToolShell"]):
         self._process.kill()
         self._process.communicate()
 
-    def run(self, bootstrap: str, command: str, stdin: str = "") -> Outcome:
-        """`command` is a script's name and its arguments, without `--bootstrap-server`."""
+    def run(self, bootstrap: str, command: str, stdin: str = "", kind: str = "server") -> Outcome:
+        """`command` is a script's name and its arguments, without `--bootstrap-KIND`."""
         commands, answers = self._process.stdin, self._process.stdout
         assert commands is not None
         assert answers is not None
         script, *arguments = command.split()
-        fields = [MAIN_CLASSES[script], stdin.encode().hex(), "--bootstrap-server", bootstrap]
+        fields = [MAIN_CLASSES[script], stdin.encode().hex(), f"--bootstrap-{kind}", bootstrap]
         print(*fields, *arguments, sep="\t", file=commands, flush=True)
 
         assert select([answers], [], [], LIMIT_S)[0], f"`{command}` ran for over {LIMIT_S} s"
@@ -47,8 +47,8 @@ class ToolShell(AbstractContextManager["ToolShell"]):
         stdout, stderr = (bytes.fromhex(stream).decode() for stream in streams)
         return Outcome(int(status), stdout, stderr)
 
-    def output(self, bootstrap: str, command: str) -> str:
+    def output(self, bootstrap: str, command: str, kind: str = "server") -> str:
         """Returns the standard output of a tool that must succeed."""
-        outcome = self.run(bootstrap, command)
+        outcome = self.run(bootstrap, command, kind=kind)
         assert outcome.status == 0, f"`{command}` failed:\n{outcome}"
         return outcome.stdout

@@ -2,19 +2,28 @@
 
 import socket
 import struct
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 
+from harness.answers import Metadata, Quorum, parse_metadata, parse_quorum
 from harness.processes import LIMIT_S, wait_until
 from harness.records import Partition
 
 _PRODUCE = 0, 7
 _FETCH = 1, 4
+_METADATA = 3, 7
 _API_VERSIONS = 18, 0
+_CREATE_TOPICS = 19, 2
 _DELETE_TOPICS = 20, 1
+_DESCRIBE_QUORUM = 55, 0
 _UNKNOWN_TOPIC_OR_PARTITION = 3
 _NOT_LEADER_OR_FOLLOWER = 6
 _BATCH_START = struct.Struct(">qi11xi")
 _BEFORE_BATCH_LENGTH_COUNTS = 12
+
+
+def _string(text: str) -> bytes:
+    return struct.pack(">h", len(text.encode())) + text.encode()
 
 
 class Connection(AbstractContextManager["Connection"]):
@@ -62,6 +71,34 @@ class Connection(AbstractContextManager["Connection"]):
                 break
             position, offset = end, base_offset + last_offset_delta + 1
         return offset, position - up_to_the_batches.size
+
+    def metadata(self, *topics: str) -> Metadata:
+        names = struct.pack(">i", len(topics)) + b"".join(map(_string, topics))
+        create_none = b"\0"
+        return parse_metadata(self._call(_METADATA, names + create_none))
+
+    def quorum(self) -> Quorum | None:
+        """`None` while no controller answers for it."""
+        # In this layout a length is one too high, and each structure ends with a count of tags.
+        name = b"__cluster_metadata"
+        one_partition = struct.pack(">bib", 2, 0, 0)
+        request = bytes([0, 2, len(name) + 1]) + name + one_partition + bytes([0, 0])
+        return parse_quorum(self._call(_DESCRIBE_QUORUM, request))
+
+    def create_topic(
+        self, name: str, assignment: Sequence[Sequence[int]], configs: Mapping[str, str | int]
+    ) -> None:
+        """`assignment` has each partition's replicas, the leader first."""
+        request = (
+            struct.pack(">i", 1) + _string(name) + struct.pack(">ihi", -1, -1, len(assignment))
+        )
+        for number, replicas in enumerate(assignment):
+            request += struct.pack(f">ii{len(replicas)}i", number, len(replicas), *replicas)
+        request += struct.pack(">i", len(configs))
+        request += b"".join(_string(key) + _string(str(value)) for key, value in configs.items())
+        answer = self._call(_CREATE_TOPICS, request + struct.pack(">i?", LIMIT_S * 1000, False))
+        (error,) = struct.unpack_from(">8xh", answer, len(_string(name)))
+        assert error == 0, f"creating {name} failed with error {error}"
 
     def delete_topic(self, name: str) -> None:
         one_topic = struct.pack(">ih", 1, len(name)) + name.encode()

@@ -8,6 +8,10 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness.brokers import BROKERS, Broker, Kafka  # noqa: E402
+from harness.cluster import Cluster  # noqa: E402
+
+# So that a busy machine causes no election. A killed Ringmill is noticed at once all the same.
+PATIENT_DETECTION = {"broker.session.timeout.ms": 9000, "ringmill.hang.timeout.ms": 60_000}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -57,6 +61,18 @@ def module_broker(new_module_broker: Broker) -> Broker:
     """The same, running with default settings."""
     new_module_broker.start()
     return new_module_broker
+
+
+@pytest.fixture
+def new_cluster(
+    pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
+) -> Iterator[Cluster]:
+    """A cluster of the broker under test, not yet started, for this scenario alone."""
+    name: str = pytestconfig.getoption("broker")
+    with Cluster(BROKERS[name], tmp_path_factory.mktemp(name), PATIENT_DETECTION) as cluster:
+        yield cluster
+        for node in cluster.nodes.values():
+            print(f"--- end of {node.output}\n{node.end_of_output()}")
 
 
 @pytest.fixture

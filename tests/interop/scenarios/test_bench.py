@@ -9,9 +9,8 @@ from harness import installation
 from harness.brokers import Broker
 from harness.processes import run
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.ringmill_only]
 
-BENCH = Path(installation.ringmill()).with_name("ringmill-bench")
 TAGS = {"acknowledgement": "acknowledgement", "end_to_end": "end-to-end"}
 
 
@@ -27,13 +26,14 @@ def read_in_java(log: Path, tag: str) -> tuple[int, float]:
 
 
 def test_the_freeze_check_passes_and_java_reads_its_log(new_broker: Broker, tmp_path: Path) -> None:
-    if not BENCH.exists():
-        pytest.skip(f"NOT CHECKED: `cargo build --release -p ringmill-bench` makes {BENCH}")
+    bench = Path(installation.ringmill()).with_name("ringmill-bench")
+    if not bench.exists():
+        pytest.skip(f"NOT CHECKED: `cargo build --release -p ringmill-bench` makes {bench}")
     new_broker.start()
     log = tmp_path / "freeze.hlog"
     target = ["-b", new_broker.bootstrap, "--broker-pid", str(new_broker.pid)]
 
-    results = json.loads(run([str(BENCH), "freeze-check", *target, "--json=-", f"--hlog={log}"]))
+    results = json.loads(run([str(bench), "freeze-check", *target, "--json=-", f"--hlog={log}"]))
 
     for field, tag in TAGS.items():
         count, p99_us = read_in_java(log, tag)

@@ -28,6 +28,7 @@ public final class Driver {
             case "produce" -> produce(args[1], input());
             case "consume" -> consume(args[1], input());
             case "member" -> Member.run(args[1], args[2], args[3], args[4], args[5]);
+            case "stream" -> Stream.run(args[1], args[2], Integer.parseInt(args[3]), args[4]);
             default -> throw new IllegalArgumentException("unknown verb " + args[0]);
         }
     }

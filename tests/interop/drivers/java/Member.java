@@ -58,11 +58,11 @@ final class Member implements ConsumerRebalanceListener {
         partitions.forEach(partition -> report("lost " + partition.partition()));
     }
 
-    private static void report(String event) {
+    static void report(String event) {
         System.out.println(System.nanoTime() + " " + event);
     }
 
-    private static void awaitEndOfInput() {
+    static void awaitEndOfInput() {
         try {
             System.in.readAllBytes();
         } catch (IOException error) {

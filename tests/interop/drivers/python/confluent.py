@@ -1,12 +1,23 @@
 """Drives confluent-kafka, the Python binding of a current librdkafka."""
 
+import time
 from collections.abc import Iterator
 from functools import partial
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Message,
+    Producer,
+    TopicPartition,
+)
 
-from harness.driver_lines import Membership, must_leave, report, serve
+from harness.driver_lines import Flow, Membership, must_leave, report, serve
 from harness.records import Codec, Delivery, Logs, Partition, Record
+
+STREAM_INTERVAL_S = 0.005
 
 
 def produce(bootstrap: str, codec: Codec, logs: Logs) -> None:
@@ -82,5 +93,24 @@ def member(bootstrap: str, membership: Membership) -> None:
     consumer.close()
 
 
+def stream(bootstrap: str, flow: Flow) -> None:
+    def delivered(error: KafkaError | None, message: Message) -> None:
+        if error is not None:
+            raise KafkaException(error)
+        report("acknowledged", message.partition(), message.offset(), int(message.value()))
+
+    producer = Producer({"bootstrap.servers": bootstrap, **flow.settings})
+    number = 0
+    while not must_leave():
+        partition = number % flow.partitions
+        producer.produce(flow.topic, str(number), flow.key, partition, on_delivery=delivered)
+        number += 1
+        next_at = time.monotonic() + STREAM_INTERVAL_S
+        while (left_s := next_at - time.monotonic()) > 0:
+            # It counts whole milliseconds, and would spin through the last one.
+            producer.poll(max(left_s, 0.001))
+    producer.flush()
+
+
 if __name__ == "__main__":
-    serve(produce, consume, member)
+    serve(produce, consume, member, stream)

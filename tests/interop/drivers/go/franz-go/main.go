@@ -33,7 +33,7 @@ func main() {
 	lines.Serve(lines.Driver{Produce: produce, Consume: consume, Member: member})
 }
 
-func produce(bootstrap, codec string, records []lines.Record) {
+func produce(bootstrap []string, codec string, records []lines.Record) {
 	var sent []*kgo.Record
 	for _, record := range records {
 		var headers []kgo.RecordHeader
@@ -49,14 +49,14 @@ func produce(bootstrap, codec string, records []lines.Record) {
 			Headers:   headers,
 		})
 	}
-	client := lines.Must(kgo.NewClient(kgo.SeedBrokers(bootstrap),
+	client := lines.Must(kgo.NewClient(kgo.SeedBrokers(bootstrap...),
 		kgo.ProducerBatchCompression(codecs[codec]),
 		kgo.RecordPartitioner(kgo.ManualPartitioner())))
 	defer client.Close()
 	lines.Check(client.ProduceSync(context.Background(), sent...).FirstErr())
 }
 
-func consume(bootstrap string, partitions []lines.Partition, count int64, deliver func(int64, lines.Record)) {
+func consume(bootstrap []string, partitions []lines.Partition, count int64, deliver func(int64, lines.Record)) {
 	starts := map[string]map[int32]kgo.Offset{}
 	for _, partition := range partitions {
 		if starts[partition.Topic] == nil {
@@ -64,7 +64,7 @@ func consume(bootstrap string, partitions []lines.Partition, count int64, delive
 		}
 		starts[partition.Topic][partition.Number] = kgo.NewOffset().AtStart()
 	}
-	client := lines.Must(kgo.NewClient(kgo.SeedBrokers(bootstrap), kgo.ConsumePartitions(starts), shortFetches))
+	client := lines.Must(kgo.NewClient(kgo.SeedBrokers(bootstrap...), kgo.ConsumePartitions(starts), shortFetches))
 	defer client.Close()
 
 	for count > 0 {
@@ -87,7 +87,7 @@ func consume(bootstrap string, partitions []lines.Partition, count int64, delive
 	}
 }
 
-func member(untilLeaving context.Context, bootstrap string, membership lines.Membership) {
+func member(untilLeaving context.Context, bootstrap []string, membership lines.Membership) {
 	report := func(event string) func(context.Context, *kgo.Client, map[string][]int32) {
 		return func(ctx context.Context, client *kgo.Client, partitions map[string][]int32) {
 			// What the callback that this one replaces would do.
@@ -102,7 +102,7 @@ func member(untilLeaving context.Context, bootstrap string, membership lines.Mem
 		}
 	}
 	client := lines.Must(kgo.NewClient(append(protocols[membership.Protocol],
-		kgo.SeedBrokers(bootstrap),
+		kgo.SeedBrokers(bootstrap...),
 		kgo.ConsumerGroup(membership.Group),
 		kgo.ConsumeTopics(membership.Topic),
 		kgo.SessionTimeout(membership.SessionTimeout),

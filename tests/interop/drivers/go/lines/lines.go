@@ -41,9 +41,9 @@ type Membership struct {
 
 // Driver is one client's way to do each verb.
 type Driver struct {
-	Produce func(bootstrap, codec string, records []Record)
-	Consume func(bootstrap string, partitions []Partition, count int64, deliver func(offset int64, record Record))
-	Member  func(untilLeaving context.Context, bootstrap string, membership Membership)
+	Produce func(bootstrap []string, codec string, records []Record)
+	Consume func(bootstrap []string, partitions []Partition, count int64, deliver func(offset int64, record Record))
+	Member  func(untilLeaving context.Context, bootstrap []string, membership Membership)
 }
 
 // Serve is the main function of a driver.
@@ -55,7 +55,7 @@ func Serve(driver Driver) {
 			byCodec[fields[2]] = append(byCodec[fields[2]], parseRecord(fields))
 		}
 		for codec, records := range byCodec {
-			driver.Produce(args[1], codec, records)
+			driver.Produce(addresses(args[1]), codec, records)
 		}
 	case len(args) == 2 && args[0] == "consume":
 		var partitions []Partition
@@ -65,7 +65,7 @@ func Serve(driver Driver) {
 			count += number(fields[2])
 		}
 		out := bufio.NewWriter(os.Stdout)
-		driver.Consume(args[1], partitions, count, func(offset int64, record Record) {
+		driver.Consume(addresses(args[1]), partitions, count, func(offset int64, record Record) {
 			printRecord(out, offset, record)
 		})
 		Check(out.Flush())
@@ -76,7 +76,7 @@ func Serve(driver Driver) {
 			leave()
 		}()
 		timeout := time.Duration(number(args[5])) * time.Millisecond
-		driver.Member(untilLeaving, args[1], Membership{args[2], args[3], args[4], timeout})
+		driver.Member(untilLeaving, addresses(args[1]), Membership{args[2], args[3], args[4], timeout})
 	default:
 		log.Fatal("usage: DRIVER produce|consume|member BOOTSTRAP [GROUP TOPIC PROTOCOL SESSION_MS]")
 	}
@@ -87,6 +87,10 @@ func Report(event string, partition int32, offset ...any) {
 	var now unix.Timespec
 	Check(unix.ClockGettime(unix.CLOCK_MONOTONIC, &now))
 	fmt.Println(append([]any{now.Nano(), event, partition}, offset...)...)
+}
+
+func addresses(list string) []string {
+	return strings.Split(list, ",")
 }
 
 func input() (lines [][]string) {

@@ -19,7 +19,7 @@ func main() {
 	lines.Serve(lines.Driver{Produce: produce, Consume: consume, Member: member})
 }
 
-func produce(bootstrap, codec string, records []lines.Record) {
+func produce(bootstrap []string, codec string, records []lines.Record) {
 	config := sarama.NewConfig()
 	config.Producer.Return.Successes = true
 	config.Producer.Partitioner = sarama.NewManualPartitioner
@@ -40,13 +40,13 @@ func produce(bootstrap, codec string, records []lines.Record) {
 			Headers:   headers,
 		})
 	}
-	producer := lines.Must(sarama.NewSyncProducer([]string{bootstrap}, config))
+	producer := lines.Must(sarama.NewSyncProducer(bootstrap, config))
 	lines.Check(producer.SendMessages(messages))
 	lines.Check(producer.Close())
 }
 
-func consume(bootstrap string, partitions []lines.Partition, count int64, deliver func(int64, lines.Record)) {
-	client := lines.Must(sarama.NewClient([]string{bootstrap}, sarama.NewConfig()))
+func consume(bootstrap []string, partitions []lines.Partition, count int64, deliver func(int64, lines.Record)) {
+	client := lines.Must(sarama.NewClient(bootstrap, sarama.NewConfig()))
 	// sarama marks a connection as open before it locks it, so goroutines that race to open one can
 	// fail with "broker not connected". Asking for each leader opens them here.
 	for _, partition := range partitions {
@@ -78,7 +78,7 @@ func consume(bootstrap string, partitions []lines.Partition, count int64, delive
 	}
 }
 
-func member(untilLeaving context.Context, bootstrap string, membership lines.Membership) {
+func member(untilLeaving context.Context, bootstrap []string, membership lines.Membership) {
 	config := sarama.NewConfig()
 	config.Consumer.MaxWaitTime = 100 * time.Millisecond
 	config.Consumer.Offsets.Initial = sarama.OffsetOldest
@@ -87,7 +87,7 @@ func member(untilLeaving context.Context, bootstrap string, membership lines.Mem
 	config.Consumer.Group.Heartbeat.Interval = 300 * time.Millisecond
 	config.Consumer.Group.Rebalance.GroupStrategies = []sarama.BalanceStrategy{strategies[membership.Protocol]}
 
-	group := lines.Must(sarama.NewConsumerGroup([]string{bootstrap}, membership.Group, config))
+	group := lines.Must(sarama.NewConsumerGroup(bootstrap, membership.Group, config))
 	for untilLeaving.Err() == nil {
 		lines.Check(group.Consume(untilLeaving, []string{membership.Topic}, reporter{}))
 	}
