@@ -38,6 +38,7 @@ impl Cleanup {
             min_lag_ms: config.min_compaction_lag_ms,
             max_lag_ms: config.max_compaction_lag_ms,
             delete_retention_ms: config.delete_retention_ms,
+            clean_limit: Offset(0),
         };
         Self {
             retention: if config.delete { retention } else { Retention::default() },
@@ -95,9 +96,11 @@ impl Shard {
 
     async fn compact(&self, partition: &Partition) -> Result<(), LogError> {
         let config = &self.config().cleaning;
-        let (Some(policy), Ok(high_watermark)) = (partition.cleanup().compaction, partition.high_watermark()) else {
+        let (Some(policy), Some(high_watermark)) = (partition.compaction_policy(), partition.committed_while_healthy())
+        else {
             return Ok(());
         };
+        let configured = partition.cleanup().compaction;
         // A slow rate gets short steps, and so no long bursts.
         let limits = CompactionLimits { key_map_bytes: config.dedupe_buffer_bytes, ..CompactionLimits::default() };
         let rate = config.io_max_bytes_per_second;
@@ -108,7 +111,7 @@ impl Shard {
         // It holds the node's one turn, so it gives way promptly, however long its rate has it rest.
         let is_outdated = || {
             self.is_stopping()
-                || partition.cleanup().compaction != Some(policy)
+                || partition.cleanup().compaction != configured
                 || self.config().cleaning != *config
                 || partition.log.health().is_err()
         };
@@ -137,12 +140,12 @@ impl Shard {
 }
 
 impl Partition {
-    async fn apply_retention(&self) {
+    async fn apply_retention(self: &Rc<Self>) {
         let Some(high_watermark) = self.committed_while_healthy() else { return };
         let start = self.log.start_offset();
         let applied = self.log.apply_retention(self.cleanup().retention, high_watermark).await;
         if self.log.start_offset() != start {
-            self.changed.notify();
+            self.start_moved();
         }
         match applied {
             Ok(0) => {}
@@ -154,14 +157,18 @@ impl Partition {
         }
     }
 
+    fn compaction_policy(&self) -> Option<CompactionPolicy> {
+        Some(CompactionPolicy { clean_limit: self.clean_limit(), ..self.cleanup().compaction? })
+    }
+
     fn compaction_due(&self, now: Instant) -> Option<f64> {
-        let policy = self.cleanup().compaction.filter(|_| now >= self.compact_after.get())?;
+        let policy = self.compaction_policy().filter(|_| now >= self.compact_after.get())?;
         self.log.compaction_due(&policy, self.committed_while_healthy()?)
     }
 
     /// The high watermark. A partition that is offline has been reported already.
     fn committed_while_healthy(&self) -> Option<Offset> {
-        self.log.health().ok().and_then(|()| self.high_watermark().ok())
+        self.log.health().ok().map(|()| self.marks().high_watermark)
     }
 
     fn report_cleaning(&self, job: &str, fault: &LogError) {

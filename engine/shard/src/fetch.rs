@@ -36,6 +36,15 @@ pub struct Wanted {
     pub request: fetch::Partition,
 }
 
+/// Who fetches.
+#[derive(Clone, Debug, Default)]
+pub struct Reader {
+    /// Whether it can read from a follower.
+    pub may_use_follower: bool,
+    /// Its rack, if it is to be sent to a replica there.
+    pub rack: Option<Arc<str>>,
+}
+
 /// What one partition has for a fetch.
 pub struct Fetched {
     /// Everything but the length of the records.
@@ -75,6 +84,7 @@ struct Group {
 pub struct Reading {
     shard: Rc<Shard>,
     max_bytes: usize,
+    reader: Reader,
     groups: SmallVec<[Group; 2]>,
     fetched: Vec<Fetched>,
 }
@@ -82,7 +92,12 @@ pub struct Reading {
 impl Reading {
     /// Reads what each partition has now. The caller shares out `max_bytes`; each owner only stops once its own
     /// partitions have that much.
-    pub async fn start(shard: &Rc<Shard>, wanted: &[Wanted], max_bytes: usize) -> Result<Self, Stopping> {
+    pub async fn start(
+        shard: &Rc<Shard>,
+        wanted: &[Wanted],
+        max_bytes: usize,
+        reader: Reader,
+    ) -> Result<Self, Stopping> {
         let mut owned: SmallVec<[(ShardId, Vec<_>, Vec<_>); 2]> = SmallVec::new();
         let mut fetched = Vec::with_capacity(wanted.len());
         for (place, Wanted { partition, request }) in wanted.iter().enumerate() {
@@ -97,12 +112,12 @@ impl Reading {
         }
         let ask = |(owner, places, wanted): (_, _, Vec<_>)| {
             let wanted = Arc::<[_]>::from(wanted);
-            let sent = wanted.clone();
-            let asked = shard.ask(owner, move |shard| async move { shard.read(&sent, max_bytes).await });
+            let (sent, reader) = (wanted.clone(), reader.clone());
+            let asked = shard.ask(owner, move |shard| async move { shard.read(&sent, &reader, max_bytes).await });
             Group { owner, places, wanted, asked: Some(asked) }
         };
-        let mut reading =
-            Self { shard: shard.clone(), max_bytes, groups: owned.into_iter().map(ask).collect(), fetched };
+        let groups = owned.into_iter().map(ask).collect();
+        let mut reading = Self { shard: shard.clone(), max_bytes, reader, groups, fetched };
         while reading.groups.iter().any(|group| group.asked.is_some()) {
             reading.next_answers().await?;
         }
@@ -126,14 +141,14 @@ impl Reading {
             let lacks_file = fetched.clone().any(|fetched| fetched.lacks_file);
             let seen: Vec<_> =
                 fetched.map(|fetched| fetched.response.log_start_offset..fetched.response.high_watermark).collect();
-            let (wanted, max_bytes) = (group.wanted.clone(), self.max_bytes);
+            let (wanted, max_bytes, reader) = (group.wanted.clone(), self.max_bytes, self.reader.clone());
             group.asked = Some(self.shard.ask(group.owner, move |shard| async move {
                 if lacks_file {
                     shard.rt().sleep(FILE_RETRY).await;
                 } else {
-                    shard.watch(wanted.iter().map(|(id, _)| *id).zip(seen)).await;
+                    shard.watch(&wanted, &reader, seen).await;
                 }
-                shard.read(&wanted, max_bytes).await
+                shard.read(&wanted, &reader, max_bytes).await
             }));
         }
         self.next_answers().await
@@ -180,15 +195,21 @@ impl Shard {
         }
     }
 
-    async fn read(&self, wanted: &[(PartitionId, fetch::Partition)], max_bytes: usize) -> Vec<Fetched> {
+    async fn read(
+        &self,
+        wanted: &[(PartitionId, fetch::Partition)],
+        reader: &Reader,
+        max_bytes: usize,
+    ) -> Vec<Fetched> {
         let max_files = (self.store.max_files_for_readers() / FILE_SHARES).max(1);
         let (mut bytes, mut files) = (0, 0);
         let mut all = Vec::with_capacity(wanted.len());
         for (id, request) in wanted {
             let has_room = files == 0 || (bytes < max_bytes && files < max_files);
             let limit = usize::try_from(request.max_bytes).unwrap_or(0).min(max_bytes.saturating_sub(bytes));
-            let fetched = async { self.partition(*id)?.fetch(request, has_room.then_some(limit)).await }.await;
+            let fetched = async { self.partition(*id)?.fetch(request, reader, has_room.then_some(limit)).await }.await;
             let mut fetched = fetched.unwrap_or_else(|error| Fetched::failed(id.index, error));
+            fetched.response.current_leader = self.hint(*id, fetched.response.error);
             // Only the first records of a response may exceed the limits.
             fetched.records = fetched.records.filter(|records| files == 0 || records.length() <= limit);
             fetched.is_crowded_out = !has_room && request.fetch_offset < fetched.response.high_watermark;
@@ -206,17 +227,15 @@ impl Shard {
     }
 
     /// Ends once any partition's log start or high watermark is not the one that was seen.
-    async fn watch(&self, seen: impl Iterator<Item = (PartitionId, Range<Offset>)>) {
+    async fn watch(&self, wanted: &[(PartitionId, fetch::Partition)], reader: &Reader, seen: Vec<Range<Offset>>) {
         let mut partitions = SmallVec::<[_; 4]>::new();
-        for (id, range) in seen {
-            match self.partition(id) {
-                Ok(partition)
-                    if partition.high_watermark() == Ok(range.end) && partition.log.start_offset() == range.start =>
-                {
-                    partitions.push(partition)
-                }
-                _ => return,
+        for ((id, request), range) in wanted.iter().zip(seen) {
+            let Ok(partition) = self.partition(*id) else { return };
+            let end = partition.readable_end(request.current_leader_epoch, reader);
+            if end != Ok(range.end) || partition.log.start_offset() != range.start {
+                return;
             }
+            partitions.push(partition);
         }
         let mut changes: SmallVec<[_; 4]> = partitions.iter().map(|partition| partition.changed.wait()).collect();
         poll_fn(|cx| {

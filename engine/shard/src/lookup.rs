@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::time::Duration;
 
 use ringmill_log::TimestampedOffset;
 use ringmill_wire::{ErrorCode, LeaderEpoch, Offset};
@@ -49,18 +50,23 @@ impl Shard {
             .await
     }
 
-    /// Moves each log's start up to an offset, or to its high watermark for -1, and gives the new start.
+    /// Moves each log's start up to an offset, or to its high watermark for -1, and gives the new start. It waits
+    /// up to `timeout` for the followers to do the same.
     pub async fn delete_records(
         self: &Rc<Self>,
         questions: Vec<Question<Offset>>,
+        timeout: Duration,
     ) -> Result<Vec<Result<Offset, ErrorCode>>, Stopping> {
-        self.ask_owners(questions, |partition, _, below| async move { partition.delete_records(below).await }).await
+        let deadline = self.rt().now() + timeout;
+        let delete =
+            move |partition: Rc<Partition>, _, below| async move { partition.delete_records(below, deadline).await };
+        self.ask_owners(questions, delete).await
     }
 
     async fn ask_owners<Q, A, F>(
         self: &Rc<Self>,
         questions: Vec<Question<Q>>,
-        answer: fn(Rc<Partition>, LeaderEpoch, Q) -> F,
+        answer: impl Fn(Rc<Partition>, LeaderEpoch, Q) -> F + Copy + Send + 'static,
     ) -> Result<Vec<Result<A, ErrorCode>>, Stopping>
     where
         Q: Send + 'static,

@@ -29,6 +29,8 @@ pub enum Acks {
     Leader,
     /// `acks=all`: the high watermark.
     All,
+    /// As [`Acks::Leader`], for a coordinator, which holds its own replies for the high watermark.
+    Coordinator,
 }
 
 /// A batch on its way to its partition.
@@ -45,6 +47,7 @@ pub(crate) enum ProduceMessage {
     Append {
         call: usize,
         acks: Acks,
+        timeout: Duration,
         submissions: Vec<Submission>,
     },
     /// Sent only when the acknowledgements are not ready as soon as the batches are written.
@@ -67,6 +70,7 @@ enum Caller {
 /// The batches of one request, or of the part of it that another shard sent here.
 struct Call {
     acks: Acks,
+    timeout: Duration,
     responses: RefCell<Vec<PartitionResponse>>,
     unwritten: Cell<usize>,
     unanswered: Cell<usize>,
@@ -74,9 +78,15 @@ struct Call {
 }
 
 impl Call {
-    fn new(acks: Acks, responses: Vec<PartitionResponse>, batches: usize, caller: Caller) -> Rc<Self> {
+    fn new(
+        acks: Acks,
+        timeout: Duration,
+        responses: Vec<PartitionResponse>,
+        batches: usize,
+        caller: Caller,
+    ) -> Rc<Self> {
         let (unwritten, unanswered) = (Cell::new(batches), Cell::new(batches));
-        Rc::new(Self { acks, responses: RefCell::new(responses), unwritten, unanswered, caller })
+        Rc::new(Self { acks, timeout, responses: RefCell::new(responses), unwritten, unanswered, caller })
     }
 
     fn advance(&self, written: usize, answered: usize) {
@@ -114,6 +124,11 @@ pub(crate) struct Ticket {
 impl Ticket {
     pub(crate) fn acks(&self) -> Acks {
         self.call.acks
+    }
+
+    /// How long it may wait for followers.
+    pub(crate) fn timeout(&self) -> Duration {
+        self.call.timeout
     }
 
     /// The batch has left memory, and its answer has to wait.
@@ -174,16 +189,18 @@ pub(crate) struct Appends {
 impl Shard {
     /// Sends batches to their partitions, behind all that this shard has sent before. `responses` has a place for each
     /// partition of the request, and those of the submissions are overwritten. `credit` is dropped once all are written.
+    /// A batch that has waited `timeout` for followers is answered with an error, and stays in the log.
     pub fn produce(
         &self,
         acks: Acks,
+        timeout: Duration,
         responses: Vec<PartitionResponse>,
         submissions: impl ExactSizeIterator<Item = Submission>,
         credit: Option<Credit>,
     ) -> Producing {
         let batches = submissions.len();
         let caller = Caller::Local { credit: Cell::new(credit.filter(|_| batches > 0)), waker: Cell::new(None) };
-        let call = Call::new(acks, responses, batches, caller);
+        let call = Call::new(acks, timeout, responses, batches, caller);
         let mut remote: SmallVec<[(ShardId, Vec<Submission>); 4]> = SmallVec::new();
         for submission in submissions {
             let owner = submission.partition.owner;
@@ -199,17 +216,17 @@ impl Shard {
             let places = submissions.iter().map(|submission| submission.place).collect();
             let forwarded = Forwarded { call: call.clone(), places, is_written: false };
             let call = self.appends.forwarded.borrow_mut().insert(forwarded);
-            self.send(owner, Message::Produce(ProduceMessage::Append { call, acks, submissions }));
+            self.send(owner, Message::Produce(ProduceMessage::Append { call, acks, timeout, submissions }));
         }
         Producing(call)
     }
 
     pub(crate) fn handle_produce_message(self: &Rc<Self>, from: ShardId, message: ProduceMessage) {
         match message {
-            ProduceMessage::Append { call, acks, submissions } => {
+            ProduceMessage::Append { call, acks, timeout, submissions } => {
                 let blank = |_| PartitionResponse::failed(0, ringmill_wire::ErrorCode::UnknownServerError);
                 let caller = Caller::Peer { shard: self.clone(), origin: from, call };
-                let call = Call::new(acks, submissions.iter().map(blank).collect(), submissions.len(), caller);
+                let call = Call::new(acks, timeout, submissions.iter().map(blank).collect(), submissions.len(), caller);
                 for (place, submission) in submissions.into_iter().enumerate() {
                     self.take_in(&call, place, submission);
                 }
@@ -233,12 +250,15 @@ impl Shard {
         match self.partition(id) {
             Ok(partition) => {
                 self.appends.taken.update(|count| count + 1);
-                if partition.take_in(submission.batch, ticket) {
+                if partition.take_in(self, submission.batch, ticket) {
                     self.appends.due.borrow_mut().push(partition);
                     self.appends.became_due.notify();
                 }
             }
-            Err(error) => ticket.answer(PartitionResponse::failed(id.index, error)),
+            Err(error) => {
+                let current_leader = self.hint(id, error);
+                ticket.answer(PartitionResponse { current_leader, ..PartitionResponse::failed(id.index, error) });
+            }
         }
     }
 

@@ -6,13 +6,13 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use futures_lite::future::{self, poll_fn};
-use ringmill_cluster::Delta;
+use ringmill_cluster::{ControllerRequest, Delta};
 use ringmill_coordinator::{Ending, Now, Record, ReplyTo, Runtime, StateMachine, Surroundings, Write};
 use ringmill_log::{ReadError, ReadLimits};
 use ringmill_rt::{Instant, Signal};
 use ringmill_wire::batch::{BatchBuilder, BatchHeader, Codec, batches, for_each_record, verify_crc};
 use ringmill_wire::produce::PartitionResponse;
-use ringmill_wire::{ErrorCode, Offset, PartitionId, TopicRef};
+use ringmill_wire::{ErrorCode, LeaderEpoch, Offset, PartitionId, TopicRef};
 
 use crate::partition::Partition;
 use crate::{Acks, Owned, Shard, Submission};
@@ -20,17 +20,20 @@ use crate::{Acks, Owned, Shard, Submission};
 const LOAD_BYTES: usize = 256 * 1024;
 /// Most loads are over sooner than a client that was turned away would come back.
 const LOAD_PATIENCE: Duration = Duration::from_millis(500);
+const CONFIRM_PATIENCE: Duration = Duration::from_secs(5);
 const FILE_RETRY: Duration = Duration::from_millis(50);
 const RELOAD_BACKOFF: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(60));
 
 type Reply<M> = oneshot::Sender<Result<<M as StateMachine>::Response, Ending>>;
 
-/// The coordinator of one partition that this shard leads.
+/// The coordinator of one partition that this shard holds. It has state only while the replica leads.
 pub(super) struct Driver<M: StateMachine> {
     id: PartitionId,
     partition: Rc<Partition>,
     codec: Codec,
     runtime: RefCell<Runtime<M>>,
+    /// The leader epoch that `runtime` belongs to.
+    epoch: Cell<Option<LeaderEpoch>>,
     waiting: RefCell<BTreeMap<ReplyTo, Reply<M>>>,
     /// Notified after every event.
     stirred: Signal,
@@ -38,26 +41,50 @@ pub(super) struct Driver<M: StateMachine> {
 }
 
 impl<M: StateMachine> Driver<M> {
-    /// It counts as loading from now, though [`Driver::run`] has yet to start.
-    pub(super) fn new(
-        id: PartitionId,
-        partition: Rc<Partition>,
-        codec: Codec,
-        mut runtime: Runtime<M>,
-        machine: M,
-    ) -> Self {
-        runtime.handle_gained(partition.epoch(), machine);
-        let (waiting, stirred, is_closed) = Default::default();
-        Self { id, partition, codec, runtime: RefCell::new(runtime), waiting, stirred, is_closed }
+    pub(super) fn new(id: PartitionId, partition: Rc<Partition>, codec: Codec, runtime: Runtime<M>) -> Self {
+        let (waiting, stirred, is_closed, epoch) = Default::default();
+        Self { id, partition, codec, runtime: RefCell::new(runtime), epoch, waiting, stirred, is_closed }
+    }
+
+    pub(super) fn drives(&self, partition: &Rc<Partition>) -> bool {
+        Rc::ptr_eq(&self.partition, partition)
+    }
+
+    /// Whether what is written now could be committed.
+    pub(super) fn may_commit(&self) -> bool {
+        self.partition.ask_leader(|leader| leader.has_min_isr()) != Some(false)
     }
 
     pub(super) async fn ask(&self, shard: &Shard, request: M::Request) -> Result<M::Response, Ending> {
-        shard.rt().timeout(LOAD_PATIENCE, self.stirred.until(|| !self.runtime.borrow().is_loading())).await;
+        let is_current = || self.epoch.get() == self.partition.led_epoch();
+        shard
+            .rt()
+            .timeout(LOAD_PATIENCE, self.stirred.until(|| is_current() && !self.runtime.borrow().is_loading()))
+            .await;
+        if !is_current() {
+            return Err(Ending::NotCoordinator);
+        }
         let (reply, answer) = oneshot::channel();
         self.event(shard, |runtime, around| {
             self.waiting.borrow_mut().insert(runtime.handle_request(around, request), reply);
         });
         answer.await.unwrap_or(Err(Ending::NotCoordinator))
+    }
+
+    /// The same, for a read that must not come from a coordinator which has been replaced and does not know it.
+    pub(super) async fn ask_confirmed(&self, shard: &Shard, request: M::Request) -> Result<M::Response, Ending> {
+        let epoch = self.partition.led_epoch().ok_or(Ending::NotCoordinator)?;
+        let confirm = async {
+            // The followers cannot vouch for the replicas that have left a short ISR, and the controller can.
+            self.partition.confirm_lead().await
+                || self.partition.led_epoch() != Some(epoch)
+                || shard.ask_controller_within(ControllerRequest::Sync, 2 * CONFIRM_PATIENCE).await.is_ok()
+        };
+        match shard.rt().timeout(CONFIRM_PATIENCE, confirm).await {
+            Some(true) if self.partition.led_epoch() == Some(epoch) => self.ask(shard, request).await,
+            Some(_) => Err(Ending::NotCoordinator),
+            None => Err(Ending::Unavailable),
+        }
     }
 
     pub(super) fn handle_metadata(&self, shard: &Shard, delta: &Delta) {
@@ -67,31 +94,52 @@ impl<M: StateMachine> Driver<M> {
     /// Drops the state for good, and ends [`Driver::run`].
     pub(super) fn close(&self, shard: &Shard) {
         self.is_closed.set(true);
+        self.resign(shard);
+    }
+
+    fn resign(&self, shard: &Shard) {
+        self.epoch.set(None);
         self.event(shard, |runtime, _| runtime.handle_lost(Ending::NotCoordinator));
     }
 
-    /// Loads and serves, and after a fault starts over with a fresh machine.
+    /// Serves in each epoch in which the replica leads, with a fresh machine.
     pub(super) async fn run(&self, shard: &Shard, new_machine: impl Fn() -> M) {
+        let partition = &self.partition;
         let run = async {
-            let mut backoff = RELOAD_BACKOFF.0;
             loop {
-                let started = shard.rt().now();
-                let fault = match self.load(shard).await {
-                    Ok(()) => future::or(self.write(shard), self.keep_time(shard)).await,
-                    Err(fault) => fault,
+                let Some(epoch) = partition.led_epoch() else {
+                    partition.role_changed.wait().await;
+                    continue;
                 };
-                tracing::error!("the coordinator of {} is out of service: {fault}", self.partition.log.dir().display());
-                self.event(shard, |runtime, _| runtime.handle_lost(Ending::Unavailable));
-                let has_served = shard.rt().now() - started > RELOAD_BACKOFF.1;
-                backoff = if has_served { RELOAD_BACKOFF.0 } else { (backoff * 2).min(RELOAD_BACKOFF.1) };
-                shard.rt().sleep(backoff).await;
-                self.runtime.borrow_mut().handle_gained(self.partition.epoch(), new_machine());
+                self.epoch.set(Some(epoch));
+                // It is polled first, so that nothing of this epoch is written in another.
+                let deposed = partition.role_changed.until(|| partition.led_epoch() != Some(epoch));
+                future::or(deposed, self.serve(shard, epoch, &new_machine)).await;
+                self.resign(shard);
             }
         };
         future::or(self.stirred.until(|| self.is_closed.get()), run).await;
     }
 
-    /// Reads to the log's end, not to the high watermark, and then waits for that to catch up.
+    /// Loads and serves, and after a fault starts over.
+    async fn serve(&self, shard: &Shard, epoch: LeaderEpoch, new_machine: impl Fn() -> M) {
+        let mut backoff = RELOAD_BACKOFF.0;
+        loop {
+            let started = shard.rt().now();
+            self.runtime.borrow_mut().handle_gained(epoch, new_machine());
+            let fault = match self.load(shard).await {
+                Ok(()) => future::or(self.write(shard), future::or(self.commit(shard), self.keep_time(shard))).await,
+                Err(fault) => fault,
+            };
+            tracing::error!("the coordinator of {} is out of service: {fault}", self.partition.log.dir().display());
+            self.event(shard, |runtime, _| runtime.handle_lost(Ending::Unavailable));
+            let has_served = shard.rt().now() - started > RELOAD_BACKOFF.1;
+            backoff = if has_served { RELOAD_BACKOFF.0 } else { (backoff * 2).min(RELOAD_BACKOFF.1) };
+            shard.rt().sleep(backoff).await;
+        }
+    }
+
+    /// Reads to the log's end, not to the high watermark. Requests are turned away until that has caught up.
     async fn load(&self, shard: &Shard) -> Result<(), String> {
         let log = &self.partition.log;
         let (mut next, end) = (log.start_offset(), log.end_offset());
@@ -114,10 +162,13 @@ impl<M: StateMachine> Driver<M> {
             }
         }
         self.runtime.borrow_mut().handle_replayed(end);
+        Ok(())
+    }
+
+    async fn commit(&self, shard: &Shard) -> String {
         loop {
-            self.note_high_watermark(shard)?;
-            if !self.runtime.borrow().is_loading() {
-                return Ok(());
+            if let Err(fault) = self.note_high_watermark(shard) {
+                return fault;
             }
             self.partition.changed.wait().await;
         }
@@ -137,7 +188,7 @@ impl<M: StateMachine> Driver<M> {
         outcome.map_err(|error| error.to_string())
     }
 
-    /// Appends as any acks=all producer does. The records that are made meanwhile go out together next.
+    /// Appends without waiting for the followers. The records that are made meanwhile go out together next.
     async fn write(&self, shard: &Shard) -> String {
         loop {
             self.stirred.until(|| self.runtime.borrow().has_write()).await;
@@ -162,7 +213,7 @@ impl<M: StateMachine> Driver<M> {
             let partition = Owned { id: self.id, owner: shard.id() };
             let submission = Submission { place: 0, partition, batch: builder.finish_valid() };
             let blank = vec![PartitionResponse::failed(self.id.index, ErrorCode::None)];
-            let producing = shard.produce(Acks::All, blank, std::iter::once(submission), None);
+            let producing = shard.produce(Acks::Coordinator, Duration::ZERO, blank, std::iter::once(submission), None);
             poll_fn(|cx| producing.poll_done(cx)).await;
             match &producing.into_responses()[0] {
                 response if response.error.is_error() => return Err(response.error),
@@ -173,7 +224,8 @@ impl<M: StateMachine> Driver<M> {
     }
 
     fn note_high_watermark(&self, shard: &Shard) -> Result<(), String> {
-        let high_watermark = self.partition.high_watermark().map_err(|error| format!("its log gives {error}"))?;
+        let high_watermark = self.partition.as_leader(LeaderEpoch::NONE, |leader| leader.high_watermark());
+        let high_watermark = high_watermark.map_err(|error| format!("its log gives {error}"))?;
         self.event(shard, |runtime, around| runtime.handle_high_watermark(around, high_watermark));
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! The group coordinators of this shard, one for each partition of `__consumer_offsets` that it leads, and the way to
+//! The group coordinators of this shard, one for each partition of `__consumer_offsets` that it holds, and the way to
 //! any group's coordinator from any shard.
 
 mod driver;
@@ -38,11 +38,11 @@ impl Shard {
         let segment_bytes = config.offsets_topic_segment_bytes.max(MIN_SEGMENT_BYTES).to_string();
         let configs =
             [("cleanup.policy", "compact"), ("compression.type", "producer"), ("segment.bytes", &segment_bytes)];
-        let brokers = i16::try_from(image.brokers().len()).unwrap_or(i16::MAX);
+        let is_alone = image.brokers().len() == 1 && self.static_config().cluster.founders.is_empty();
         let topic = NewTopic {
             partitions: config.offsets_topic_partitions,
-            // Kafka would wait for more brokers, and a lone node can never have any.
-            replication_factor: config.offsets_topic_replication_factor.min(brokers),
+            // Kafka would wait for more brokers, which a cluster of one may never get.
+            replication_factor: if is_alone { 1 } else { config.offsets_topic_replication_factor },
             configs: configs.map(|(key, value)| (key.to_owned(), Some(value.to_owned()))).into(),
             ..NewTopic::with_defaults(CONSUMER_OFFSETS)
         };
@@ -52,10 +52,7 @@ impl Shard {
             && error.code != ErrorCode::TopicAlreadyExists
             && !self.coordinators.has_reported_failure.replace(true)
         {
-            tracing::error!(
-                "no group can work, as {CONSUMER_OFFSETS} cannot be created: {}",
-                error.message_or_default()
-            );
+            tracing::warn!("no group can work until {CONSUMER_OFFSETS} can be created: {}", error.message_or_default());
         }
         Ok(())
     }
@@ -66,8 +63,14 @@ impl Shard {
         route.partition(partition_for(group, route.partition_count())).ok()
     }
 
-    /// Every partition that holds groups.
+    /// The partitions that hold groups and that this node leads.
     pub fn homes_of_groups(&self) -> Vec<Owned> {
+        let image = self.latest_image();
+        let is_led = |home: &Owned| image.partition(home.id).is_some_and(|state| state.leader == self.node_id());
+        self.offsets_partitions().into_iter().filter(is_led).collect()
+    }
+
+    fn offsets_partitions(&self) -> Vec<Owned> {
         let Ok(route) = self.route(&TopicRef::Name(StrBytes::from_static_str(CONSUMER_OFFSETS))) else {
             return Vec::new();
         };
@@ -83,7 +86,13 @@ impl Shard {
     ) -> Result<GroupResponse, Ending> {
         let asked = self.ask(home.owner, move |shard| async move {
             let driver = shard.coordinators.groups.borrow().get(&home.id).cloned();
-            driver.ok_or(Ending::Unavailable)?.ask(&shard, (caller, request)).await
+            let driver = driver.ok_or(Ending::NotCoordinator)?;
+            match request {
+                // Once made, its record would hold back every later reply of the partition.
+                GroupRequest::OffsetCommit(_) if !driver.may_commit() => Err(Ending::Unavailable),
+                GroupRequest::OffsetFetch(_) => driver.ask_confirmed(&shard, (caller, request)).await,
+                _ => driver.ask(&shard, (caller, request)).await,
+            }
         });
         asked.await.unwrap_or(Err(Ending::NotCoordinator))
     }
@@ -92,19 +101,19 @@ impl Shard {
     pub(crate) fn update_coordinators(self: &Rc<Self>, delta: &Delta) {
         let mut groups = self.coordinators.groups.borrow_mut();
         groups.retain(|id, driver| {
-            let is_led = delta.image.partition(*id).is_some();
-            if is_led {
+            let is_held = self.partition(*id).is_ok_and(|partition| driver.drives(&partition));
+            if is_held {
                 driver.handle_metadata(self, delta)
             } else {
                 driver.close(self)
             }
-            is_led
+            is_held
         });
-        for home in self.homes_of_groups().into_iter().filter(|home| home.owner == self.id()) {
+        for home in self.offsets_partitions().into_iter().filter(|home| home.owner == self.id()) {
             if let (false, Ok(partition)) = (groups.contains_key(&home.id), self.partition(home.id)) {
                 let config = self.config().groups.clone();
                 let (runtime, codec) = (Runtime::new(config.offsets_commit_timeout), config.offsets_topic_codec);
-                let driver = Rc::new(Driver::new(home.id, partition, codec, runtime, Groups::new(&config)));
+                let driver = Rc::new(Driver::new(home.id, partition, codec, runtime));
                 groups.insert(home.id, driver.clone());
                 let shard = self.clone();
                 self.rt().spawn(Queue::Requests, async move { driver.run(&shard, || Groups::new(&config)).await });

@@ -1,16 +1,18 @@
-//! A partition's intake, its group commit, and its acknowledgements.
+//! A leader's intake, its group commit, and its acknowledgements.
 
 use std::rc::Rc;
 
+use ringmill_cluster::replication::Leader;
 use ringmill_log::{AppendError, Appended};
-use ringmill_rt::Queue;
+use ringmill_rt::{Instant, Queue};
 use ringmill_wire::batch::ValidBatch;
 use ringmill_wire::produce::PartitionResponse;
-use ringmill_wire::{ApiError, ErrorCode, Offset};
+use ringmill_wire::{ApiError, ErrorCode};
 
-use super::Partition;
-use crate::Acks;
+use super::role::Role;
+use super::{Change, Partition};
 use crate::produce::Ticket;
+use crate::{Acks, Shard};
 
 /// A partition keeps room for this many batches between writes, so that it need not allocate.
 const KEPT_BATCHES: usize = 16;
@@ -26,18 +28,31 @@ pub(super) struct Intake {
     has_writer: bool,
 }
 
-/// A batch that is written, and not yet as safe as its producer or its topic asks.
+/// A batch that is written, and not yet as safe as its producer or its topic asks. It belongs to one leader epoch.
 pub(super) struct Unacknowledged {
     ticket: Ticket,
     appended: Appended,
     /// It is the batch that reached `flush.messages`.
     awaits_sync: bool,
+    /// When its producer stops waiting for the followers.
+    deadline: Option<Instant>,
+}
+
+impl Unacknowledged {
+    fn is_safe(&self, leader: &Leader) -> bool {
+        let safe_end = match self.ticket.acks() {
+            Acks::Leader | Acks::Coordinator => leader.stored_end(),
+            Acks::All => leader.high_watermark(),
+        };
+        let end = self.appended.end_offset;
+        end <= safe_end && (!self.awaits_sync || end <= leader.durable_end())
+    }
 }
 
 impl Partition {
     /// Queues a batch. Returns true if the caller must see to it that [`Partition::write_intake`] runs.
-    pub(crate) fn take_in(&self, batch: ValidBatch, ticket: Ticket) -> bool {
-        if let (Acks::All, Err(error)) = (ticket.acks(), self.leader.borrow().check_min_isr()) {
+    pub(crate) fn take_in(&self, shard: &Shard, batch: ValidBatch, ticket: Ticket) -> bool {
+        if let Err(error) = self.admit(shard, ticket.acks()) {
             ticket.answer(self.refusal(error.into()));
             return false;
         }
@@ -47,71 +62,117 @@ impl Partition {
         !std::mem::replace(&mut intake.has_writer, true)
     }
 
+    fn admit(&self, shard: &Shard, acks: Acks) -> Result<(), ErrorCode> {
+        let Role::Leading(leading) = &*self.role.borrow() else {
+            return self.check_health().and(Err(shard.absence(self.id)));
+        };
+        match acks {
+            // It has most likely been replaced, and would take records only to lose them.
+            Acks::Leader | Acks::All if !shard.is_in_contact() && leading.is_deserted(self.rt.now()) => {
+                Err(ErrorCode::NotLeaderOrFollower)
+            }
+            Acks::All => leading.leader.check_min_isr(),
+            Acks::Leader | Acks::Coordinator => Ok(()),
+        }
+    }
+
+    /// Writes the batches that were held for a next leader, if there is to be none.
+    pub(super) fn resume_intake(self: &Rc<Self>) {
+        let mut intake = self.intake.borrow_mut();
+        if !intake.batches.is_empty() && !std::mem::replace(&mut intake.has_writer, true) {
+            self.rt.spawn(Queue::Requests, self.clone().write_intake());
+        }
+    }
+
     /// One write is in flight at a time, and the batches that arrive meanwhile go out together in the next.
     pub(crate) async fn write_intake(self: Rc<Self>) {
-        loop {
+        while self.ask_leader(Leader::holds_appends) == Some(false) && !self.intake.borrow().batches.is_empty() {
             let mut taken = self.intake.replace(Intake { has_writer: true, ..Intake::default() });
+            self.change.set(Some(Change::Append(self.rt.now())));
             self.log.append_all(taken.batches.drain(..), &mut taken.outcomes).await;
-
-            let raised = self.leader.borrow_mut().handle_append(self.log.end_offset());
-            for (ticket, outcome) in taken.tickets.drain(..).zip(taken.outcomes.drain(..)) {
-                match outcome {
-                    Ok(appended) => self.acknowledge_when_safe(ticket, appended),
-                    Err(error) => ticket.answer(self.refusal(self.explain(&error))),
-                }
+            self.change.set(None);
+            self.written(&mut taken);
+            if self.intake.borrow().batches.is_empty() && taken.batches.capacity() <= KEPT_BATCHES {
+                self.intake.replace(taken);
             }
-            self.progressed(raised);
-            self.sync_if_due();
+        }
+        self.intake.borrow_mut().has_writer = false;
+    }
 
-            if self.intake.borrow().batches.is_empty() {
-                let kept = if taken.batches.capacity() <= KEPT_BATCHES { taken } else { Intake::default() };
-                self.intake.replace(Intake { has_writer: false, ..kept });
-                return;
+    fn written(self: &Rc<Self>, taken: &mut Intake) {
+        // No role begins during a write, so a leader is still the one that took these batches.
+        let still_leads = self.lead(|leader| {
+            leader.handle_append(self.log.end_offset());
+            leader.handle_sync(self.log.durable_offset());
+        });
+        for (ticket, outcome) in taken.tickets.drain(..).zip(taken.outcomes.drain(..)) {
+            match outcome {
+                _ if still_leads.is_none() => ticket.answer(self.refusal(self.shard().absence(self.id).into())),
+                Ok(appended) => self.acknowledge_when_safe(ticket, appended),
+                Err(error) => ticket.answer(self.refusal(self.explain(&error))),
             }
+        }
+        self.sync_if_due();
+        if still_leads.is_none() {
+            self.show();
+            self.follow_metadata();
         }
     }
 
-    fn acknowledge_when_safe(&self, ticket: Ticket, appended: Appended) {
-        let unflushed = appended.end_offset - self.sync_target.get();
-        let awaits_sync = self.settings.get().flush_messages.is_some_and(|limit| unflushed >= limit as i64);
-        if awaits_sync {
-            self.sync_target.set(appended.end_offset);
+    fn acknowledge_when_safe(self: &Rc<Self>, ticket: Ticket, appended: Appended) {
+        let awaits_sync = self.count_towards_flush(appended.end_offset);
+        let mut waiting = Unacknowledged { ticket, appended, awaits_sync, deadline: None };
+        if self.ask_leader(|leader| waiting.is_safe(leader)) == Some(true) {
+            return self.acknowledge(waiting);
         }
-        let mut waiting = Unacknowledged { ticket, appended, awaits_sync };
-        if self.is_safe(&waiting) {
-            self.acknowledge(waiting);
-        } else {
-            waiting.ticket.written();
-            self.unacknowledged.borrow_mut().push(waiting);
+        if waiting.ticket.acks() == Acks::All && self.ask_leader(Leader::has_followers) == Some(true) {
+            let deadline = self.rt.now() + waiting.ticket.timeout();
+            waiting.deadline = Some(deadline);
+            self.expire_at(deadline);
         }
-    }
-
-    fn is_safe(&self, waiting: &Unacknowledged) -> bool {
-        let leader = self.leader.borrow();
-        let safe_end = match waiting.ticket.acks() {
-            Acks::Leader => leader.stored_end(),
-            Acks::All => leader.high_watermark(),
-        };
-        let end = waiting.appended.end_offset;
-        end <= safe_end && (!waiting.awaits_sync || end <= leader.durable_end())
+        waiting.ticket.written();
+        self.unacknowledged.borrow_mut().push(waiting);
     }
 
     fn acknowledge(&self, Unacknowledged { ticket, appended, .. }: Unacknowledged) {
         let (base, time) = (appended.base_offset, appended.log_append_time);
-        ticket.answer(PartitionResponse::appended(self.index, base, time, self.log.start_offset()));
+        ticket.answer(PartitionResponse::appended(self.id.index, base, time, self.log.start_offset()));
     }
 
-    /// Tells the waiting fetches of a new high watermark, and acknowledges what has become safe.
-    pub(super) fn progressed(&self, raised: Option<Offset>) {
-        if raised.is_some() {
-            self.changed.notify();
-            self.acknowledge_the_safe();
+    pub(super) fn acknowledge_the_safe(&self) {
+        self.ask_leader(|leader| {
+            let mut unacknowledged = self.unacknowledged.borrow_mut();
+            unacknowledged.extract_if(.., |waiting| waiting.is_safe(leader)).for_each(|safe| self.acknowledge(safe));
+        });
+    }
+
+    /// Most batches are acknowledged long before their deadlines, so one timer serves for all that are due later.
+    fn expire_at(self: &Rc<Self>, deadline: Instant) {
+        if self.next_expiry.get().is_some_and(|next| next <= deadline) {
+            return;
         }
+        self.next_expiry.set(Some(deadline));
+        let (partition, due) = (Rc::downgrade(self), self.rt.sleep_until(deadline));
+        self.rt.spawn(Queue::Requests, async move {
+            due.await;
+            if let Some(partition) = partition.upgrade().filter(|it| it.next_expiry.get() == Some(deadline)) {
+                partition.expire();
+            }
+        });
     }
 
-    fn acknowledge_the_safe(&self) {
-        let mut unacknowledged = self.unacknowledged.borrow_mut();
-        unacknowledged.extract_if(.., |waiting| self.is_safe(waiting)).for_each(|waiting| self.acknowledge(waiting));
+    fn expire(self: &Rc<Self>) {
+        let (now, mut unacknowledged) = (self.rt.now(), self.unacknowledged.borrow_mut());
+        for overdue in unacknowledged.extract_if(.., |waiting| waiting.deadline.is_some_and(|due| due <= now)) {
+            overdue.ticket.answer(self.refusal(ErrorCode::RequestTimedOut.into()));
+        }
+        self.next_expiry.set(None);
+        unacknowledged
+            .iter()
+            .filter_map(|waiting| waiting.deadline)
+            .min()
+            .into_iter()
+            .for_each(|at| self.expire_at(at));
     }
 
     pub(super) fn fail_waiters(&self, error: ErrorCode) {
@@ -119,53 +180,12 @@ impl Partition {
         self.changed.notify();
     }
 
-    /// Holds what is written already to new flush settings, since no further write may come to set them off.
-    pub(super) fn restart_flushing(self: &Rc<Self>) {
-        let log_end = self.leader.borrow().log_end();
-        if self.settings.get().flush_messages.is_some_and(|limit| log_end - self.sync_target.get() >= limit as i64) {
-            self.sync_target.set(log_end);
-        }
-        // A timer that runs on the old interval may be far off. When it does end, it only syncs early.
-        self.has_flush_timer.set(false);
-        self.sync_if_due();
-    }
-
-    fn sync_if_due(self: &Rc<Self>) {
-        let (log_end, durable_end) = (self.leader.borrow().log_end(), self.leader.borrow().durable_end());
-        if self.sync_target.get() > durable_end && !self.is_syncing.replace(true) {
-            self.rt.spawn(Queue::Requests, self.clone().sync_to_target());
-        }
-        if let Some(interval) = self.settings.get().flush_interval
-            && log_end > self.sync_target.get()
-            && !self.has_flush_timer.replace(true)
-        {
-            let partition = self.clone();
-            self.rt.spawn(Queue::Requests, async move {
-                partition.rt.sleep(interval).await;
-                partition.has_flush_timer.set(false);
-                partition.sync_target.set(partition.leader.borrow().log_end());
-                partition.sync_if_due();
-            });
-        }
-    }
-
-    async fn sync_to_target(self: Rc<Self>) {
-        while self.sync_target.get() > self.leader.borrow().durable_end() {
-            match self.log.sync().await {
-                Ok(durable) => {
-                    // In the middle of an append that rolls, the log is ahead of what the leader has been told.
-                    let durable = durable.min(self.leader.borrow().log_end());
-                    let raised = self.leader.borrow_mut().handle_sync(durable);
-                    self.progressed(raised);
-                    self.acknowledge_the_safe();
-                }
-                Err(fault) => {
-                    self.fail_waiters(self.report(&fault));
-                    break;
-                }
-            }
-        }
-        self.is_syncing.set(false);
+    /// The lead is lost, so what waits may yet be truncated, and what is queued is never written.
+    pub(super) fn turn_all_away(&self, error: ErrorCode) {
+        self.fail_waiters(error);
+        let mut intake = self.intake.borrow_mut();
+        intake.batches.clear();
+        intake.tickets.drain(..).for_each(|ticket| ticket.answer(self.refusal(error.into())));
     }
 
     fn explain(&self, error: &AppendError) -> ApiError {
@@ -179,6 +199,7 @@ impl Partition {
     }
 
     fn refusal(&self, error: ApiError) -> PartitionResponse {
-        PartitionResponse { log_start_offset: self.log.start_offset(), ..PartitionResponse::failed(self.index, error) }
+        let (log_start_offset, current_leader) = (self.log.start_offset(), self.shard().hint(self.id, error.code));
+        PartitionResponse { log_start_offset, current_leader, ..PartitionResponse::failed(self.id.index, error) }
     }
 }

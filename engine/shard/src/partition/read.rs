@@ -1,39 +1,86 @@
 //! What a consumer may see of a partition.
 
+use std::cmp::Ordering;
+
 use bytes::BytesMut;
+use ringmill_cluster::BrokerState;
+use ringmill_cluster::replication::Leader;
 use ringmill_log::{ReadError, ReadLimits, Records, TimestampedOffset};
 use ringmill_wire::batch::BatchHeader;
 use ringmill_wire::fetch::{self, DivergingEpoch};
-use ringmill_wire::{ErrorCode, LeaderEpoch, Offset};
+use ringmill_wire::{BrokerId, ErrorCode, LeaderEpoch, Offset};
 
 use super::Partition;
-use crate::{Fetched, OffsetQuery};
+use super::role::Role;
+use crate::{Fetched, OffsetQuery, Reader};
 
 const NO_TIMESTAMP: i64 = -1;
 
 impl Partition {
-    pub(crate) fn epoch(&self) -> LeaderEpoch {
-        self.leader.borrow().epoch()
+    /// Checks that the replica is in service, and in the leader epoch that a client knows, if it knows one.
+    fn check_epoch(&self, current: LeaderEpoch) -> Result<(), ErrorCode> {
+        self.check_health()?;
+        let epoch = self.role.borrow().epoch().ok_or_else(|| self.shard().absence(self.id))?;
+        match current.cmp(&epoch) {
+            _ if current == LeaderEpoch::NONE => Ok(()),
+            Ordering::Equal => Ok(()),
+            Ordering::Less => Err(ErrorCode::FencedLeaderEpoch),
+            Ordering::Greater => Err(ErrorCode::UnknownLeaderEpoch),
+        }
     }
 
-    /// The high watermark, unless the partition is out of service.
-    pub(crate) fn high_watermark(&self) -> Result<Offset, ErrorCode> {
-        self.log.health().map_err(|fault| self.report(&fault))?;
-        Ok(self.leader.borrow().high_watermark())
+    pub(crate) fn as_leader<T>(&self, current: LeaderEpoch, ask: impl FnOnce(&Leader) -> T) -> Result<T, ErrorCode> {
+        self.check_epoch(current)?;
+        self.ask_leader(ask).ok_or(ErrorCode::NotLeaderOrFollower)
+    }
+
+    /// The high watermark, if this consumer may read here. A follower outside the ISR could be behind by any length.
+    pub(crate) fn readable_end(&self, current: LeaderEpoch, reader: &Reader) -> Result<Offset, ErrorCode> {
+        self.check_epoch(current)?;
+        match &*self.role.borrow() {
+            Role::Leading(leading) => Ok(leading.leader.high_watermark()),
+            Role::Following(it) if reader.may_use_follower && it.is_in_sync => Ok(it.follower.high_watermark()),
+            _ => Err(ErrorCode::NotLeaderOrFollower),
+        }
     }
 
     /// With no `max_bytes`, only the watermarks are wanted.
     pub(crate) async fn fetch(
         &self,
         wanted: &fetch::Partition,
+        reader: &Reader,
         max_bytes: Option<usize>,
     ) -> Result<Fetched, ErrorCode> {
-        self.leader.borrow().check_epoch(wanted.current_leader_epoch)?;
-        // Taken once, so that the range and the watermark that is told agree.
-        let (high_watermark, log_start) = (self.high_watermark()?, self.log.start_offset());
+        let high_watermark = self.readable_end(wanted.current_leader_epoch, reader)?;
+        let epoch = self.led_epoch();
+        let fetched = self.fetch_below(high_watermark, wanted, reader, max_bytes).await;
+        let moves_the_consumer = match &fetched {
+            Ok(fetched) => fetched.response.diverging_epoch.is_some(),
+            Err(error) => *error == ErrorCode::OffsetOutOfRange,
+        };
+        // Only a leader can tell a consumer that its position is wrong.
+        if moves_the_consumer && (epoch.is_none() || epoch != self.led_epoch()) {
+            return Err(ErrorCode::NotLeaderOrFollower);
+        }
+        fetched
+    }
+
+    /// The high watermark is taken once, so that the range and the watermark that is told agree.
+    async fn fetch_below(
+        &self,
+        high_watermark: Offset,
+        wanted: &fetch::Partition,
+        reader: &Reader,
+        max_bytes: Option<usize>,
+    ) -> Result<Fetched, ErrorCode> {
+        let log_start = self.log.start_offset();
         let mut fetched = Fetched::empty(wanted.index, high_watermark, log_start);
         fetched.response.diverging_epoch = self.divergence(wanted)?;
         if fetched.response.diverging_epoch.is_some() {
+            return Ok(fetched);
+        }
+        if let Some(near) = reader.rack.as_deref().and_then(|rack| self.follower_in(rack, wanted.fetch_offset)) {
+            fetched.response.preferred_read_replica = Some(near);
             return Ok(fetched);
         }
         let limits = match max_bytes {
@@ -47,6 +94,17 @@ impl Partition {
             Err(ReadError::Storage(fault)) => return Err(self.report(&fault)),
         }
         Ok(fetched)
+    }
+
+    /// The follower to send a consumer in `rack` to, unless this replica is there itself.
+    fn follower_in(&self, rack: &str, offset: Offset) -> Option<BrokerId> {
+        let shard = self.shard();
+        let image = shard.latest_image();
+        let is_near =
+            |id| image.broker(id).is_some_and(|it| it.state == BrokerState::Active && it.rack.as_deref() == Some(rack));
+        self.ask_leader(|leader| leader.nearest_replica(offset, is_near))
+            .flatten()
+            .filter(|_| !is_near(shard.node_id()))
     }
 
     /// Compaction can leave whole segments with nothing but empty batches, and librdkafka takes a few responses without
@@ -89,23 +147,23 @@ impl Partition {
         current_epoch: LeaderEpoch,
         query: OffsetQuery,
     ) -> Result<Option<TimestampedOffset>, ErrorCode> {
-        self.leader.borrow().check_epoch(current_epoch)?;
-        let high_watermark = self.high_watermark()?;
+        let (epoch, high_watermark, is_caught_up) =
+            self.as_leader(current_epoch, |it| (it.epoch(), it.high_watermark(), it.check_latest_offset()))?;
         let undated = |offset, leader_epoch| TimestampedOffset { offset, timestamp: NO_TIMESTAMP, leader_epoch };
         let found = match query {
             OffsetQuery::Earliest => {
                 let start = self.log.start_offset();
                 return Ok(Some(undated(start, self.log.epoch_at(start).unwrap_or(LeaderEpoch::NONE))));
             }
-            OffsetQuery::Latest => {
-                let leader = self.leader.borrow();
-                return leader.check_latest_offset().map(|()| Some(undated(high_watermark, leader.epoch())));
-            }
-            OffsetQuery::LatestTiered => Ok(None),
+            OffsetQuery::Latest => return is_caught_up.map(|()| Some(undated(high_watermark, epoch))),
+            OffsetQuery::LatestTiered => return Ok(None),
             OffsetQuery::LargestTimestamp => self.log.find_latest_timestamp().await,
             OffsetQuery::Time(timestamp) => self.log.find_by_time(timestamp).await,
         };
-        Ok(found.map_err(|fault| self.report(&fault))?.filter(|found| found.offset < high_watermark))
+        match found.map_err(|fault| self.report(&fault))?.filter(|found| found.offset < high_watermark) {
+            Some(found) => Ok(Some(found)),
+            None => is_caught_up.map(|()| None),
+        }
     }
 
     pub(crate) fn end_of_epoch(
@@ -113,8 +171,6 @@ impl Partition {
         current_epoch: LeaderEpoch,
         epoch: LeaderEpoch,
     ) -> Result<Option<(LeaderEpoch, Offset)>, ErrorCode> {
-        self.leader.borrow().check_epoch(current_epoch)?;
-        self.high_watermark()?;
-        Ok(self.log.end_of_epoch(epoch))
+        self.as_leader(current_epoch, |_| self.log.end_of_epoch(epoch))
     }
 }

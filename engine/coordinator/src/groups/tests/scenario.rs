@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
-use ringmill_cluster::{Delta, Image, Partition, PartitionEpoch, Record as Metadata, RemovedTopic, Slot};
+use ringmill_cluster::{Delta, Image, LogIndex, Partition, Record as Metadata, RemovedTopic, Slot};
 use ringmill_config::GroupConfig;
 use ringmill_wire::messages::describe_groups_response::DescribedGroup;
 use ringmill_wire::messages::join_group_request::JoinGroupRequestProtocol;
@@ -15,7 +15,7 @@ use ringmill_wire::messages::offset_fetch_request::{OffsetFetchRequestGroup, Off
 use ringmill_wire::messages::offset_fetch_response::{OffsetFetchResponseGroup, OffsetFetchResponsePartitions};
 use ringmill_wire::messages::sync_group_request::SyncGroupRequestAssignment;
 use ringmill_wire::messages::*;
-use ringmill_wire::{BrokerId, ClusterId, Encodable, ErrorCode, LeaderEpoch, PartitionId, TopicId};
+use ringmill_wire::{BrokerId, ClusterId, Encodable, ErrorCode, PartitionId, TopicId};
 
 use crate::groups::codec::Writer;
 use crate::groups::{Caller, Context, GroupRequest, GroupResponse, Groups, text};
@@ -154,14 +154,7 @@ impl Scenario {
         let topic = TopicId::from_random(self.counter.into());
         self.image.apply(&Metadata::Topic(topic, name.to_owned())).unwrap();
         for index in 0..3 {
-            let partition = Partition {
-                replicas: vec![BrokerId(1)],
-                isr: vec![BrokerId(1)],
-                leader: BrokerId(1),
-                leader_epoch: LeaderEpoch(0),
-                partition_epoch: PartitionEpoch(0),
-                slot: Slot(0),
-            };
+            let partition = Partition::new(vec![BrokerId(1)], vec![BrokerId(1)], 1, Slot(0));
             self.image.apply(&Metadata::Partition(PartitionId { topic, index }, partition)).unwrap();
         }
     }
@@ -175,7 +168,7 @@ impl Scenario {
 
     pub fn delete_topic(&mut self, name: &str) {
         let removed = vec![self.delete_topic_unseen(name)];
-        let delta = Delta { image: self.image.clone(), changed: Vec::new(), removed, broker_configs_changed: false };
+        let delta = Delta { removed, ..Delta::between(&self.image, self.image.clone(), LogIndex(0), 0) };
         self.event(|groups, context| groups.handle_metadata(context, &delta));
     }
 

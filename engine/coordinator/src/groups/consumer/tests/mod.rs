@@ -7,7 +7,7 @@ mod records;
 
 use std::collections::BTreeSet;
 
-use ringmill_cluster::{Image, Partition, PartitionEpoch, Record as Change, RemovedTopic, Slot};
+use ringmill_cluster::{Image, LogIndex, Partition, Record as Change, RemovedTopic, Slot};
 use ringmill_wire::messages::consumer_group_heartbeat_request::TopicPartitions;
 use ringmill_wire::{BrokerId, ClusterId, LeaderEpoch};
 
@@ -115,14 +115,7 @@ impl Scenario {
         let (topic, count) =
             self.image.topic(name).map(|topic| (topic.id(), topic.partition_count())).expect("it exists");
         for index in count..count + added {
-            let partition = Partition {
-                replicas: vec![BrokerId(1)],
-                isr: vec![BrokerId(1)],
-                leader: BrokerId(1),
-                leader_epoch: LeaderEpoch(0),
-                partition_epoch: PartitionEpoch(0),
-                slot: Slot(0),
-            };
+            let partition = Partition::new(vec![BrokerId(1)], vec![BrokerId(1)], 1, Slot(0));
             self.image.apply(&Change::Partition(PartitionId { topic, index }, partition)).expect("it is the next");
         }
         self.announce(vec![topic], Vec::new());
@@ -136,7 +129,7 @@ impl Scenario {
     }
 
     fn announce(&mut self, changed: Vec<TopicId>, removed: Vec<RemovedTopic>) {
-        let delta = Delta { image: self.image.clone(), changed, removed, broker_configs_changed: false };
+        let delta = Delta { changed, removed, ..Delta::between(&self.image, self.image.clone(), LogIndex(0), 0) };
         self.event(|groups, context| groups.handle_metadata(context, &delta));
     }
 

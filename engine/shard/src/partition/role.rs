@@ -1,0 +1,192 @@
+//! Which role a replica has, and the way from one to the next.
+//!
+//! A role ends as soon as the metadata says so, and all who wait on it are turned away. The next begins only once no
+//! change to the log is in flight, so it never finds the log moving under it.
+
+use std::rc::Rc;
+
+use ringmill_cluster::replication::{Follower, Leader, LeaderStart};
+use ringmill_cluster::{Image, LogReport, Partition as State, PartitionEpoch};
+use ringmill_log::Marks;
+use ringmill_wire::{BrokerId, LeaderEpoch, Offset};
+
+use super::Partition;
+use super::follow::Following;
+use super::lead::Leading;
+use crate::{ReplicaRole, ReplicaView, Shard};
+
+pub(super) enum Role {
+    Idle,
+    Leading(Leading),
+    Following(Following),
+    /// The log is being closed or deleted.
+    Retired,
+}
+
+impl Role {
+    pub(super) fn epoch(&self) -> Option<LeaderEpoch> {
+        match self {
+            Self::Leading(leading) => Some(leading.leader.epoch()),
+            Self::Following(following) => Some(following.follower.epoch()),
+            Self::Idle | Self::Retired => None,
+        }
+    }
+}
+
+impl Partition {
+    /// Brings the role in line with the latest metadata.
+    pub(crate) fn follow_metadata(self: &Rc<Self>) {
+        let shard = self.shard();
+        let image = shard.latest_image();
+        // What the metadata gives to another start of this broker is not this one's to take.
+        let is_registered = image.broker(shard.node_id()).is_some_and(|broker| broker.epoch == shard.broker_epoch());
+        let state = image.partition(self.id).filter(|state| {
+            is_registered && state.leader != BrokerId::NONE && state.replicas.contains(&shard.node_id())
+        });
+        let epoch = self.role.borrow().epoch();
+        match state {
+            Some(state) if epoch == Some(state.leader_epoch) => return self.update_role(&shard, state),
+            _ if epoch.is_some() => self.step_down(Role::Idle),
+            _ => {}
+        }
+        let is_free = matches!(*self.role.borrow(), Role::Idle) && self.change.get().is_none();
+        if let Some(state) = state.filter(|_| is_free && self.log.health().is_ok()) {
+            if state.leader == shard.node_id() {
+                self.take_the_lead(&shard, state);
+            } else {
+                self.begin_to_follow(&shard, &image, state);
+            }
+            self.restart_flushing();
+            self.changed.notify();
+            self.role_changed.notify();
+        }
+    }
+
+    fn update_role(self: &Rc<Self>, shard: &Shard, state: &State) {
+        if let Role::Following(following) = &mut *self.role.borrow_mut() {
+            following.is_in_sync = state.isr.contains(&shard.node_id());
+        }
+        self.lead(|leader| leader.handle_metadata(state));
+        self.consider_growing(shard);
+        self.resume_intake();
+    }
+
+    fn take_the_lead(self: &Rc<Self>, shard: &Rc<Shard>, state: &State) {
+        let Marks { high_watermark, clean_limit } = self.marks();
+        let (log_end, durable_end) = (self.log.end_offset(), self.log.durable_offset());
+        let syncs_first = self.settings.get().syncs_first();
+        let start = LeaderStart { log_end, durable_end, high_watermark, clean_limit, syncs_first };
+        self.log.begin_epoch(state.leader_epoch);
+        let mut leader = Leader::new(self.id, state, start);
+        if shard.replication.is_handing_over() {
+            leader.begin_handover();
+        }
+        let has_followers = leader.has_followers();
+        self.role.replace(Role::Leading(Leading::new(leader)));
+        self.show();
+        if has_followers {
+            shard.welcome_followers(self);
+        }
+    }
+
+    fn begin_to_follow(self: &Rc<Self>, shard: &Rc<Shard>, image: &Image, state: &State) {
+        let Marks { high_watermark, clean_limit } = self.marks();
+        let follower = Follower::new(state.leader_epoch, high_watermark, clean_limit);
+        let link = shard.join_link(image, state, self);
+        self.role.replace(Role::Following(Following::new(follower, link, state.isr.contains(&shard.node_id()))));
+        self.followed();
+    }
+
+    /// Ends the role for good.
+    pub(crate) fn retire(&self) {
+        self.step_down(Role::Retired);
+    }
+
+    fn step_down(&self, next: Role) {
+        self.save_marks();
+        let shard = self.shard();
+        if let Role::Following(following) = self.role.replace(next) {
+            shard.leave_link(&following.link, self.id);
+        }
+        self.show();
+        self.turn_all_away(shard.absence(self.id));
+        self.role_changed.notify();
+        self.replicas_moved.notify();
+    }
+
+    /// The epoch in which this replica leads, if it does.
+    pub(crate) fn led_epoch(&self) -> Option<LeaderEpoch> {
+        self.ask_leader(Leader::epoch)
+    }
+
+    /// What this replica knows to be committed and cleaned everywhere, in any role.
+    pub(crate) fn marks(&self) -> Marks {
+        let (high_watermark, clean_limit) = match &*self.role.borrow() {
+            Role::Leading(Leading { leader, .. }) => (leader.high_watermark(), leader.clean_limit()),
+            Role::Following(Following { follower, .. }) => (follower.high_watermark(), follower.clean_limit()),
+            Role::Idle | Role::Retired => (self.log.marks().high_watermark, self.log.marks().clean_limit),
+        };
+        Marks { high_watermark: high_watermark.clamp(self.log.start_offset(), self.log.end_offset()), clean_limit }
+    }
+
+    /// Tombstones below this may go. With no other replica, none can be outrun.
+    pub(crate) fn clean_limit(&self) -> Offset {
+        let is_alone = self.ask_leader(|leader| !leader.has_followers()) == Some(true);
+        if is_alone { Offset(i64::MAX) } else { self.marks().clean_limit }
+    }
+
+    /// Hands the marks to the log, whose next checkpoint keeps them.
+    pub(crate) fn save_marks(&self) {
+        self.log.set_marks(self.marks());
+    }
+
+    /// How far the log reaches, if the partition has no leader and the log stands still.
+    pub(crate) fn log_report(&self) -> Option<LogReport> {
+        let is_still = matches!(*self.role.borrow(), Role::Idle) && self.change.get().is_none();
+        let image = self.shard().latest_image();
+        let state = image.partition(self.id).filter(|state| is_still && state.leader == BrokerId::NONE)?;
+
+        let last_epoch = self.log.last_batch_epoch().unwrap_or(LeaderEpoch::NONE);
+        Some(LogReport { id: self.id, leader_epoch: state.leader_epoch, last_epoch, end: self.log.end_offset() })
+    }
+
+    /// Tells the watcher, if there is one, how the replica stands.
+    #[inline]
+    pub(super) fn show(&self) {
+        if self.is_watched {
+            let shard = self.shard();
+            shard.watcher().into_iter().for_each(|watcher| watcher.replica(self.view(&shard)));
+        }
+    }
+
+    fn view(&self, shard: &Shard) -> ReplicaView {
+        let role = self.role.borrow();
+        let mut view = ReplicaView {
+            id: self.id,
+            broker_epoch: shard.broker_epoch(),
+            role: ReplicaRole::Idle,
+            leader_epoch: role.epoch().unwrap_or(LeaderEpoch::NONE),
+            partition_epoch: PartitionEpoch::default(),
+            start: self.log.start_offset(),
+            end: self.log.end_offset(),
+            durable_end: self.log.durable_offset(),
+            high_watermark: self.marks().high_watermark,
+            epoch_starts: self.log.epoch_starts(),
+            maximal_isr: Vec::new(),
+            may_commit: false,
+            syncs_first: self.settings.get().syncs_first(),
+            is_failed: self.log.health().is_err(),
+        };
+        match &*role {
+            Role::Leading(Leading { leader, .. }) => {
+                view.role = ReplicaRole::Leader;
+                view.partition_epoch = leader.partition_epoch();
+                view.maximal_isr = [shard.node_id()].into_iter().chain(leader.isr_followers()).collect();
+                view.may_commit = leader.has_min_isr();
+            }
+            Role::Following(_) => view.role = ReplicaRole::Follower,
+            Role::Idle | Role::Retired => {}
+        }
+        view
+    }
+}
