@@ -1,19 +1,16 @@
 """`compare`: the same workloads against Ringmill and Kafka, in turns."""
 
-import platform
-import re
 import time
 import traceback
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from harness.installation import CACHE
-from measuring import idle, options, perf, programs, tables
+from measuring import idle, options, perf, programs, setup, tables
 from measuring.programs import TARGET, ScriptError, say
 from measuring.rounds import Rounds
 from measuring.rows import ROWS, Kind, Row
 from measuring.series import Outcome
-from measuring.testbed import JVM_OPTIONS, KAFKA, RINGMILL, Testbed
+from measuring.testbed import KAFKA, RINGMILL, Testbed
 
 
 def main(arguments: list[str]) -> None:
@@ -29,12 +26,13 @@ def main(arguments: list[str]) -> None:
     output: Path = given.output or TARGET / "compare" / time.strftime("%Y%m%d-%H%M%S")
     output.mkdir(parents=True, exist_ok=True)
     testbed = Testbed(given.dir, dict(given.set))
-    setup = _prepare({name for row in rows for name in _brokers(row, given.only)}, given)
+    about = _prepare({name for row in rows for name in _brokers(row, given.only)}, given)
 
     outcomes = []
     failures = {}
     with testbed:
-        setup |= _machine(testbed)
+        cpus = f"the broker on {testbed.broker_cpu}, the load on {testbed.load_cpu}"
+        about |= setup.machine(cpus, testbed.directory)
         for row in rows:
             started = time.monotonic()
             try:
@@ -48,9 +46,9 @@ def main(arguments: list[str]) -> None:
                 testbed.clear()
             say(f"{row.name}: took {time.monotonic() - started:.0f} s")
             # After each row, so that an interruption loses nothing.
-            (output / "compare.md").write_text(tables.as_markdown(outcomes, failures, setup))
-            (output / "compare.json").write_text(tables.as_json(outcomes, failures, setup, output))
-    print(tables.as_markdown(outcomes, failures, setup), end="", flush=True)
+            (output / "compare.md").write_text(tables.as_markdown(outcomes, failures, about))
+            (output / "compare.json").write_text(tables.as_json(outcomes, failures, about, output))
+    print(tables.as_markdown(outcomes, failures, about), end="", flush=True)
     say(f"\nThe tables, every run and each row's report.html are in {output}")
     if failures:
         raise ScriptError(f"these rows failed: {', '.join(failures)}")
@@ -87,30 +85,11 @@ def _brokers(row: Row, only: str | None) -> list[str]:
 
 def _prepare(brokers: set[str], given: Namespace) -> dict[str, str]:
     """Builds and installs all that is needed before anything is timed, and describes it."""
-    setup = {}
     programs.bench()
     if given.profile:
         perf.check()
         programs.inferno("flamegraph")
-    if RINGMILL in brokers:
-        version = programs.run([programs.ringmill(), "--version"]).stdout.strip()
-        setup[RINGMILL] = ", ".join([version, *("=".join(setting) for setting in given.set)])
-    if KAFKA in brokers:
-        java = programs.run([programs.java(), "--version"]).stdout.partition("\n")[0]
-        programs.install_kafka()
-        jars = ", ".join(jar.stem for jar in (CACHE / "kafka" / "libs").glob("kafka_*.jar"))
-        setup[KAFKA] = f"{jars} on {java}, with `{' '.join(JVM_OPTIONS)}`"
-    return setup
-
-
-def _machine(testbed: Testbed) -> dict[str, str]:
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    mount = ["findmnt", "--noheadings", "--output", "FSTYPE", "--target", str(testbed.directory)]
-    return {
-        "Machine": f"{model[1] if model else platform.machine()}, Linux {platform.release()}",
-        "CPUs": f"the broker on {testbed.broker_cpu}, the load on {testbed.load_cpu}",
-        "File system": programs.run(mount).stdout.split()[-1],
-    }
+    return setup.brokers(brokers, given.set)
 
 
 def _run(testbed: Testbed, row: Row, given: Namespace, output: Path) -> Outcome:

@@ -66,14 +66,18 @@ class Run:
         return late and self.fields["manifest"].get("target_rate") is not None
 
 
-def run(words: Sequence[str], result: Path) -> Run:
+def run(
+    words: Sequence[str], result: Path, limit_s: float = programs.LIMIT_S, may_expire: bool = False
+) -> Run:
     """Fails unless every request succeeded and every record came back once, in order."""
-    programs.run([programs.bench(), "run", *words, "--quiet", "--json", result])
+    programs.run([programs.bench(), "run", *words, "--quiet", "--json", result], limit_s=limit_s)
     fields = json.loads(result.read_text())
     if fields["format_version"] != _FORMAT_VERSION:
         raise ScriptError(f"{result} is not of format {_FORMAT_VERSION}; rebuild ringmill-bench")
     verification = fields["verification"] or {}
     faults = {**fields["errors"], **{name: verification.get(name, 0) for name in _RECORD_FAULTS}}
+    if may_expire:
+        del faults["expired"]
     if found := [f"{count} {name}" for name, count in faults.items() if count]:
         raise ScriptError(f"the run in {result} failed: {', '.join(found)}")
     return Run(result, fields)

@@ -23,6 +23,16 @@ def seconds(text: str) -> float:
     return value
 
 
+def minutes(text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not 0 < value <= 1440:
+        raise ArgumentTypeError(f"{text!r} is not a number of minutes, above 0 and up to 1440")
+    return value
+
+
 def setting(text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not key or not equals or "\n" in text:
@@ -43,7 +53,7 @@ def add_pid(parser: ArgumentParser) -> None:
     parser.add_argument("--pid", type=count, help="default: the one running `ringmill start`")
 
 
-def add_testbed(parser: ArgumentParser) -> None:
+def add_testbed(parser: ArgumentParser, proviso: str = ", unless the row itself varies it") -> None:
     # Not the temporary directory, which is often in memory.
     parser.add_argument(
         "--dir", type=Path, default=TARGET, help="where the data goes meanwhile (default: target)"
@@ -54,5 +64,5 @@ def add_testbed(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="KEY=VALUE",
-        help="a setting of Ringmill, unless the row itself varies it",
+        help=f"a setting of Ringmill{proviso}",
     )

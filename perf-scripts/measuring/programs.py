@@ -16,7 +16,7 @@ ROOT = Path(__file__).parent.parent.parent
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 
 _INFERNO_VERSION = "0.12.8"
-_LIMIT_S = 600
+LIMIT_S = 600
 
 
 class ScriptError(Exception):
@@ -35,15 +35,17 @@ def require(name: str, package: str) -> str:
     return path
 
 
-def run(command: Sequence[str | Path], stdin: str = "") -> subprocess.CompletedProcess[str]:
+def run(
+    command: Sequence[str | Path], stdin: str = "", limit_s: float = LIMIT_S
+) -> subprocess.CompletedProcess[str]:
     """Runs a command that must succeed, and captures what it prints."""
     words = [str(word) for word in command]
     try:
         done = subprocess.run(
-            tied_to_us(words), input=stdin, capture_output=True, errors="replace", timeout=_LIMIT_S
+            tied_to_us(words), input=stdin, capture_output=True, errors="replace", timeout=limit_s
         )
     except subprocess.TimeoutExpired:
-        raise ScriptError(f"`{shlex.join(words)}` ran for over {_LIMIT_S} s") from None
+        raise ScriptError(f"`{shlex.join(words)}` ran for over {limit_s:.0f} s") from None
     if done.returncode != 0:
         reason = done.stderr[-4000:].strip()
         raise ScriptError(f"`{shlex.join(words)}` exited with {done.returncode}:\n{reason}")
@@ -72,6 +74,10 @@ def java() -> str:
 
 def install_kafka() -> None:
     _in_the_open([str(ROOT / "tests" / "interop" / "run"), "install-kafka"])
+
+
+def install_python_clients() -> None:
+    _in_the_open([str(ROOT / "tests" / "interop" / "run"), "install-python"])
 
 
 def inferno(tool: str) -> str:

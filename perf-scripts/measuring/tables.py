@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from statistics import median
@@ -27,6 +27,18 @@ def rounded(value: float) -> str:
     return f"{value:,.{decimals}f}"
 
 
+def spread(values: Sequence[float]) -> str:
+    return f"{rounded(median(values))} ({rounded(min(values))} to {rounded(max(values))})"
+
+
+def table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(line)} |" for line in [header, ["---"] * len(header), *lines])
+
+
+def bullets(facts: Mapping[str, str]) -> str:
+    return "\n".join(f"- {name}: {value}" for name, value in facts.items())
+
+
 def as_markdown(outcomes: list[Outcome], failures: Failures, setup: Mapping[str, str]) -> str:
     tables = {
         Kind.VERSUS: (["Figure", RINGMILL, KAFKA, "Better by", "At least", "Target"], _versus),
@@ -37,13 +49,12 @@ def as_markdown(outcomes: list[Outcome], failures: Failures, setup: Mapping[str,
         Kind.SIDE_BY_SIDE: (["Case", "Figure", RINGMILL], _side_by_side),
         Kind.AT_REST: (["Figure", RINGMILL, KAFKA], _at_rest),
     }
-    parts = ["\n".join(f"- {name}: {value}" for name, value in setup.items())]
+    parts = [bullets(setup)]
     parts.append("Each figure is the median of its rounds, with the lowest and the highest.")
     for kind, (header, cells) in tables.items():
         chosen = [outcome for outcome in outcomes if outcome.row.kind is kind]
         if lines := [[outcome.row.name, *line] for outcome in chosen for line in cells(outcome)]:
-            table = [["Row", *header], ["---"] * len(lines[0]), *lines]
-            parts.append("\n".join(f"| {' | '.join(line)} |" for line in table))
+            parts.append(table(["Row", *header], lines))
     if caveats := [f"- {one.row.name}: {one.row.caveat}" for one in outcomes if one.row.caveat]:
         parts += ["Caveats:", "\n".join(caveats)]
     for name, failure in failures.items():
@@ -129,8 +140,7 @@ def _both(outcome: Outcome, figure: str) -> list[str]:
 
 
 def _spread(series: Series, figure: str) -> str:
-    values = series.values[figure]
-    return f"{rounded(median(values))} ({rounded(min(values))} to {rounded(max(values))})"
+    return spread(series.values[figure])
 
 
 def _judged(verdict: Verdict, sides: list[Series]) -> list[str]:

@@ -47,7 +47,7 @@ JVM_OPTIONS = (
 _SETTLE_LIMIT_S = 15
 
 
-class _TunedKafka(Kafka):
+class TunedKafka(Kafka):
     def _prepare(self) -> list[str]:
         _, *rest = (word for word in super()._prepare() if not word.startswith("-XX:"))
         return [programs.java(), *JVM_OPTIONS, *rest]
@@ -76,9 +76,7 @@ class Testbed:
         return self
 
     def __exit__(self, *_: object) -> None:
-        # A second signal must not leave gigabytes behind.
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            signal.signal(number, signal.SIG_IGN)
+        ignore_signals()
         self.clear()
         rmtree(self.directory)
 
@@ -97,7 +95,7 @@ class Testbed:
         return f"compare-{next(self._numbers)}"
 
     def new_broker(self, name: str) -> Broker:
-        kind = _TunedKafka if name == KAFKA else Ringmill
+        kind = TunedKafka if name == KAFKA else Ringmill
         self._brokers.append(kind(self.directory / f"{name.lower()}-{next(self._numbers)}"))
         return self._brokers[-1]
 
@@ -137,6 +135,12 @@ class Testbed:
         with TemporaryFile(dir=self.directory, buffering=0) as file:
             for _ in range(megabytes):
                 file.write(megabyte)
+
+
+def ignore_signals() -> None:
+    """While cleaning up. A second signal must not leave gigabytes behind."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
 
 
 def settle(broker: Broker) -> None:
