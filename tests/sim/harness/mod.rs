@@ -1,18 +1,24 @@
 //! What scenarios are written in. A story is one async function on the clients' machine, which also works the faults.
 
 mod broker;
+mod cluster;
+mod cluster_client;
 mod load;
 mod messages;
+mod observations;
 mod scenario;
 mod seeds;
 
 use std::time::Duration;
 
-pub use self::broker::{Broker, Client, Death};
+pub use self::broker::{Broker, Client, DATA_DIR, Death};
+pub use self::cluster::{Cluster, NodePlan, Roles};
+pub use self::cluster_client::{ClusterClient, is_retriable};
 pub use self::load::Load;
 pub use self::messages::{batch, batch_of, idempotent_batch, outcomes, refusal, values, waiting_fetch};
+pub use self::observations::Observer;
 pub use self::scenario::{Scenario, Task};
-pub use self::seeds::{each_seed, scenario};
+pub use self::seeds::{chosen_seeds, each_seed, replay_command, scenario, with_logs};
 
 pub const KIB: usize = 1 << 10;
 pub const MIB: usize = 1 << 20;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use ringmill_rt::sim::{Sim, SimMachine};
 use ringmill_rt::{HostOptions, Queue, Rt, Signal};
 
+use super::seeds::stamp_logs_by;
 use super::{Broker, millis, secs};
 
 /// How long a condition may take to come true, in virtual time.
@@ -26,6 +27,7 @@ pub struct Scenario {
 impl Scenario {
     pub fn run<T: 'static>(seed: u64, story: impl AsyncFnOnce(Self) -> T + 'static) -> T {
         let sim = Rc::new(Sim::new(seed));
+        stamp_logs_by(&sim);
         let clients = sim.machine("clients", [10, 0, 1, 1], HostOptions::default());
         let (world, machine) = (sim.clone(), clients.clone());
         let main = |rt| async { story(Self { sim: world, rt, clients: machine, brokers: Rc::default() }).await };
@@ -47,6 +49,18 @@ impl Scenario {
 
     pub fn pick(&self, range: Range<usize>) -> usize {
         range.start + (self.sim.random_u64() % range.len() as u64) as usize
+    }
+
+    pub fn one_in(&self, odds: usize) -> bool {
+        self.pick(0..odds) == 0
+    }
+
+    pub fn choose<T: Clone>(&self, choices: &[T]) -> T {
+        choices[self.pick(0..choices.len())].clone()
+    }
+
+    pub fn pick_time(&self, longest: Duration) -> Duration {
+        Duration::from_micros(self.pick(0..longest.as_micros() as usize + 1) as u64)
     }
 
     pub async fn sleep(&self, duration: Duration) {

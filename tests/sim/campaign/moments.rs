@@ -1,0 +1,107 @@
+//! The rare states that a run reaches. Faults and clients wait for them, and a sweep counts them.
+
+use std::collections::BTreeSet;
+use std::future::poll_fn;
+use std::sync::{Arc, Mutex};
+use std::task::{Poll, Waker};
+
+use ringmill_wire::{BrokerId, PartitionId};
+
+macro_rules! states {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum State {
+            $($(#[$doc])* $name,)*
+        }
+
+        impl State {
+            pub const ALL: &[Self] = &[$(Self::$name,)*];
+        }
+    };
+}
+
+states! {
+    /// A replica has taken the lead.
+    Elected,
+    /// Its high watermark is below its epoch's start.
+    ElectedWithUncommittedTail,
+    ElectedFromEligible,
+    ElectedFromLastKnown,
+    /// One leader commits while another has been elected.
+    TwoLeadersAtOnce,
+    /// A leader wants the peer in the ISR.
+    JoinProposed,
+    JoinRefused,
+    /// The follower has started again since the proposal to add it was made.
+    JoinerRestarted,
+    BelowMinIsr,
+    Truncated,
+    /// A follower has dropped its log, to copy it afresh.
+    LogRestarted,
+    /// A replica came back with less than it had.
+    TailLost,
+    LogFailed,
+    BrokerResigned,
+    BrokerRegistered,
+    ControllerChanged,
+    DiedInRecovery,
+    /// A producer was acknowledged a batch that an earlier leader had stored.
+    RetryRecognised,
+    ReadFromFollower,
+    LatestOffsetWithheld,
+    EpochRefused,
+    CoordinatorLoading,
+    TombstoneRemoved,
+    TopicRecreated,
+}
+
+pub type Reached = BTreeSet<State>;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Moment {
+    pub state: State,
+    pub node: BrokerId,
+    pub peer: Option<BrokerId>,
+    pub partition: Option<PartitionId>,
+}
+
+/// Clones are the same journal.
+#[derive(Clone, Default)]
+pub struct Moments(Arc<Mutex<Journal>>);
+
+#[derive(Default)]
+struct Journal {
+    moments: Vec<Moment>,
+    waiting: Vec<Waker>,
+}
+
+impl Moments {
+    pub fn push(&self, moment: Moment) {
+        tracing::info!("{moment:?}");
+        let mut journal = self.0.lock().unwrap();
+        journal.moments.push(moment);
+        journal.waiting.drain(..).for_each(Waker::wake);
+    }
+
+    pub fn note(&self, state: State, node: BrokerId) {
+        self.push(Moment { state, node, peer: None, partition: None });
+    }
+
+    /// The first from now on that `matches`. The waiter runs before anything that the moment sent has arrived.
+    pub async fn next(&self, matches: impl Fn(&Moment) -> bool) -> Moment {
+        let seen = self.0.lock().unwrap().moments.len();
+        poll_fn(|cx| {
+            let mut journal = self.0.lock().unwrap();
+            let found = journal.moments[seen..].iter().copied().find(&matches);
+            if found.is_none() && !journal.waiting.iter().any(|waker| waker.will_wake(cx.waker())) {
+                journal.waiting.push(cx.waker().clone());
+            }
+            found.map_or(Poll::Pending, Poll::Ready)
+        })
+        .await
+    }
+
+    pub fn reached(&self) -> Reached {
+        self.0.lock().unwrap().moments.iter().map(|moment| moment.state).collect()
+    }
+}
