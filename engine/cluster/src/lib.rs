@@ -1,8 +1,8 @@
 //! Metadata, the controller, the Raft quorum and the partition leader, as synchronous state machines.
 //!
-//! The [`Controller`] turns a request into [`Record`]s and a reply. The [`Quorum`] commits the records and applies
-//! them to an [`Image`], which the shards receive as a [`Delta`]. A [`replication::Leader`] decides what one
-//! partition has committed.
+//! The [`Controller`] turns a request into [`Record`]s and a reply. Each node's [`Member`] of the quorum commits the
+//! records and applies them to an [`Image`], which the shards receive as a [`Delta`]. A [`replication::Leader`] decides
+//! what one partition has committed.
 //!
 //! Nothing here does I/O, or knows of clocks or ambient randomness: events come in, and decisions go out.
 
@@ -24,4 +24,7 @@ pub use metadata::{
     PartitionChange, PartitionEpoch, PartitionState, Record, Registration, RemovedTopic, ReplicaState, Slot, Topic,
     Voter,
 };
-pub use quorum::{Append, LogIndex, Progress, Quorum, QuorumError};
+pub use quorum::{
+    Halt, LinkId, LogIndex, Member, MemberOptions, MemberStatus, Misfit, PEER_PREFACE, Question, QuorumEffect,
+    QuorumError, QuorumEvent, QuorumRequest, QuorumResponse, QuorumStatus, Reply, Status, Ticket, Write,
+};

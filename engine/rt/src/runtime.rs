@@ -12,7 +12,7 @@ use futures_lite::future;
 
 use crate::append::Appender;
 use crate::backend::Executor;
-use crate::{BytePosition, Disk, File, HostOptions, Instant, SendPath, Sleep, Stream};
+use crate::{AppendPath, BytePosition, Disk, File, HostOptions, Instant, SendPath, Sleep, Stream};
 
 /// A task queue. When several have work, they share the thread in a fixed proportion.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -163,7 +163,12 @@ impl Rt {
         self.0.appender.append(self.executor(), file, position.0, buffers).await
     }
 
-    /// The same, if the write is one to make inline. If not, this does nothing and gives `None`.
+    /// The same, through the ring whatever the host's append path, for a thread that must never wait for a disk.
+    pub async fn append_by_ring(&self, file: &File, position: BytePosition, buffers: &mut [Bytes]) -> io::Result<()> {
+        Appender::new(AppendPath::Ring).append(self.executor(), file, position.0, buffers).await
+    }
+
+    /// As [`Rt::append`], if the write is one to make inline. If not, this does nothing and gives `None`.
     pub fn append_inline(&self, file: &File, position: BytePosition, buffers: &mut [Bytes]) -> Option<io::Result<()>> {
         self.0.appender.append_inline(self.executor(), file, position.0, buffers)
     }

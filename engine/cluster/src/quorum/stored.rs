@@ -1,12 +1,14 @@
-//! What the quorum asks to have stored, in our own encoding: the `raft` crate's protobuf parser never sees these bytes.
+//! Raft's state in our own encoding: the `raft` crate's protobuf parser never sees a byte from a disk or a peer.
 
-use raft::prelude::{Entry, EntryType};
+use bytes::Bytes;
+use raft::prelude::{Entry, EntryType, HardState, Snapshot};
+use ringmill_wire::{BrokerId, DirectoryId};
 
-use super::Voter;
+use super::applied::Roster;
 use crate::Record;
 use crate::encoding::{DecodeError, Field, fields, get_version};
 
-/// The version of the structures in this file. Records carry their own.
+/// The version of the structures in this file, and of the entries in them. Records carry their own.
 #[derive(Clone, Copy)]
 pub(super) struct Version;
 
@@ -15,7 +17,7 @@ impl Version {
 }
 
 /// An entry's place in the log.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Position {
     pub(super) index: u64,
     pub(super) term: u64,
@@ -23,32 +25,43 @@ pub(super) struct Position {
 
 /// The state that the entries up to `position` add up to.
 pub(super) struct StoredSnapshot {
+    pub(super) version: Version,
     pub(super) position: Position,
-    pub(super) voters: Vec<Voter>,
+    pub(super) roster: Roster,
     pub(super) records: Vec<Record>,
 }
 
-/// The term and vote travel with the entries, so that they become durable no later.
+/// The term and vote travel with the entries, so that they become durable no later. So does the commit index: a voter
+/// that holds one change of the roster must never forget that the one before it was committed.
 pub(super) struct StoredAppend {
     pub(super) version: Version,
-    pub(super) term: u64,
-    pub(super) vote: u64,
+    pub(super) state: HardState,
     pub(super) entries: Vec<Entry>,
 }
 
 /// All that a voter must remember.
 pub(super) struct Checkpoint {
     pub(super) version: Version,
+    pub(super) owner: (BrokerId, DirectoryId),
     pub(super) snapshot: StoredSnapshot,
     pub(super) rest: StoredAppend,
 }
 
 fields! {
-    Checkpoint { version, snapshot, rest }
+    Checkpoint { version, owner, snapshot, rest }
     Position { index, term }
-    StoredAppend { version, term, vote, entries }
-    StoredSnapshot { position, voters, records }
-    Voter { node, directory }
+    StoredAppend { version, state, entries }
+    StoredSnapshot { version, position, roster, records }
+}
+
+/// Wraps an encoded [`StoredSnapshot`] for Raft, which needs to know only its head.
+pub(super) fn raft_snapshot(data: Bytes) -> Result<Snapshot, DecodeError> {
+    let (Version, (position, roster)) = <(Version, (Position, Roster))>::get(&mut &data[..])?;
+    let mut snapshot = Snapshot { data, ..Snapshot::default() };
+    let metadata = snapshot.mut_metadata();
+    (metadata.index, metadata.term) = (position.index, position.term);
+    metadata.set_conf_state(roster.conf_state());
+    Ok(snapshot)
 }
 
 impl Field for Version {
@@ -61,15 +74,29 @@ impl Field for Version {
     }
 }
 
-impl Field for Entry {
+impl Field for HardState {
     fn put(&self, out: &mut Vec<u8>) {
-        assert_eq!(self.entry_type, EntryType::EntryNormal, "the voters never change");
-        Position { index: self.index, term: self.term }.put(out);
-        self.data.put(out);
+        [self.term, self.vote, self.commit].iter().for_each(|number| number.put(out));
     }
 
     fn get(input: &mut &[u8]) -> Result<Self, DecodeError> {
-        let Position { index, term } = Position::get(input)?;
-        Ok(Entry { index, term, data: Field::get(input)?, ..Entry::default() })
+        Ok(Self { term: u64::get(input)?, vote: u64::get(input)?, commit: u64::get(input)?, ..Self::default() })
+    }
+}
+
+impl Field for Entry {
+    fn put(&self, out: &mut Vec<u8>) {
+        let is_roster = self.entry_type == EntryType::EntryConfChange;
+        (Position { index: self.index, term: self.term }, is_roster).put(out);
+        if is_roster { &self.context } else { &self.data }.put(out);
+    }
+
+    fn get(input: &mut &[u8]) -> Result<Self, DecodeError> {
+        let ((Position { index, term }, is_roster), bytes) = Field::get(input)?;
+        let entry = Entry { index, term, ..Entry::default() };
+        Ok(match is_roster {
+            true => Entry { entry_type: EntryType::EntryConfChange, context: bytes, ..entry },
+            false => Entry { data: bytes, ..entry },
+        })
     }
 }

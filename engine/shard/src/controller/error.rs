@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
 use ringmill_cluster::log_file::Damage;
-use ringmill_cluster::{DecodeError, QuorumError};
+use ringmill_cluster::{DecodeError, Halt, Misfit, QuorumError};
 
 /// Why the controller cannot start, or cannot go on.
 #[derive(Debug, thiserror::Error)]
@@ -35,9 +35,19 @@ pub enum ControllerError {
         /// What stands in the way.
         cause: QuorumError,
     },
+    /// The node has no place in the cluster that it has found.
+    #[error(transparent)]
+    Misfit(Misfit),
 }
 
 impl ControllerError {
+    pub(super) fn halted(halt: Halt, path: PathBuf) -> Self {
+        match halt {
+            Halt::Metadata(cause) => Self::Unusable { path, cause },
+            Halt::Misfit(misfit) => Self::Misfit(misfit),
+        }
+    }
+
     /// The cure.
     pub fn help(&self) -> &'static str {
         match self {
@@ -52,15 +62,15 @@ impl ControllerError {
                 "keep the node.id and the first of log.dirs that this node was founded with, or give it empty log.dirs"
             }
             Self::Unusable {
-                cause:
-                    QuorumError::Decode(DecodeError::UnknownRecord(_) | DecodeError::UnknownVersion { .. })
-                    | QuorumError::VoterCount(_),
+                cause: QuorumError::Decode(DecodeError::UnknownRecord(_) | DecodeError::UnknownVersion { .. }),
                 ..
             } => "a later release of Ringmill wrote it: run that release",
             Self::Damaged { .. } | Self::Unusable { .. } => {
-                "restore log.dirs from a backup, or move them aside to found a new, empty cluster; no partition has \
-                 been touched"
+                "if there are other voters, start this node on empty log.dirs and replace its vote with \
+                 kafka-metadata-quorum; if not, restore log.dirs from a backup, or move them aside to found a new, \
+                 empty cluster; no partition has been touched"
             }
+            Self::Misfit(misfit) => misfit.help(),
         }
     }
 }

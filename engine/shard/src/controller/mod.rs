@@ -1,143 +1,243 @@
-//! The controller shard: the one event loop that turns requests into committed metadata.
+//! The controller shard: the event loop that runs this node's part in the metadata quorum.
 //!
-//! It moves bytes between `ringmill_cluster`'s state machines and the metadata store, and decides nothing. With no
-//! request to serve it sleeps, with no timer.
+//! It moves bytes between a `ringmill_cluster::Member`, the other nodes and the metadata store, and decides nothing.
+//! Writes run beside the loop, so no heartbeat waits for a disk. A node that is alone and has no request to serve
+//! sleeps, with no timer.
 
+mod auto_join;
 mod error;
-mod queue;
+mod handle;
+mod network;
 mod store;
 
-#[cfg(test)]
-mod tests;
-
-use std::collections::VecDeque;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::sync::Arc;
 
-use ringmill_cluster::{Controller, ControllerResponse, ControllerSettings, Delta, Image, LogIndex, Quorum, Voter};
-use ringmill_config::BrokerConfig;
-use ringmill_rt::Rt;
+use bytes::BytesMut;
+use futures_lite::future;
+use ringmill_cluster::{
+    ControllerSettings, Delta, Endpoint, Halt, Member, MemberOptions, QuorumEffect, QuorumEvent, Reply, Status, Ticket,
+};
+use ringmill_config::{BrokerConfig, TopicConfig};
+use ringmill_rt::{Host, Instant, Listener, Rt, Signal, Stream};
 use ringmill_wire::{ClusterId, DirectoryId};
 
 pub use self::error::ControllerError;
-pub use self::queue::ControllerQueue;
-use self::queue::Reply;
+pub use self::handle::ControllerHandle;
+use self::network::Network;
 use self::store::Store;
 
+/// Takes a connection to the controller listener that is not another node's, with the bytes read from it so far.
+pub type ForeignService = Box<dyn Fn(ControllerHandle, Stream, BytesMut)>;
+
 /// What [`ControllerShard::open`] needs.
-#[derive(Clone)]
 pub struct ControllerOptions {
+    /// The machine.
+    pub host: Host,
     /// The metadata store's own directory. It need not exist, but its parent must, durably.
     pub dir: PathBuf,
     /// The node's configuration.
     pub config: Arc<BrokerConfig>,
     /// The id of the data directory that holds `dir`.
     pub directory_id: DirectoryId,
-    /// The id with which to found a cluster if the store is empty. `None` says that this node has been part of one,
-    /// so that an empty store has been lost, and is refused untouched.
-    pub found_as: Option<ClusterId>,
+    /// The cluster that the data directories have joined. A node that has one never founds another.
+    pub cluster: Option<ClusterId>,
+    /// The controller listener, and where the other nodes are told to find it.
+    pub listener: Option<(Listener, Endpoint)>,
+    /// Who serves Kafka's tools on that listener.
+    pub foreign: Option<ForeignService>,
 }
 
-/// An answer that may be given once the log is applied up to `after`.
-struct Waiting {
-    after: LogIndex,
-    response: ControllerResponse,
-    reply: Reply,
-}
-
-/// The metadata store, the quorum and the controller of a cluster of one.
-pub struct ControllerShard {
+/// What the tasks of the shard share.
+struct Shared {
     rt: Rt,
-    settings: ControllerSettings,
+    member: RefCell<Member>,
+    network: Network,
+    /// Whether the member has been told something since its last poll.
+    is_stirred: Cell<bool>,
+    stirred: Signal,
+    polled: Signal,
+    waiting: RefCell<BTreeMap<Ticket, oneshot::Sender<Reply>>>,
+    status: Cell<Status>,
+    status_changed: Signal,
+    is_registered: Cell<bool>,
+    is_stopping: Cell<bool>,
+    stopped: Signal,
+}
+
+/// This node's part in the quorum, with its store and its links.
+pub struct ControllerShard {
+    shared: Rc<Shared>,
+    options: MemberOptions,
     store: Store,
-    quorum: Quorum,
-    queue: ControllerQueue,
-    waiting: VecDeque<Waiting>,
-    founded: bool,
+    listener: Option<Listener>,
+    foreign: Option<ForeignService>,
 }
 
 impl ControllerShard {
-    /// Replays the store, or founds a cluster if it is empty, and wins this node's election.
+    /// Reads the store, if there is one. It waits for no other node.
     pub async fn open(rt: &Rt, options: ControllerOptions) -> Result<Self, ControllerError> {
-        let ControllerOptions { dir, config, directory_id, found_as } = options;
-        let voter = Voter { node: config.node_id, directory: directory_id };
-        let (store, contents) = Store::open(rt, dir, found_as.map(|cluster| Quorum::found(cluster, voter))).await?;
-        let quorum = Quorum::restore(voter, &contents.checkpoint, &contents.appends).map_err(|e| store.unusable(e))?;
-        let settings = ControllerSettings {
-            num_partitions: config.num_partitions,
-            default_replication_factor: config.default_replication_factor,
-            delete_topic_enable: config.delete_topic_enable,
+        let ControllerOptions { host, dir, config, directory_id: directory, cluster, listener, foreign } = options;
+        let mut store = Store::new(rt, dir);
+        let has_no_peer = config.cluster.founders.is_empty();
+        let contents = match config.cluster.is_controller {
+            true => store.recover(cluster.is_some() && has_no_peer).await?,
+            false => None,
         };
-        let (queue, waiting) = (ControllerQueue::new(), VecDeque::new());
-        let mut shard = Self { rt: rt.clone(), settings, store, quorum, queue, waiting, founded: contents.is_new };
-        shard.settle(&mut drop).await?;
-        assert!(shard.quorum.is_controller(), "a lone voter wins its election");
-        Ok(shard)
+
+        let (listener, endpoint) = listener.unzip();
+        let (settings, incarnation, now) = (settings(&config), rt.random_u128(), rt.now().since_start());
+        let options = MemberOptions { config, settings, directory, incarnation, cluster, endpoint };
+        let member = match contents {
+            None => Member::new(now, options.clone()),
+            Some(contents) => Member::restore(now, options.clone(), &contents.checkpoint, &contents.appends)
+                .map_err(|cause| store.unusable(cause))?,
+        };
+        let shared = Rc::new(Shared {
+            rt: rt.clone(),
+            member: RefCell::new(member),
+            network: Network::new(host),
+            is_stirred: Cell::new(false),
+            stirred: Signal::default(),
+            polled: Signal::default(),
+            waiting: RefCell::default(),
+            status: Cell::default(),
+            status_changed: Signal::default(),
+            is_registered: Cell::new(false),
+            is_stopping: Cell::new(false),
+            stopped: Signal::default(),
+        });
+        Ok(Self { shared, options, store, listener, foreign })
     }
 
-    /// Whether [`Self::open`] founded the cluster.
-    pub fn founded(&self) -> bool {
-        self.founded
+    /// A handle for the other tasks of this thread. Requests wait until [`Self::run`] starts.
+    pub fn handle(&self) -> ControllerHandle {
+        ControllerHandle(self.shared.clone())
     }
 
-    /// The committed metadata. The first delta that [`Self::run`] publishes is a change to this.
-    pub fn image(&self) -> &Image {
-        self.quorum.image()
-    }
-
-    /// A handle for the other tasks of this thread. Requests wait in it until [`Self::run`] starts.
-    pub fn queue(&self) -> ControllerQueue {
-        self.queue.clone()
-    }
-
-    /// Serves requests until [`ControllerQueue::stop`]. Each committed delta is published before the replies that
-    /// waited for it are called, so whoever hears an answer can already see its effect.
+    /// Runs until [`ControllerHandle::stop`]. The first delta is a change to the empty image. Each is published before
+    /// the answers that waited for it, so whoever hears an answer can already see its effect.
     ///
-    /// After an error the node must stop: the requests in hand may or may not have been committed, and their replies
-    /// are dropped uncalled.
-    pub async fn run(mut self, mut publish: impl FnMut(Delta)) -> Result<(), ControllerError> {
-        let served = self.serve(&mut publish).await;
-        self.queue.close();
-        served?;
-        self.store.close().await
+    /// After an error the node must stop: the requests in hand may or may not have been committed.
+    pub async fn run(self, publish: impl FnMut(Delta)) -> Result<(), ControllerError> {
+        let handle = self.handle();
+        let Self { shared, options, mut store, listener, foreign } = self;
+        let path = store.path();
+        let serve = async {
+            let chores = future::or(shared.accept(listener, foreign), auto_join::run(&handle, &options));
+            let served = future::or(shared.serve(publish), async { match chores.await {} }).await;
+            // The listener has gone with the chores, so the other nodes know at once that this one has.
+            shared.end();
+            served.map_err(|halt| ControllerError::halted(halt, path))
+        };
+        let save = async {
+            let saved = shared.save(&mut store).await;
+            shared.stop();
+            saved
+        };
+        let (served, saved) = future::zip(serve, save).await;
+        saved.and(served)?;
+        store.close().await
     }
+}
 
-    async fn serve(&mut self, publish: &mut impl FnMut(Delta)) -> Result<(), ControllerError> {
-        let mut controller = Controller::new(self.settings, self.image().clone());
-        while let Some(batch) = self.queue.next_batch().await {
-            for (request, reply) in batch {
-                if !self.quorum.accepts_proposals() {
-                    self.settle(publish).await?;
+impl Shared {
+    async fn serve(self: &Rc<Self>, mut publish: impl FnMut(Delta)) -> Result<(), Halt> {
+        while !self.is_stopping.get() {
+            self.is_stirred.set(false);
+            let (now, unix_ms) = (self.rt.now().since_start(), self.rt.unix_ms());
+            let effects = self.member.borrow_mut().poll(now, unix_ms, &mut || self.rt.random_u128())?;
+            let (status, deadline) = (self.member.borrow().status(), self.member.borrow().deadline());
+            if self.status.replace(status) != status {
+                self.status_changed.notify();
+            }
+            effects.into_iter().for_each(|effect| self.carry_out(effect, &mut publish));
+            self.polled.notify();
+
+            future::yield_now().await;
+            let timer = async {
+                match deadline {
+                    Some(deadline) => self.rt.sleep_until(Instant::ZERO + deadline).await,
+                    None => future::pending().await,
                 }
-                let random = || self.rt.random_u128();
-                let decision = controller.handle(request, random);
-                let after = self.quorum.propose(&decision.records);
-                self.waiting.push_back(Waiting { after, response: decision.response, reply });
-                self.rt.yield_if_needed().await;
-            }
-            self.settle(publish).await?;
+            };
+            future::or(self.stirred.until(|| self.is_stirred.get()), timer).await;
         }
         Ok(())
     }
 
-    /// Stores, commits, publishes and answers everything that has been proposed.
-    async fn settle(&mut self, publish: &mut impl FnMut(Delta)) -> Result<(), ControllerError> {
-        while let Some(progress) = self.quorum.poll().map_err(|error| self.store.unusable(error))? {
-            if let Some(delta) = progress.delta {
-                publish(delta);
+    fn carry_out(self: &Rc<Self>, effect: QuorumEffect, publish: &mut impl FnMut(Delta)) {
+        match effect {
+            QuorumEffect::Dial(link, endpoint) => self.dial(link, endpoint),
+            QuorumEffect::Send(link, bytes) => self.network.send(link, bytes),
+            QuorumEffect::Close(link) => self.network.close(link),
+            QuorumEffect::Probe(broker, endpoint) => self.probe(broker, endpoint),
+            QuorumEffect::Publish(delta) => publish(delta),
+            QuorumEffect::Answer(ticket, reply) => {
+                let asker = self.waiting.borrow_mut().remove(&ticket);
+                _ = asker.map(|asker| asker.send(reply));
             }
-            if let Some(append) = progress.append {
-                self.store.append(append.bytes()).await?;
-                self.quorum.handle_synced(append);
-            }
+            QuorumEffect::Inform(news) => tracing::info!("{news}"),
+            QuorumEffect::Warn(warning) => tracing::warn!("{warning}"),
         }
-        let applied = self.quorum.applied();
-        let due = self.waiting.partition_point(|waiting| waiting.after <= applied);
-        self.waiting.drain(..due).for_each(|waiting| (waiting.reply)(waiting.response));
+    }
 
-        if self.store.wants_checkpoint() {
-            self.store.replace(self.quorum.compact()).await?;
+    /// Stores what the member has to store, one write at a time. A stop lets the write in flight finish.
+    async fn save(&self, store: &mut Store) -> Result<(), ControllerError> {
+        while !self.is_stopping.get() {
+            let write = self.member.borrow_mut().next_write(store.wants_checkpoint());
+            match write {
+                Some(write) => {
+                    store.write(write).await?;
+                    self.tell(QuorumEvent::Synced);
+                    store.mark().await?;
+                }
+                None => self.polled.wait().await,
+            }
         }
         Ok(())
+    }
+
+    fn tell(&self, event: QuorumEvent) {
+        self.with_member(|member| member.handle(self.rt.now().since_start(), event));
+    }
+
+    /// Every change to the member goes through here, so that a poll follows it.
+    fn with_member<T>(&self, change: impl FnOnce(&mut Member) -> T) -> T {
+        self.is_stirred.set(true);
+        self.stirred.notify();
+        change(&mut self.member.borrow_mut())
+    }
+
+    fn stop(&self) {
+        self.is_stopping.set(true);
+        self.is_stirred.set(true);
+        [&self.stirred, &self.polled, &self.stopped].into_iter().for_each(Signal::notify);
+    }
+
+    /// Drops the links, and the requests that nobody will serve now.
+    fn end(&self) {
+        self.stop();
+        self.network.close_all();
+        drop(self.waiting.take());
+        self.status.set(Status { has_vote: self.status.get().has_vote, ..Status::default() });
+        self.status_changed.notify();
+    }
+}
+
+async fn forever() -> Infallible {
+    future::pending().await
+}
+
+fn settings(config: &BrokerConfig) -> ControllerSettings {
+    ControllerSettings {
+        num_partitions: config.num_partitions,
+        default_replication_factor: config.default_replication_factor,
+        delete_topic_enable: config.delete_topic_enable,
+        unclean_election: TopicConfig::resolve(config, &BTreeMap::new()).unclean_leader_election,
     }
 }

@@ -7,8 +7,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
-use ringmill_cluster::QuorumError;
 use ringmill_cluster::log_file::{self, BLOCK_BYTES, Damage, Fault, Layout, Tail};
+use ringmill_cluster::{QuorumError, Write};
 use ringmill_rt::{BytePosition, Disk, File, Lane, OpenMode, Rt};
 
 use super::ControllerError;
@@ -23,109 +23,135 @@ pub(super) const MIN_APPENDED_BYTES: usize = 512 * 1024;
 pub(super) struct Contents {
     pub(super) checkpoint: Bytes,
     pub(super) appends: Vec<Bytes>,
-    pub(super) is_new: bool,
 }
 
-/// An open store. After any error it must be dropped, since a failed sync cannot be retried.
-pub(super) struct Store {
-    rt: Rt,
-    dir: PathBuf,
+struct OpenLog {
     file: File,
     checkpoint_end: usize,
     tail: Tail,
+    /// The length that the newer mark gives.
+    marked: usize,
     next_mark: usize,
 }
 
+/// A node's store, which has no log until the node has a seat. After any error it must be dropped, since a failed sync
+/// cannot be retried.
+pub(super) struct Store {
+    rt: Rt,
+    dir: PathBuf,
+    log: Option<OpenLog>,
+}
+
 impl Store {
-    /// Recovers the store in `dir`. If there has never been one, it starts with `first_checkpoint`.
-    pub(super) async fn open(
-        rt: &Rt,
-        dir: PathBuf,
-        first_checkpoint: Option<Vec<u8>>,
-    ) -> Result<(Self, Contents), ControllerError> {
-        let job_dir = dir.clone();
-        let Recovered { file, bytes, layout, is_new } =
-            rt.blocking(Lane::Files, move |disk| recover(disk, &job_dir, first_checkpoint)).await?;
-        let Layout { checkpoint, appends, tail, next_mark, .. } = layout;
-        let store = Self { rt: rt.clone(), dir, file, checkpoint_end: checkpoint.end, tail, next_mark };
-        let appends = appends.into_iter().map(|payload| bytes.slice(payload)).collect();
-        Ok((store, Contents { checkpoint: bytes.slice(checkpoint), appends, is_new }))
+    pub(super) fn new(rt: &Rt, dir: PathBuf) -> Self {
+        Self { rt: rt.clone(), dir, log: None }
     }
 
-    /// Adds `payload` durably, with one sync.
-    pub(super) async fn append(&mut self, payload: &[u8]) -> Result<(), ControllerError> {
-        let (frame, tail) = self.tail.frame(payload);
-        self.write(self.tail.length, frame).await?;
-        self.sync().await?;
-        self.tail = tail;
+    pub(super) fn path(&self) -> PathBuf {
+        self.dir.join(LOG)
+    }
 
-        self.write(self.next_mark * BLOCK_BYTES, log_file::mark(tail.length)).await?;
-        self.next_mark = 1 - self.next_mark;
-        Ok(())
+    /// Opens the log, if there has ever been one.
+    pub(super) async fn recover(&mut self, must_exist: bool) -> Result<Option<Contents>, ControllerError> {
+        let dir = self.dir.clone();
+        let recovered = self.rt.blocking(Lane::Files, move |disk| recover(disk, &dir, must_exist)).await?;
+        let Some(Recovered { file, bytes, layout }) = recovered else { return Ok(None) };
+        let Layout { checkpoint, appends, tail, next_mark, .. } = layout;
+        self.log = Some(OpenLog { file, checkpoint_end: checkpoint.end, tail, marked: tail.length, next_mark });
+        let appends = appends.into_iter().map(|payload| bytes.slice(payload)).collect();
+        Ok(Some(Contents { checkpoint: bytes.slice(checkpoint), appends }))
+    }
+
+    /// Makes `write` durable. An append takes one sync.
+    pub(super) async fn write(&mut self, write: Write) -> Result<(), ControllerError> {
+        let path = self.path();
+        match (write, &mut self.log) {
+            (Write::Checkpoint(checkpoint), _) => self.replace(checkpoint).await,
+            (Write::Append(payload), Some(log)) => {
+                let (frame, tail) = log.tail.frame(&payload);
+                put(&self.rt, &log.file, log.tail.length, frame).await.map_err(failed("write", &path))?;
+                log.tail = tail;
+                self.rt.sync(&log.file).await.map_err(failed("sync", &path))
+            }
+            (Write::Append(_), None) => unreachable!("a log begins with a checkpoint"),
+        }
+    }
+
+    /// Records how much is synced, for the next sync to cover.
+    pub(super) async fn mark(&mut self) -> Result<(), ControllerError> {
+        let path = self.path();
+        let Some(log) = self.log.as_mut().filter(|log| log.marked < log.tail.length) else { return Ok(()) };
+        let (position, mark) = (log.next_mark * BLOCK_BYTES, log_file::mark(log.tail.length));
+        (log.marked, log.next_mark) = (log.tail.length, 1 - log.next_mark);
+        put(&self.rt, &log.file, position, mark).await.map_err(failed("write", &path))
     }
 
     pub(super) fn wants_checkpoint(&self) -> bool {
-        self.tail.length - self.checkpoint_end > self.checkpoint_end.max(MIN_APPENDED_BYTES)
+        let is_long = |log: &OpenLog| log.tail.length - log.checkpoint_end > log.checkpoint_end.max(MIN_APPENDED_BYTES);
+        self.log.as_ref().is_some_and(is_long)
     }
 
-    /// Replaces everything with `checkpoint`, durably.
-    pub(super) async fn replace(&mut self, checkpoint: Vec<u8>) -> Result<(), ControllerError> {
-        let dir = self.dir.clone();
+    async fn replace(&mut self, checkpoint: Vec<u8>) -> Result<(), ControllerError> {
+        let (dir, old) = (self.dir.clone(), self.log.take());
         let job = move |disk: &Disk| {
             let (bytes, tail) = log_file::new_file(&checkpoint);
-            write_log(disk, &dir, &bytes)?;
-            Ok((open_log(disk, &dir)?, tail))
+            if old.is_some() {
+                write_log(disk, &dir, &bytes)?;
+            } else {
+                disk.create_dir(&dir).map_err(failed("create", &dir))?;
+                write_log(disk, &dir, &bytes)?;
+                witness(disk, &dir)?;
+            }
+            Ok(OpenLog {
+                file: open_log(disk, &dir)?,
+                checkpoint_end: tail.length,
+                tail,
+                marked: tail.length,
+                next_mark: 0,
+            })
         };
-        (self.file, self.tail) = self.rt.blocking(Lane::Files, job).await?;
-        self.checkpoint_end = self.tail.length;
+        self.log = Some(self.rt.blocking(Lane::Files, job).await?);
         Ok(())
     }
 
     /// Syncs the last mark, which no later append will.
     pub(super) async fn close(self) -> Result<(), ControllerError> {
-        self.sync().await
+        let Some(log) = &self.log else { return Ok(()) };
+        self.rt.sync(&log.file).await.map_err(failed("sync", &self.path()))
     }
 
     /// Blames the log for what the quorum found in it.
     pub(super) fn unusable(&self, cause: QuorumError) -> ControllerError {
-        ControllerError::Unusable { path: self.dir.join(LOG), cause }
+        ControllerError::Unusable { path: self.path(), cause }
     }
+}
 
-    async fn write(&self, position: usize, bytes: Vec<u8>) -> Result<(), ControllerError> {
-        let written = self.rt.append(&self.file, BytePosition(position as u64), &mut [bytes.into()]).await;
-        written.map_err(failed("write", &self.dir.join(LOG)))
-    }
-
-    async fn sync(&self) -> Result<(), ControllerError> {
-        self.rt.sync(&self.file).await.map_err(failed("sync", &self.dir.join(LOG)))
-    }
+/// Even a write to the page cache can stall, and this thread sends the heartbeats.
+async fn put(rt: &Rt, file: &File, position: usize, bytes: Vec<u8>) -> io::Result<()> {
+    rt.append_by_ring(file, BytePosition(position as u64), &mut [bytes.into()]).await
 }
 
 struct Recovered {
     file: File,
     bytes: Bytes,
     layout: Layout,
-    is_new: bool,
 }
 
-fn recover(disk: &Disk, dir: &Path, first_checkpoint: Option<Vec<u8>>) -> Result<Recovered, ControllerError> {
-    let (path, witness) = (dir.join(LOG), dir.join(FOUNDED));
+fn recover(disk: &Disk, dir: &Path, must_exist: bool) -> Result<Option<Recovered>, ControllerError> {
+    let path = dir.join(LOG);
     let read = |path: &Path| disk.read_file(path).map_err(failed("read", path));
-    let witnessed = read(&witness)?.is_some();
-    let (mut bytes, is_new) = match (read(&path)?, first_checkpoint) {
-        (Some(bytes), _) => (bytes, false),
-        (None, Some(checkpoint)) if !witnessed => (log_file::new_file(&checkpoint).0, true),
-        (None, _) => return Err(ControllerError::Damaged { path, damage: Damage::Missing }),
+    let witnessed = read(&dir.join(FOUNDED))?.is_some();
+    let mut bytes = match read(&path)? {
+        Some(bytes) => bytes,
+        None if witnessed || must_exist => return Err(ControllerError::Damaged { path, damage: Damage::Missing }),
+        None => return Ok(None),
     };
     let layout = log_file::parse(&bytes).map_err(|fault| match fault {
         Fault::Damaged(damage) => ControllerError::Damaged { path: path.clone(), damage },
         Fault::Unknown(cause) => ControllerError::Unusable { path: path.clone(), cause: cause.into() },
     })?;
 
-    if is_new {
-        disk.create_dir(dir).map_err(failed("create", dir))?;
-        write_log(disk, dir, &bytes)?;
-    } else if bytes.len() > layout.synced {
+    if bytes.len() > layout.synced {
         // Whole frames beyond the mark may have been acknowledged, so they stay. But after a failed sync they may be
         // in the page cache alone, and only writing them again makes sure of them.
         if bytes.len() > layout.tail.length {
@@ -140,10 +166,15 @@ fn recover(disk: &Disk, dir: &Path, first_checkpoint: Option<Vec<u8>>) -> Result
         sync_dir(disk, dir)?;
     }
     if !witnessed {
-        disk.open(&witness, OpenMode::Create).map_err(failed("create", &witness))?;
-        sync_dir(disk, dir)?;
+        witness(disk, dir)?;
     }
-    Ok(Recovered { file: open_log(disk, dir)?, bytes: bytes.into(), layout, is_new })
+    Ok(Some(Recovered { file: open_log(disk, dir)?, bytes: bytes.into(), layout }))
+}
+
+fn witness(disk: &Disk, dir: &Path) -> Result<(), ControllerError> {
+    let path = dir.join(FOUNDED);
+    disk.open(&path, OpenMode::Create).map_err(failed("create", &path))?;
+    sync_dir(disk, dir)
 }
 
 fn write_log(disk: &Disk, dir: &Path, bytes: &[u8]) -> Result<(), ControllerError> {

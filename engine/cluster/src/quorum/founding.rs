@@ -1,0 +1,104 @@
+//! How a cluster comes to be, and how a node finds that it is in the wrong one.
+//!
+//! Each empty founder looks for all the others, and tells them whom it has found. Once all are empty and all agree, the
+//! one with the lowest id writes the first checkpoint. It tells nobody until that is durable, and the rest then start
+//! their logs from its snapshot. So a crash at any point leaves one cluster or none.
+
+use ringmill_wire::{BrokerId, ClusterId};
+
+use super::applied::Applied;
+use super::consensus::Consensus;
+use super::dialer::Reach;
+use super::member::Member;
+use super::{Halt, Misfit, QuorumEffect};
+use crate::{Endpoint, Voter};
+
+/// A configured address of a controller.
+pub(super) struct Seed {
+    pub(super) id: Option<BrokerId>,
+    pub(super) endpoint: Endpoint,
+}
+
+impl Member {
+    /// Founds the cluster, if the time has come and that falls to this node.
+    pub(super) fn found(&mut self, random: &mut dyn FnMut() -> u128) -> Result<(), Halt> {
+        self.founders.clear();
+        if self.links.cluster.is_some() || self.consensus.is_some() || !self.config.cluster.is_controller {
+            return Ok(());
+        }
+        let founders = self.survey().unwrap_or_else(|problem| {
+            self.warn_once(format!("cannot found the cluster: {problem}\n  help: {AGREE}"));
+            None
+        });
+        let Some(founders) = founders else { return Ok(()) };
+        self.founders = founders.iter().map(|founder| founder.directory).collect();
+
+        let others = self.seeds.iter().filter_map(|seed| self.links.peer_at(&seed.endpoint));
+        let mut holdouts = others.filter(|peer| peer.pulse.cluster.is_some() || peer.pulse.founders != self.founders);
+        match holdouts.next() {
+            Some(peer) if !peer.pulse.founders.is_empty() && peer.pulse.cluster.is_none() => {
+                let node = peer.identity.node;
+                self.warn_once(format!("cannot found the cluster: node {node} lists other founders\n  help: {AGREE}"));
+            }
+            None if founders[0].directory == self.identity.directory => {
+                let cluster = ClusterId::from_random(random());
+                let nodes: Vec<_> = founders.iter().map(|founder| founder.node.to_string()).collect();
+                self.effects.push(QuorumEffect::Inform(format!(
+                    "founding cluster {cluster}, with voters {}",
+                    nodes.join(", ")
+                )));
+                self.consensus =
+                    Some(Consensus::begin(self.owner(), self.timing, Applied::founded(cluster, founders)?));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The founders in order of id, once all have answered, and if this node is one of them.
+    fn survey(&self) -> Result<Option<Vec<Voter>>, String> {
+        let mut founders = Vec::from_iter(self.seeds.is_empty().then(|| self.identity.as_voter()));
+        for Seed { id, endpoint } in &self.seeds {
+            let is_own = *id == Some(self.identity.node) || self.links.dialer.reach(endpoint) == Some(Reach::Own);
+            let identity = match self.links.peer_at(endpoint) {
+                _ if is_own => &self.identity,
+                Some(peer) => &peer.identity,
+                None => return Ok(None),
+            };
+            if let Some(id) = id.filter(|id| *id != identity.node) {
+                return Err(format!("node {} answers at {endpoint}, where node {id} is listed", identity.node));
+            }
+            founders.push(identity.as_voter());
+        }
+        founders.sort_by_key(|founder| (founder.node, founder.directory));
+        founders.dedup();
+        if let Some(twins) = founders.windows(2).find(|pair| pair[0].node == pair[1].node) {
+            return Err(format!("two of the founders have node.id {}", twins[0].node));
+        }
+        Ok(founders.iter().any(|founder| founder.directory == self.identity.directory).then_some(founders))
+    }
+
+    /// Stops a node that most of its configured controllers disown. One that has served in its own cluster, with other
+    /// voters, only warns: its list may be out of date.
+    pub(super) fn check_cluster(&mut self) -> Result<(), Misfit> {
+        let Some(own) = self.links.cluster else { return Ok(()) };
+        let stranger = |seed: &Seed| {
+            let found = self.links.peer_at(&seed.endpoint)?.pulse.cluster.filter(|found| *found != own)?;
+            Some((found, seed.endpoint.to_string()))
+        };
+        let strangers: Vec<_> = self.seeds.iter().filter_map(stranger).collect();
+        let is_outvoted = 2 * strangers.len() > self.seeds.len();
+        for (found, address) in strangers {
+            if is_outvoted && (self.last_contact.is_none() || self.is_sole_voter()) {
+                return Err(Misfit::Foreign { own, found, address });
+            }
+            self.warn_once(format!(
+                "ignoring the node at {address}: it is of cluster {found}, and this is cluster {own}\n  help: check \
+                 that node's log.dirs, and this node's list of controllers"
+            ));
+        }
+        Ok(())
+    }
+}
+
+const AGREE: &str = "give each controller its own node.id, and all of them the same list of controllers";

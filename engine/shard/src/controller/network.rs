@@ -1,0 +1,204 @@
+//! The connections behind the member's links. Each has a task, which hands the member whatever it reads.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::io::ErrorKind;
+use std::net::{IpAddr, SocketAddr};
+use std::rc::Rc;
+use std::time::Duration;
+
+use bytes::BytesMut;
+use futures_lite::future;
+use ringmill_cluster::{BrokerEpoch, Endpoint, LinkId, PEER_PREFACE, QuorumEvent};
+use ringmill_rt::{Host, Lane, Listener, Queue, Signal, Stream};
+use ringmill_wire::BrokerId;
+
+use super::{ControllerHandle, ForeignService, Shared, forever};
+
+/// The kernel's own retries come ever further apart, and would keep a node away long after the network has healed.
+const CONNECT_LIMIT: Duration = Duration::from_secs(1);
+/// How long a connection may take to show whose it is, and how many may be doing so.
+const PREFACE_LIMIT: Duration = Duration::from_secs(10);
+const MAX_STRANGERS: usize = 256;
+const ACCEPT_REST: Duration = Duration::from_millis(100);
+const READ_BYTES: usize = 64 * 1024;
+
+/// What waits to be written to one link. The member closes a link that is silent, which bounds this.
+#[derive(Default)]
+struct Outbox {
+    bytes: RefCell<Vec<u8>>,
+    is_closed: Cell<bool>,
+    changed: Signal,
+}
+
+pub(super) struct Network {
+    host: Host,
+    outboxes: RefCell<BTreeMap<LinkId, Rc<Outbox>>>,
+    /// The address at which each name last took a connection, so that a reconnect waits for no resolver.
+    known: RefCell<BTreeMap<String, SocketAddr>>,
+    strangers: Cell<usize>,
+}
+
+/// Why a connection could not be made.
+struct Failure {
+    was_refused: bool,
+}
+
+impl Network {
+    pub(super) fn new(host: Host) -> Self {
+        Self { host, outboxes: RefCell::default(), known: RefCell::default(), strangers: Cell::new(0) }
+    }
+
+    fn open(&self, link: LinkId) -> Rc<Outbox> {
+        self.outboxes.borrow_mut().entry(link).or_default().clone()
+    }
+
+    pub(super) fn send(&self, link: LinkId, mut bytes: Vec<u8>) {
+        if let Some(outbox) = self.outboxes.borrow().get(&link) {
+            outbox.bytes.borrow_mut().append(&mut bytes);
+            outbox.changed.notify();
+        }
+    }
+
+    pub(super) fn close(&self, link: LinkId) {
+        self.outboxes.borrow_mut().remove(&link).inspect(|outbox| outbox.close());
+    }
+
+    pub(super) fn close_all(&self) {
+        self.outboxes.take().values().for_each(|outbox| outbox.close());
+    }
+}
+
+impl Outbox {
+    fn close(&self) {
+        self.is_closed.set(true);
+        self.changed.notify();
+    }
+
+    async fn drain_into(&self, stream: &Stream) {
+        loop {
+            self.changed.until(|| !self.bytes.borrow().is_empty()).await;
+            if stream.write_all(&self.bytes.take()).await.is_err() {
+                return;
+            }
+        }
+    }
+}
+
+impl Shared {
+    pub(super) fn dial(self: &Rc<Self>, link: LinkId, endpoint: Endpoint) {
+        let (shared, outbox) = (self.clone(), self.network.open(link));
+        self.network.send(link, PEER_PREFACE.to_vec());
+        self.rt.spawn(Queue::Replication, async move {
+            match shared.connect(&endpoint).await {
+                Ok(stream) => shared.carry(link, &outbox, stream, BytesMut::new()).await,
+                Err(Failure { was_refused }) => shared.lose(link, was_refused),
+            }
+        });
+    }
+
+    pub(super) fn probe(self: &Rc<Self>, broker: (BrokerId, BrokerEpoch), endpoint: Endpoint) {
+        let shared = self.clone();
+        self.rt.spawn(Queue::Replication, async move {
+            let was_refused = shared.connect(&endpoint).await.is_err_and(|failure| failure.was_refused);
+            shared.tell(QuorumEvent::Probed { broker, was_refused });
+        });
+    }
+
+    /// It counts as refused only if no address of the name was silent, since the node may be at that one.
+    async fn connect(&self, endpoint: &Endpoint) -> Result<Stream, Failure> {
+        let (mut is_refused, mut is_silent) = (false, false);
+        for address in self.addresses(endpoint).await {
+            match self.rt.timeout(CONNECT_LIMIT, self.rt.connect(address)).await {
+                Some(Ok(stream)) => {
+                    self.network.known.borrow_mut().insert(endpoint.to_string(), address);
+                    return Ok(stream);
+                }
+                Some(Err(error)) => is_refused |= error.kind() == ErrorKind::ConnectionRefused,
+                None => is_silent = true,
+            }
+        }
+        Err(Failure { was_refused: is_refused && !is_silent })
+    }
+
+    /// A known address is given once. If it fails, the next attempt looks the name up again.
+    async fn addresses(&self, endpoint: &Endpoint) -> Vec<SocketAddr> {
+        let known = self.network.known.borrow_mut().remove(&endpoint.to_string());
+        if let Some(address) = known.or_else(|| Some((endpoint.host.parse::<IpAddr>().ok()?, endpoint.port).into())) {
+            return vec![address];
+        }
+        let (host, Endpoint { host: name, port }) = (self.network.host.clone(), endpoint.clone());
+        // No job of this lane waits for a disk.
+        self.rt.blocking(Lane::Compute, move |_| host.resolve(&name, port)).await.unwrap_or_default()
+    }
+
+    async fn carry(&self, link: LinkId, outbox: &Outbox, stream: Stream, mut unread: BytesMut) {
+        let read = async {
+            loop {
+                self.tell(QuorumEvent::Received(link, &unread));
+                unread.clear();
+                self.rt.yield_if_needed().await;
+                if !stream.read(&mut unread, READ_BYTES).await.is_ok_and(|count| count > 0) {
+                    return;
+                }
+            }
+        };
+        let closed = outbox.changed.until(|| outbox.is_closed.get());
+        future::or(closed, future::or(outbox.drain_into(&stream), read)).await;
+        self.lose(link, false);
+    }
+
+    fn lose(&self, link: LinkId, was_refused: bool) {
+        self.network.close(link);
+        self.tell(QuorumEvent::Closed { link, was_refused });
+    }
+
+    pub(super) async fn accept(
+        self: &Rc<Self>,
+        listener: Option<Listener>,
+        foreign: Option<ForeignService>,
+    ) -> Infallible {
+        let Some(listener) = listener else { return forever().await };
+        let (acceptor, foreign) = (listener.open(&self.rt), Rc::new(foreign));
+        loop {
+            match acceptor.accept().await {
+                Ok(_) if self.network.strangers.get() >= MAX_STRANGERS => {}
+                Ok(socket) => {
+                    self.network.strangers.update(|count| count + 1);
+                    self.rt.spawn(Queue::Replication, self.clone().receive(socket.open(&self.rt), foreign.clone()));
+                }
+                Err(error) => {
+                    tracing::warn!("the controller listener cannot take a connection: {error}");
+                    self.rt.sleep(ACCEPT_REST).await;
+                }
+            }
+            self.rt.yield_if_needed().await;
+        }
+    }
+
+    /// Tells another node's connection from a Kafka client's, by its first bytes.
+    async fn receive(self: Rc<Self>, stream: Stream, foreign: Rc<Option<ForeignService>>) {
+        let mut unread = BytesMut::new();
+        let preface = async {
+            while unread.len() < PEER_PREFACE.len() {
+                stream.read(&mut unread, READ_BYTES).await.ok().filter(|count| *count > 0)?;
+            }
+            Some(())
+        };
+        let stopped = async {
+            self.stopped.until(|| self.is_stopping.get()).await;
+            None
+        };
+        let has_spoken = self.rt.timeout(PREFACE_LIMIT, future::or(stopped, preface)).await.flatten().is_some();
+        self.network.strangers.update(|count| count - 1);
+
+        if has_spoken && unread.starts_with(&PEER_PREFACE) {
+            let (now, address) = (self.rt.now().since_start(), stream.peer().ip().to_string());
+            let link = self.with_member(|member| member.accept(now, address));
+            self.carry(link, &self.network.open(link), stream, unread.split_off(PEER_PREFACE.len())).await;
+        } else if let Some(serve) = foreign.as_ref().as_ref().filter(|_| has_spoken) {
+            serve(ControllerHandle(self.clone()), stream, unread);
+        }
+    }
+}
