@@ -8,6 +8,7 @@
 mod api;
 pub mod cli;
 mod connection;
+mod controller_api;
 mod http;
 mod node;
 mod server;

@@ -13,13 +13,13 @@ use ringmill_rt::{Instant, Queue, Rt, ShardId, Signal, Socket};
 use ringmill_shard::Shard;
 use ringmill_wire::batch::Validator;
 
-use crate::api::{RequestError, SessionSlots};
-use crate::connection::{Carried, Connection, Moving};
+use crate::api::{RequestError, SessionSlots, Succession};
+use crate::connection::{Carried, Connection, Handover};
 
 /// How long a stop waits for clients to take the answers that they are owed.
 const STOP_GRACE: Duration = Duration::from_secs(2);
-/// A shard logs at most this many closed connections in each period, so that no client can fill the log.
-const LOGGED_CLOSES: u32 = 10;
+/// A shard logs at most this many events of a kind in each period, so that no client can fill the log.
+const LOGGED_EVENTS: u32 = 10;
 const LOG_PERIOD: Duration = Duration::from_secs(10);
 
 /// A connection on its way to its shard.
@@ -44,14 +44,31 @@ pub(crate) struct Seat {
     pub(crate) departures: Outbox<Departure>,
 }
 
+/// When the period began, and how many events it has had.
+pub(crate) struct LogQuota(Cell<(Instant, u32)>);
+
+impl LogQuota {
+    fn new(now: Instant) -> Self {
+        Self(Cell::new((now, 0)))
+    }
+
+    pub(crate) fn admits(&self, now: Instant) -> bool {
+        let (since, events) = Some(self.0.get()).filter(|(since, _)| now - *since < LOG_PERIOD).unwrap_or((now, 0));
+        self.0.set((since, events.saturating_add(1)));
+        events < LOGGED_EVENTS
+    }
+}
+
 pub(crate) struct Server {
     pub(crate) shard: Rc<Shard>,
     pub(crate) budget: Budget,
     pub(crate) validator: RefCell<Validator>,
     pub(crate) session_slots: Rc<SessionSlots>,
+    pub(crate) succession: Cell<Succession>,
     connections: Cell<usize>,
     connection_ended: Signal,
-    closes_logged: Cell<(Instant, u32)>,
+    closes: LogQuota,
+    pub(crate) failed_creations: LogQuota,
 }
 
 impl Server {
@@ -61,9 +78,11 @@ impl Server {
             budget: Budget::new(memory_bytes),
             validator: RefCell::new(Validator::new()),
             session_slots: Rc::new(SessionSlots::new(sessions)),
+            succession: Cell::default(),
             connections: Cell::new(0),
             connection_ended: Signal::default(),
-            closes_logged: Cell::new((shard.rt().now(), 0)),
+            closes: LogQuota::new(shard.rt().now()),
+            failed_creations: LogQuota::new(shard.rt().now()),
             shard,
         })
     }
@@ -88,7 +107,8 @@ impl Server {
             }
             self.shard.stopping().await;
         };
-        future::or(self.shard.stopping(), future::or(admit, relay)).await;
+        let watch = future::or(relay, Succession::follow(&self.succession, &self.shard));
+        future::or(self.shard.stopping(), future::or(admit, watch)).await;
         self.connection_ended.until(|| self.connections.get() == 0).await;
     }
 
@@ -102,8 +122,16 @@ impl Server {
         };
         let served = Connection::new(&self, socket.open(self.rt()), listener, carried).serve();
         match future::or(served, grace_over).await {
-            Ok(Some(Moving { to, socket, carried })) => {
+            Ok(Some(Handover::Move { to, socket, carried })) => {
                 departures.send(Departure { to, connection: Arrival { socket, listener, counted, carried } });
+            }
+            // A stop does not wait for it: followers go on copying while the node drains.
+            Ok(Some(Handover::Link { stream, unread })) => {
+                let shard = self.shard.clone();
+                self.rt().spawn(Queue::Replication, async move {
+                    shard.serve_follower(stream, unread).await;
+                    drop(counted);
+                });
             }
             Ok(None) => {}
             Err(error) => self.log_close(peer, &error),
@@ -117,11 +145,8 @@ impl Server {
         if matches!(error, RequestError::Connection(Closed | Socket(_)) | RequestError::Stopping(_)) {
             return;
         }
-        let (now, (since, logged)) = (self.rt().now(), self.closes_logged.get());
-        let (since, logged) = if now - since >= LOG_PERIOD { (now, 0) } else { (since, logged) };
-        self.closes_logged.set((since, logged.saturating_add(1)));
         match error {
-            _ if logged >= LOGGED_CLOSES => {}
+            _ if !self.closes.admits(self.rt().now()) => {}
             RequestError::Connection(File(_)) => tracing::error!("closed the connection from {peer}: {error}"),
             _ => tracing::warn!("closed the connection from {peer}: {error}"),
         }

@@ -1,4 +1,4 @@
-//! ApiVersions, and the table of what is served.
+//! ApiVersions, and the tables of what is served.
 
 use std::ops::RangeInclusive;
 
@@ -9,7 +9,10 @@ use ringmill_wire::{ApiKey, ErrorCode, fetch, produce};
 
 use super::Client;
 
-const SERVED: &[(ApiKey, RangeInclusive<i16>)] = &[
+/// The APIs of one kind of listener.
+pub(crate) struct Served(&'static [(ApiKey, RangeInclusive<i16>)]);
+
+pub(super) const BROKER: Served = Served(&[
     (ApiKey::Produce, produce::VERSIONS),
     (ApiKey::Fetch, fetch::VERSIONS),
     (ApiKey::ListOffsets, 1..=10),
@@ -37,29 +40,51 @@ const SERVED: &[(ApiKey, RangeInclusive<i16>)] = &[
     (ApiKey::ListPartitionReassignments, 0..=0),
     (ApiKey::OffsetDelete, 0..=0),
     (ApiKey::IncrementalAlterConfigs, 0..=1),
+    (ApiKey::DescribeQuorum, 0..=2),
     (ApiKey::DescribeCluster, 0..=2),
     (ApiKey::ConsumerGroupHeartbeat, 0..=1),
     (ApiKey::ConsumerGroupDescribe, 0..=1),
     (ApiKey::ListConfigResources, 0..=1),
     (ApiKey::DescribeTopicPartitions, 0..=0),
-];
+    (ApiKey::AddRaftVoter, 0..=0),
+    (ApiKey::RemoveRaftVoter, 0..=0),
+]);
 
-pub(super) fn is_served(key: ApiKey, version: i16) -> bool {
-    SERVED.iter().any(|(served, versions)| *served == key && versions.contains(&version))
-}
+pub(crate) const CONTROLLER: Served = Served(&[
+    (ApiKey::ApiVersions, 0..=4),
+    (ApiKey::DescribeQuorum, 0..=2),
+    (ApiKey::DescribeCluster, 0..=2),
+    (ApiKey::AddRaftVoter, 0..=0),
+    (ApiKey::RemoveRaftVoter, 0..=0),
+]);
 
-fn advertised() -> impl Iterator<Item = ApiVersion> {
-    SERVED.iter().map(|(key, versions)| {
-        // As Kafka does. Unless it sees Produce v0, librdkafka before 2.11.1 silently stops compressing.
-        let min = if *key == ApiKey::Produce { 0 } else { *versions.start() };
-        ApiVersion::default().with_api_key(*key as i16).with_min_version(min).with_max_version(*versions.end())
-    })
-}
+impl Served {
+    pub(crate) fn serves(&self, key: ApiKey, version: i16) -> bool {
+        self.0.iter().any(|(served, versions)| *served == key && versions.contains(&version))
+    }
 
-/// The answer, in the layout of v0, to a version that is too new: it tells the client which to try next.
-pub(super) fn unsupported() -> ApiVersionsResponse {
-    let own = advertised().filter(|api| api.api_key == ApiKey::ApiVersions as i16).collect();
-    ApiVersionsResponse::default().with_error_code(ErrorCode::UnsupportedVersion.code()).with_api_keys(own)
+    fn advertised(&self) -> impl Iterator<Item = ApiVersion> {
+        self.0.iter().map(|(key, versions)| {
+            // As Kafka does. Unless it sees Produce v0, librdkafka before 2.11.1 silently stops compressing.
+            let min = if *key == ApiKey::Produce { 0 } else { *versions.start() };
+            ApiVersion::default().with_api_key(*key as i16).with_min_version(min).with_max_version(*versions.end())
+        })
+    }
+
+    /// The answer, in the layout of v0, to a version that is too new: it tells the client which to try next.
+    pub(crate) fn unsupported(&self) -> ApiVersionsResponse {
+        let own = self.advertised().filter(|api| api.api_key == ApiKey::ApiVersions as i16).collect();
+        ApiVersionsResponse::default().with_error_code(ErrorCode::UnsupportedVersion.code()).with_api_keys(own)
+    }
+
+    pub(crate) fn answer(&self, request: &ApiVersionsRequest, version: i16) -> ApiVersionsResponse {
+        let is_valid =
+            version < 3 || (is_label(&request.client_software_name) && is_label(&request.client_software_version));
+        match is_valid {
+            true => ApiVersionsResponse::default().with_api_keys(self.advertised().collect()),
+            false => ApiVersionsResponse::default().with_error_code(ErrorCode::InvalidRequest.code()),
+        }
+    }
 }
 
 pub(super) async fn handle(
@@ -67,12 +92,7 @@ pub(super) async fn handle(
     request: ApiVersionsRequest,
     version: i16,
 ) -> Result<ApiVersionsResponse, Stopping> {
-    let is_valid =
-        version < 3 || (is_label(&request.client_software_name) && is_label(&request.client_software_version));
-    Ok(match is_valid {
-        true => ApiVersionsResponse::default().with_api_keys(advertised().collect()),
-        false => ApiVersionsResponse::default().with_error_code(ErrorCode::InvalidRequest.code()),
-    })
+    Ok(BROKER.answer(&request, version))
 }
 
 /// Letters, digits, `.` and `-`, with a letter or a digit at each end.

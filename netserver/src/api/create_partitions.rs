@@ -7,6 +7,7 @@ use ringmill_wire::messages::create_partitions_request::{CreatePartitionsAssignm
 use ringmill_wire::messages::create_partitions_response::CreatePartitionsTopicResult;
 use ringmill_wire::messages::{CreatePartitionsRequest, CreatePartitionsResponse, TopicName};
 
+use super::waits::administer;
 use super::{Client, error_fields, text};
 
 pub(super) async fn handle(
@@ -15,8 +16,8 @@ pub(super) async fn handle(
     _: i16,
 ) -> Result<CreatePartitionsResponse, Stopping> {
     let (topics, validate_only) = (request.topics.into_iter().map(new_partitions).collect(), request.validate_only);
-    let answer =
-        client.server.shard.ask_controller(ControllerRequest::CreatePartitions { topics, validate_only }).await?;
+    let asked = ControllerRequest::CreatePartitions { topics, validate_only };
+    let answer = administer(&client.server.shard, asked, request.timeout_ms).await?;
     let ControllerResponse::CreatePartitions(results) = answer else {
         unreachable!("an answer is of its request's kind")
     };

@@ -8,6 +8,7 @@ use ringmill_wire::messages::create_topics_response::{CreatableTopicConfigs, Cre
 use ringmill_wire::messages::{CreateTopicsRequest, CreateTopicsResponse, TopicName};
 use ringmill_wire::{BrokerId, StrBytes};
 
+use super::waits::administer;
 use super::{Client, error_fields, text};
 
 const FIRST_VERSION_WITH_CONFIGS: i16 = 5;
@@ -19,7 +20,8 @@ pub(super) async fn handle(
 ) -> Result<CreateTopicsResponse, Stopping> {
     let shard = &client.server.shard;
     let (topics, validate_only) = (request.topics.into_iter().map(new_topic).collect(), request.validate_only);
-    let answer = shard.ask_controller(ControllerRequest::CreateTopics { topics, validate_only }).await?;
+    let answer =
+        administer(shard, ControllerRequest::CreateTopics { topics, validate_only }, request.timeout_ms).await?;
     let ControllerResponse::CreateTopics(results) = answer else { unreachable!("an answer is of its request's kind") };
     let mut response = CreateTopicsResponse::default();
     for result in results {

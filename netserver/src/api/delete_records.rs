@@ -1,4 +1,4 @@
-//! DeleteRecords, which moves a log's start. The new start is on the disk before it is acknowledged.
+//! DeleteRecords, which moves a log's start. It is acknowledged once the replicas have the new start.
 
 use ringmill_shard::{Route, Stopping};
 use ringmill_wire::messages::delete_records_response::{DeleteRecordsPartitionResult, DeleteRecordsTopicResult};
@@ -6,6 +6,7 @@ use ringmill_wire::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
 use ringmill_wire::{ErrorCode, LeaderEpoch, Offset, TopicRef, topic};
 
 use super::Client;
+use super::waits::millis;
 
 pub(super) async fn handle(
     client: &Client<'_>,
@@ -15,7 +16,8 @@ pub(super) async fn handle(
     let shard = &client.server.shard;
     let mut questions = Vec::new();
     for topic in &request.topics {
-        let route = shard.route(&TopicRef::Name(topic.name.0.clone()));
+        let indexes = topic.partitions.iter().map(|asked| asked.partition_index);
+        let route = client.route(&TopicRef::Name(topic.name.0.clone()), indexes).await;
         questions.extend(topic.partitions.iter().map(|asked| {
             let route = route.clone()?;
             let owned = route.partition(asked.partition_index)?;
@@ -24,7 +26,7 @@ pub(super) async fn handle(
         shard.rt().yield_if_needed().await;
     }
 
-    let mut answers = shard.delete_records(questions).await?.into_iter();
+    let mut answers = shard.delete_records(questions, millis(request.timeout_ms)).await?.into_iter();
     let topics = request.topics.into_iter().map(|topic| {
         let partitions = topic.partitions.iter().zip(answers.by_ref()).map(|(asked, answer)| {
             let result = DeleteRecordsPartitionResult::default().with_partition_index(asked.partition_index);

@@ -6,6 +6,7 @@ use ringmill_wire::messages::delete_topics_response::DeletableTopicResult;
 use ringmill_wire::messages::{DeleteTopicsRequest, DeleteTopicsResponse, TopicName};
 use ringmill_wire::{ErrorCode, TopicId};
 
+use super::waits::administer;
 use super::{Client, error_fields, text};
 
 const FIRST_VERSION_WITH_DELETION_DISABLED: i16 = 3;
@@ -22,7 +23,7 @@ pub(super) async fn handle(
         id: TopicId(topic.topic_id),
     });
     let asked = ControllerRequest::DeleteTopics(by_name.chain(by_either).collect());
-    let answer = client.server.shard.ask_controller(asked).await?;
+    let answer = administer(&client.server.shard, asked, request.timeout_ms).await?;
     let ControllerResponse::DeleteTopics(results) = answer else { unreachable!("an answer is of its request's kind") };
 
     let result = |topic: DeletedTopic| {

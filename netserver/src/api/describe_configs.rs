@@ -13,7 +13,7 @@ use ringmill_wire::messages::describe_configs_response::{
 };
 use ringmill_wire::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 use ringmill_wire::topic::validate_name;
-use ringmill_wire::{ApiError, ErrorCode, StrBytes};
+use ringmill_wire::{ApiError, ErrorCode, StrBytes, TopicRef};
 
 use super::config_resource::{LOG_LEVEL, ROOT_LOGGER, ResourceType, invalid_request};
 use super::{Client, error_fields};
@@ -30,6 +30,9 @@ pub(super) async fn handle(
     let shard = &client.server.shard;
     let (mut response, mut bytes) = (DescribeConfigsResponse::default(), 0);
     for resource in &request.resources {
+        if resource.resource_type == ResourceType::Topic as i8 {
+            client.settle(&TopicRef::Name(resource.resource_name.clone())).await;
+        }
         let listing = match bytes {
             ..MAX_ANSWER_BYTES => describe(shard, resource, &request),
             _ => Err(ApiError::new(ErrorCode::PolicyViolation, "The answer is full. Ask for fewer resources or keys.")),

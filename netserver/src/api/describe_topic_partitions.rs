@@ -6,9 +6,10 @@ use ringmill_wire::messages::describe_topic_partitions_response::{
     Cursor, DescribeTopicPartitionsResponsePartition, DescribeTopicPartitionsResponseTopic,
 };
 use ringmill_wire::messages::{DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse, TopicName};
-use ringmill_wire::{ErrorCode, topic};
+use ringmill_wire::{ErrorCode, TopicRef, topic};
 
-use super::metadata::{absence_of, broker_ids};
+use super::metadata::absence_of;
+use super::view::{View, broker_ids};
 use super::{Client, operations, text};
 
 pub(super) async fn handle(
@@ -17,7 +18,11 @@ pub(super) async fn handle(
     _: i16,
 ) -> Result<DescribeTopicPartitionsResponse, Stopping> {
     let (shard, mut response) = (&client.server.shard, DescribeTopicPartitionsResponse::default());
-    let image = shard.image();
+    for topic in &request.topics {
+        client.settle(&TopicRef::Name(topic.name.0.clone())).await;
+        shard.rt().yield_if_needed().await;
+    }
+    let view = View::of(client);
     let (first_topic, first_partition) =
         request.cursor.as_ref().map_or(("", 0), |cursor| (cursor.topic_name.as_str(), cursor.partition_index));
     let mut names: Vec<_> = request.topics.iter().map(|topic| topic.name.as_str()).collect();
@@ -25,7 +30,7 @@ pub(super) async fn handle(
         return Ok(response.with_topics(names.into_iter().map(|name| entry(name, ErrorCode::InvalidRequest)).collect()));
     }
     if names.is_empty() {
-        names.extend(image.topics().map(Topic::name));
+        names.extend(view.shown.topics().map(Topic::name));
     }
     names.retain(|name| *name >= first_topic);
     names.sort_unstable();
@@ -39,13 +44,13 @@ pub(super) async fn handle(
         if room == 0 {
             return Ok(response.with_next_cursor(cursor(name, 0)));
         }
-        let Some(topic) = image.topic(name) else {
+        let Some(topic) = view.shown.topic(name) else {
             response.topics.push(entry(name, absence_of(name)).with_topic_authorized_operations(operations::ON_TOPIC));
             continue;
         };
         let start = if name == first_topic { first_partition.min(topic.partition_count()) } else { 0 };
         let end = start + room.min(topic.partition_count() - start);
-        response.topics.push(describe(topic, start..end));
+        response.topics.push(describe(topic, start..end, &view));
         room -= end - start;
         if end < topic.partition_count() {
             return Ok(response.with_next_cursor(cursor(name, end)));
@@ -59,17 +64,19 @@ fn entry(name: &str, error: ErrorCode) -> DescribeTopicPartitionsResponseTopic {
     topic.with_name(Some(TopicName(text(name)))).with_error_code(error.code())
 }
 
-fn describe(topic: &Topic, indexes: std::ops::Range<i32>) -> DescribeTopicPartitionsResponseTopic {
-    let partitions = indexes.filter_map(|index| Some((index, topic.partition(index)?))).map(|(index, partition)| {
-        DescribeTopicPartitionsResponsePartition::default()
-            .with_partition_index(index)
-            .with_leader_id(partition.leader.0.into())
-            .with_leader_epoch(partition.leader_epoch.0)
-            .with_replica_nodes(broker_ids(&partition.replicas))
-            .with_isr_nodes(broker_ids(&partition.isr))
-            .with_eligible_leader_replicas(Some(Vec::new()))
-            .with_last_known_elr(Some(Vec::new()))
-    });
+fn describe(topic: &Topic, indexes: std::ops::Range<i32>, view: &View) -> DescribeTopicPartitionsResponseTopic {
+    let partitions =
+        indexes.filter_map(|index| Some((index, view.partition(topic, index)?))).map(|(index, partition)| {
+            DescribeTopicPartitionsResponsePartition::default()
+                .with_partition_index(index)
+                .with_leader_id(view.leader(partition).0.into())
+                .with_leader_epoch(partition.leader_epoch.0)
+                .with_replica_nodes(broker_ids(&partition.replicas))
+                .with_isr_nodes(broker_ids(&partition.isr))
+                .with_eligible_leader_replicas(Some(broker_ids(&partition.elr)))
+                .with_last_known_elr(Some(broker_ids(&partition.last_known)))
+                .with_offline_replicas(view.offline_replicas(partition))
+        });
     entry(topic.name(), ErrorCode::None)
         .with_topic_id(topic.id().0)
         .with_partitions(partitions.collect())

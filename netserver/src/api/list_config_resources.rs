@@ -25,7 +25,8 @@ pub(super) async fn handle(
         |kind, name: &str| ConfigResource::default().with_resource_type(kind as i8).with_resource_name(text(name));
     let image = shard.image();
     for kind in [ResourceType::BrokerLogger, ResourceType::Broker].into_iter().filter(is_wanted) {
-        response.config_resources.extend(image.brokers().map(|broker| resource(kind, &broker.id.to_string())));
+        let brokers = image.brokers().filter(|broker| broker.endpoints.contains_key(client.listener));
+        response.config_resources.extend(brokers.map(|broker| resource(kind, &broker.id.to_string())));
     }
     if is_wanted(&ResourceType::Topic) {
         for topic in image.topics() {

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use super::Client;
 
 const FIRST_VERSION_WITH_EPOCHS: i16 = 4;
+const FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE: i16 = 5;
 
 pub(super) async fn handle(
     client: &Client<'_>,
@@ -20,7 +21,8 @@ pub(super) async fn handle(
     let mut questions = Vec::new();
     let mut mentions = FxHashMap::<_, usize>::default();
     for topic in &request.topics {
-        let route = shard.route(&TopicRef::Name(topic.name.0.clone()));
+        let indexes = topic.partitions.iter().map(|partition| partition.partition_index);
+        let route = client.route(&TopicRef::Name(topic.name.0.clone()), indexes).await;
         questions.extend(topic.partitions.iter().map(|partition| {
             let query = query(partition.timestamp, version).ok_or(ErrorCode::UnsupportedVersion)?;
             let owned = route.clone()?.partition(partition.partition_index)?;
@@ -65,6 +67,9 @@ fn partition(
             response.with_offset(found.offset.0).with_timestamp(found.timestamp).with_leader_epoch(epoch.0)
         }
         Ok(None) => response,
+        Err(ErrorCode::OffsetNotAvailable) if version < FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE => {
+            response.with_error_code(ErrorCode::LeaderNotAvailable.code())
+        }
         Err(error) => response.with_error_code(error.code()),
     }
 }

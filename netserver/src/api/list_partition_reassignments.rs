@@ -1,4 +1,4 @@
-//! ListPartitionReassignments, which kafka-topics asks. With one node, no partition is ever being moved.
+//! ListPartitionReassignments, which kafka-topics asks. No partition is ever being moved.
 
 use ringmill_shard::Stopping;
 use ringmill_wire::messages::{ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse};

@@ -1,7 +1,8 @@
 //! The one dispatcher that every request passes, and a file for each API.
 
 mod alter_configs;
-mod api_versions;
+pub(crate) mod api_versions;
+mod arrivals;
 mod config_edits;
 mod config_resource;
 mod create_partitions;
@@ -17,6 +18,7 @@ mod find_coordinator;
 mod groups;
 mod incremental_alter_configs;
 mod init_producer_id;
+mod leader_hints;
 mod list_config_resources;
 mod list_offsets;
 mod list_partition_reassignments;
@@ -24,6 +26,9 @@ mod metadata;
 mod offset_for_leader_epoch;
 mod operations;
 mod produce;
+pub(crate) mod quorum;
+mod view;
+mod waits;
 
 use bytes::{Bytes, BytesMut};
 use ringmill_net::server::{ConnectionError, Credit, Frame, Outbound};
@@ -32,7 +37,10 @@ use ringmill_shard::Stopping;
 use ringmill_wire::{Api, ApiError, ApiKey, DecodeError, EncodeError, ErrorCode, RequestHeader, StrBytes};
 use ringmill_wire::{MAX_REQUEST_ELEMENTS, decode_request, encode_response};
 
+pub(crate) use self::arrivals::Respite;
+pub(crate) use self::describe_cluster::describe_controllers;
 pub(crate) use self::fetch::{Session as FetchSession, SessionSlots, SessionState};
+pub(crate) use self::metadata::Succession;
 pub(crate) use self::produce::PendingProduce;
 use crate::connection::Affinity;
 use crate::server::Server;
@@ -51,6 +59,8 @@ pub(crate) enum RequestError {
     Encode(#[from] EncodeError),
     #[error("a Produce with acks=0 failed with {0}, which the client can learn in no other way")]
     Unacknowledged(ErrorCode),
+    #[error("a follower asks for shard {0}, which this node does not have")]
+    NoSuchShard(usize),
     #[error(transparent)]
     Stopping(#[from] Stopping),
 }
@@ -74,6 +84,9 @@ pub(crate) struct Client<'a> {
     pub(crate) id: String,
     pub(crate) fetch_session: Option<FetchSession>,
     pub(crate) affinity: Affinity,
+    pub(crate) respite: Respite,
+    /// An answer has just refused it for a reason that only another broker can clear up.
+    pub(crate) needs_another_broker: bool,
 }
 
 pub(crate) struct Request {
@@ -116,14 +129,15 @@ pub(crate) async fn dispatch(
     client: &mut Client<'_>,
     request: Request,
 ) -> Result<Option<PendingProduce>, RequestError> {
-    let is_served = api_versions::is_served(request.key, request.version);
+    let is_served = api_versions::BROKER.serves(request.key, request.version);
     match request.key {
         ApiKey::Produce if is_served => return produce::start(client, request).await.map(Some),
         // Boxed, so that an idle connection's task does not have the size of the largest handler.
         ApiKey::Fetch if is_served => Box::pin(fetch::serve(client, request)).await?,
         _ if is_served => Box::pin(serve_generated(client, request)).await?,
         ApiKey::ApiVersions => {
-            encode_response(client.outbound.buffer(), request.correlation_id, 0, &api_versions::unsupported())?;
+            let response = api_versions::BROKER.unsupported();
+            encode_response(client.outbound.buffer(), request.correlation_id, 0, &response)?;
             drop(request);
         }
         api => return Err(DecodeError::UnsupportedVersion { api, version: request.version }.into()),
@@ -165,14 +179,17 @@ async fn serve_generated(client: &mut Client<'_>, request: Request) -> Result<()
         ApiKey::SyncGroup => call(client, request, groups::membership::sync).await,
         ApiKey::DeleteRecords => call(client, request, delete_records::handle).await,
         ApiKey::DescribeLogDirs => call(client, request, describe_log_dirs::handle).await,
+        ApiKey::DescribeQuorum => call(client, request, quorum::describe).await,
+        ApiKey::AddRaftVoter => call(client, request, quorum::add_voter).await,
+        ApiKey::RemoveRaftVoter => call(client, request, quorum::remove_voter).await,
         key => unreachable!("{key:?} is advertised, and has no handler"),
     }
 }
 
-async fn call<R: Api>(
-    client: &mut Client<'_>,
+async fn call<'a, R: Api>(
+    client: &mut Client<'a>,
     Request { key, version, correlation_id, body, mut credit }: Request,
-    handle: impl AsyncFnOnce(&Client<'_>, R, i16) -> Result<R::Response, Stopping>,
+    handle: impl AsyncFnOnce(&Client<'a>, R, i16) -> Result<R::Response, Stopping>,
 ) -> Result<(), RequestError> {
     // An element can be as short as two bytes.
     credit.expand((body.len() / 2).min(MAX_REQUEST_ELEMENTS) * ELEMENT_BYTES).await;

@@ -15,7 +15,8 @@ pub(super) async fn handle(
     let shard = &client.server.shard;
     let mut questions = Vec::new();
     for topic in &request.topics {
-        let route = shard.route(&TopicRef::Name(topic.topic.0.clone()));
+        let indexes = topic.partitions.iter().map(|asked| asked.partition);
+        let route = client.route(&TopicRef::Name(topic.topic.0.clone()), indexes).await;
         questions.extend(topic.partitions.iter().map(|asked| {
             let owned = route.clone()?.partition(asked.partition)?;
             Ok((owned, LeaderEpoch(asked.current_leader_epoch), LeaderEpoch(asked.leader_epoch)))

@@ -10,6 +10,8 @@ use ringmill_wire::produce::{self, PartitionResponse, Response};
 use ringmill_wire::{ErrorCode, TopicRanges, TopicRef, topic};
 use smallvec::SmallVec;
 
+use super::leader_hints::LeaderHints;
+use super::waits::millis;
 use super::{Client, ELEMENT_BYTES, Request, RequestError, text};
 use crate::server::Server;
 
@@ -37,7 +39,7 @@ pub(super) async fn start(client: &mut Client<'_>, request: Request) -> Result<P
     let server = client.server;
     let Request { version, correlation_id, body, mut credit, .. } = request;
     let mut work_left = WORK_BYTES + WORK_PER_BYTE * body.len() as u64;
-    let produce::Request { acks, mut topics, partitions, .. } = produce::Request::decode(body, version)?;
+    let produce::Request { acks, timeout_ms, mut topics, partitions, .. } = produce::Request::decode(body, version)?;
     credit.expand(partitions.len() * ELEMENT_BYTES).await;
 
     let mut responses = Vec::with_capacity(partitions.len());
@@ -45,7 +47,8 @@ pub(super) async fn start(client: &mut Client<'_>, request: Request) -> Result<P
     let mut partitions = partitions.into_iter();
     let (now_ms, mut work_since_yield) = (server.rt().unix_ms(), 0);
     for range in &mut topics {
-        let route = server.shard.route(&range.topic);
+        let indexes = partitions.as_slice().iter().take(range.partitions.len()).map(|partition| partition.index);
+        let route = client.expected_route(&range.topic, indexes).await;
         // The name is a slice of the frame, which must not outlive the append.
         if let TopicRef::Name(name) = &mut range.topic {
             *name = route.as_ref().map_or_else(|_| text(name), |route| route.name.clone());
@@ -82,7 +85,7 @@ pub(super) async fn start(client: &mut Client<'_>, request: Request) -> Result<P
 
     let (partition_count, wants_answer) = (responses.len(), acks != 0);
     let acks = if acks == -1 { Acks::All } else { Acks::Leader };
-    let producing = server.shard.produce(acks, responses, submissions.into_iter(), Some(credit));
+    let producing = server.shard.produce(acks, millis(timeout_ms), responses, submissions.into_iter(), Some(credit));
     Ok(PendingProduce { correlation_id, version, wants_answer, topics, partition_count, producing })
 }
 
@@ -153,14 +156,26 @@ impl PendingProduce {
     }
 
     /// Encodes the response. With acks=0 there is none, and a failure closes the connection.
-    pub(crate) fn answer(self, out: &mut BytesMut) -> Result<(), RequestError> {
-        let partitions = self.producing.into_responses();
+    pub(crate) fn answer(self, client: &mut Client<'_>) -> Result<(), RequestError> {
+        let mut partitions = self.producing.into_responses();
         if !self.wants_answer {
             let failure = partitions.iter().find(|partition| partition.error.is_error());
             return failure.map_or(Ok(()), |partition| Err(RequestError::Unacknowledged(partition.error)));
         }
-        let response =
-            Response { topics: &self.topics, partitions: &partitions, throttle_time_ms: 0, node_endpoints: &[] };
-        Ok(response.encode(out, self.correlation_id, self.version)?)
+        let shard = &client.server.shard;
+        let mut hints = LeaderHints::new(shard, client.listener);
+        for range in &self.topics {
+            for response in &mut partitions[range.partitions.clone()] {
+                if LeaderHints::is_due(response.error) {
+                    let owned = shard.route(&range.topic).and_then(|route| route.partition(response.index));
+                    let id = owned.ok().map(|owned| owned.id);
+                    response.current_leader = hints.hint(id, response.error, response.current_leader);
+                }
+            }
+        }
+        client.needs_another_broker |= hints.is_cut_off;
+        let (topics, node_endpoints) = (&self.topics, &hints.endpoints);
+        let response = Response { topics, partitions: &partitions, throttle_time_ms: 0, node_endpoints };
+        Ok(response.encode(client.outbound.buffer(), self.correlation_id, self.version)?)
     }
 }

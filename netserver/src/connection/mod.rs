@@ -3,6 +3,9 @@
 //! Only Produce requests overlap. Any other starts once all before it have been answered, and holds back those after.
 //! To move to another shard, a connection takes no further request and finishes those that it has, acks=0 included.
 //! So nothing that it sends from there can overtake what it sent from here.
+//!
+//! A connection to the inter-broker listener that opens with a follower's greeting is no client's. It is handed to the
+//! shard that it names.
 
 mod affinity;
 
@@ -10,19 +13,24 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::task::Poll;
+use std::time::Duration;
 
 use futures_lite::future::{self, poll_fn};
 use ringmill_net::server::{ConnectionError, Inbound, Outbound};
 use ringmill_rt::{Instant, ShardId, Socket, Stream};
+use ringmill_shard::link_shard;
 
 pub(crate) use self::affinity::Affinity;
-use crate::api::{self, Client, FetchSession, PendingProduce, Request, RequestError, SessionState};
+use crate::api::{self, Client, FetchSession, PendingProduce, Request, RequestError, Respite, SessionState};
 use crate::server::Server;
 
 /// Reading stops while this many Produce requests, or partitions of them, are unanswered. Their batches are bounded by
 /// the shard's budget; this bounds their responses.
 const MAX_PENDING_REQUESTS: usize = 256;
 const MAX_PENDING_PARTITIONS: usize = 4096;
+/// A client that connects to a node that is cut off already may have no other. It is not sent away again for this long,
+/// as its reconnects would back off, and hold up the partitions that still work.
+const ASYLUM: Duration = Duration::from_secs(10);
 
 /// What a connection takes along to another shard. A new one has none of it.
 #[derive(Default)]
@@ -31,11 +39,20 @@ pub(crate) struct Carried {
     fetch_session: Option<Box<SessionState>>,
 }
 
-/// A connection that has left its shard.
-pub(crate) struct Moving {
-    pub(crate) to: ShardId,
-    pub(crate) socket: Socket,
-    pub(crate) carried: Carried,
+/// A connection that goes on elsewhere.
+pub(crate) enum Handover {
+    /// It has left for another shard.
+    Move { to: ShardId, socket: Socket, carried: Carried },
+    /// It is a follower's link to this one.
+    Link { stream: Stream, unread: Vec<u8> },
+}
+
+/// Why a connection takes no more requests here.
+enum Exit {
+    Close,
+    Move(ShardId),
+    /// It is a follower's link to this shard.
+    Link,
 }
 
 pub(crate) struct Connection<'a> {
@@ -43,6 +60,10 @@ pub(crate) struct Connection<'a> {
     inbound: Inbound,
     pending: VecDeque<PendingProduce>,
     pending_partitions: usize,
+    /// It came by the inter-broker listener, and has made no request here.
+    may_be_link: bool,
+    /// From then on it is closed if it needs another broker, which makes its client look for one.
+    asylum_ends: Instant,
     /// When bytes last moved, in either direction.
     last_active: Rc<Cell<Instant>>,
 }
@@ -52,27 +73,32 @@ impl<'a> Connection<'a> {
         let (rt, config) = (server.rt(), server.shard.static_config());
         let last_active = Rc::new(Cell::new(rt.now()));
         let outbound = Outbound::new(rt, &server.budget, last_active.clone());
+        let listener = &config.listeners[listener].name;
         Self {
             client: Client {
                 server,
                 stream,
                 outbound,
-                listener: &config.listeners[listener].name,
+                listener,
                 id: String::new(),
                 fetch_session: carried
                     .fetch_session
                     .and_then(|state| FetchSession::seat(*state, &server.session_slots)),
                 affinity: Affinity::new(server.shard.id(), config.move_interval, rt.now()),
+                respite: Respite::default(),
+                needs_another_broker: false,
             },
             inbound: Inbound::new(rt, &server.budget, config.socket_request_max_bytes, &carried.unread),
             pending: VecDeque::new(),
             pending_partitions: 0,
+            may_be_link: config.cluster.inter_broker_listener.as_ref() == Some(listener),
+            asylum_ends: if server.shard.is_in_contact() { rt.now() } else { rt.now() + ASYLUM },
             last_active,
         }
     }
 
-    /// Serves until the client goes, errs or idles, or the node stops, or the connection is to move.
-    pub(crate) async fn serve(mut self) -> Result<Option<Moving>, RequestError> {
+    /// Serves until the client goes, errs or idles, or the node stops, or the connection is handed over.
+    pub(crate) async fn serve(mut self) -> Result<Option<Handover>, RequestError> {
         let server = self.client.server;
         let last_active = self.last_active.clone();
         let idle = async {
@@ -80,7 +106,7 @@ impl<'a> Connection<'a> {
             while server.rt().now() < last_active.get() + limit {
                 server.rt().sleep_until(last_active.get() + limit).await;
             }
-            Ok(None)
+            Ok(Exit::Close)
         };
         let busy = async {
             let ended = self.take_requests().await;
@@ -89,39 +115,54 @@ impl<'a> Connection<'a> {
             }
             ended
         };
-        let destination = future::or(busy, idle).await?;
-        Ok(destination.map(|to| self.leave(to)))
+        Ok(match future::or(busy, idle).await? {
+            Exit::Close => None,
+            Exit::Link => Some(Handover::Link { unread: self.inbound.unread().to_vec(), stream: self.client.stream }),
+            Exit::Move(shard) => Some(self.leave(shard)),
+        })
     }
 
-    fn leave(self, to: ShardId) -> Moving {
+    fn leave(self, to: ShardId) -> Handover {
         assert!(self.pending.is_empty());
         let fetch_session = self.client.fetch_session.map(|session| Box::new(session.unseat()));
         let carried = Carried { unread: self.inbound.unread().to_vec(), fetch_session };
-        Moving { to, socket: self.client.stream.release(), carried }
+        Handover::Move { to, socket: self.client.stream.release(), carried }
     }
 
-    /// Gives the shard that the connection is to move to, unless the node stops first.
-    async fn take_requests(&mut self) -> Result<Option<ShardId>, RequestError> {
+    async fn take_requests(&mut self) -> Result<Exit, RequestError> {
         let server = self.client.server;
         while !server.shard.is_stopping() {
             while self.has_room() {
+                if self.may_be_link
+                    && let Some(shard) = link_shard(self.inbound.unread())
+                {
+                    return match shard {
+                        _ if shard == server.shard.id() => Ok(Exit::Link),
+                        _ if shard.0 < server.shard.shard_count() => Ok(Exit::Move(shard)),
+                        _ => Err(RequestError::NoSuchShard(shard.0)),
+                    };
+                }
                 let Some(frame) = self.inbound.next_frame()? else { break };
+                self.may_be_link = false;
                 let request = Request::parse(frame, &mut self.client.id)?;
                 self.take(request).await?;
                 if let Some(shard) = self.client.affinity.destination(self.last_active.get()) {
                     self.client.outbound.set_holds_requests(self.inbound.holds_memory());
-                    return Ok(Some(shard));
+                    return Ok(Exit::Move(shard));
                 }
                 server.rt().yield_if_needed().await;
             }
             self.client.outbound.set_holds_requests(self.inbound.holds_memory());
             self.answer_the_done().await?;
+            if std::mem::take(&mut self.client.needs_another_broker) && self.asylum_ends <= server.rt().now() {
+                break;
+            }
             if !(self.has_room() && self.inbound.has_frame()) {
                 self.wait().await?;
                 self.last_active.set(server.rt().now());
             }
         }
-        Ok(None)
+        Ok(Exit::Close)
     }
 
     fn has_room(&self) -> bool {
@@ -161,7 +202,7 @@ impl<'a> Connection<'a> {
         while outcome.is_ok() && self.pending.front().is_some_and(PendingProduce::is_done) {
             let produce = self.pending.pop_front().expect("there is a first");
             self.pending_partitions -= produce.partition_count();
-            outcome = produce.answer(self.client.outbound.buffer());
+            outcome = produce.answer(&mut self.client);
         }
         self.client.outbound.flush(&self.client.stream, &[]).await?;
         outcome

@@ -2,19 +2,21 @@
 
 mod session;
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures_lite::future;
 use ringmill_log::Records;
 use ringmill_net::server::{FileRange, STALL};
-use ringmill_shard::{Fetched, Reading, Shard, Stopping, Wanted};
+use ringmill_shard::{Fetched, Reader, Reading, Stopping, Wanted};
 use ringmill_wire::fetch::{self, IsolationLevel, PartitionResponse, Response};
-use ringmill_wire::{CurrentLeader, ErrorCode, NodeEndpoint, TopicRange, TopicRanges};
+use ringmill_wire::{ErrorCode, TopicRange, TopicRanges};
 
 pub(crate) use self::session::{Session, SessionSlots, SessionState};
-use super::{Client, ELEMENT_BYTES, Request, RequestError, text};
+use super::leader_hints::LeaderHints;
+use super::waits::millis;
+use super::{Client, ELEMENT_BYTES, Request, RequestError, view};
 
+const FIRST_VERSION_WITH_FOLLOWER_READS: i16 = 11;
 const OVERDRAWN_PATIENCE: Duration = Duration::from_millis(50);
 
 /// The partitions that a fetch reads: those of its request, or those of its session.
@@ -41,12 +43,18 @@ pub(super) async fn serve(client: &mut Client<'_>, request: Request) -> Result<(
     // A wait holds memory and files, and gives way when others lack them.
     let patience = if credit.is_overdraft() { OVERDRAWN_PATIENCE } else { STALL };
 
+    for range in &request.topics {
+        let indexes = request.partitions[range.partitions.clone()].iter().map(|partition| partition.index);
+        _ = client.route(&range.topic, indexes).await;
+    }
+
+    let mut hints = LeaderHints::new(&client.server.shard, client.listener);
     let (answer, error) = match session::targets(client, &request, version) {
         Ok(targets) => {
             let max_bytes =
                 usize::try_from(request.max_bytes).unwrap_or(0).min(client.server.shard.config().fetch_max_bytes);
-            let mut fetched = read(client, &request, &targets.wanted, max_bytes, patience).await?;
-            hint_at_leaders(&client.server.shard, &mut fetched, &targets.wanted);
+            let mut fetched = read(client, &request, version, &targets.wanted, max_bytes, patience).await?;
+            hint_at_leaders(&mut hints, &mut fetched, &targets.wanted);
             apply_limits(&mut fetched, &targets.wanted, max_bytes, request.isolation_level);
             for (fetched, wanted) in fetched.iter().zip(&targets.wanted) {
                 wanted
@@ -64,10 +72,10 @@ pub(super) async fn serve(client: &mut Client<'_>, request: Request) -> Result<(
     let in_session = client.fetch_session.as_ref().filter(|_| request.session_epoch >= 0 && !error.is_error());
     let session_id = in_session.map_or(0, Session::id);
     drop((request, credit));
+    client.needs_another_broker |= hints.is_cut_off;
 
     let mut holes = Vec::new();
-    let node_endpoints = &hinted_endpoints(client, &answer.partitions);
-    let (topics, partitions) = (&answer.topics, &answer.partitions);
+    let (topics, partitions, node_endpoints) = (&answer.topics, &answer.partitions, &hints.endpoints);
     let response = Response { throttle_time_ms: 0, error, session_id, topics, partitions, node_endpoints };
     response.encode(client.outbound.buffer(), &mut holes, correlation_id, version)?;
     let Answer { records, .. } = { answer };
@@ -82,14 +90,15 @@ pub(super) async fn serve(client: &mut Client<'_>, request: Request) -> Result<(
 async fn read(
     client: &Client<'_>,
     request: &fetch::Request,
+    version: i16,
     wanted: &[Wanted],
     max_bytes: usize,
     patience: Duration,
 ) -> Result<Vec<Fetched>, Stopping> {
     let (server, shard) = (client.server, &client.server.shard);
-    let deadline = server.rt().now() + Duration::from_millis(request.max_wait_ms.try_into().unwrap_or(0));
+    let deadline = server.rt().now() + millis(request.max_wait_ms);
     let min_bytes = usize::try_from(request.min_bytes).unwrap_or(0).min(max_bytes.max(1));
-    let mut reading = Reading::start(shard, wanted, max_bytes).await?;
+    let mut reading = Reading::start(shard, wanted, max_bytes, reader(client, request, version)).await?;
 
     let enough = async {
         while !is_enough(reading.fetched(), min_bytes) {
@@ -111,10 +120,24 @@ async fn read(
     Ok(reading.finish())
 }
 
+/// Followers have links of their own, so whoever sends a Fetch is a consumer, whatever replica id it claims.
+fn reader(client: &Client<'_>, request: &fetch::Request, version: i16) -> Reader {
+    let (shard, rack) = (&client.server.shard, request.rack_id.as_str());
+    // A client that is sent to a broker that it cannot reach comes back, and is sent there again.
+    let is_within_reach = || {
+        let image = shard.image();
+        let mut near = image.brokers().filter(|broker| view::is_live(broker) && broker.rack.as_deref() == Some(rack));
+        near.all(|broker| broker.endpoints.contains_key(client.listener))
+    };
+    let goes_by_rack = !rack.is_empty() && shard.static_config().cluster.rack_aware_reads && is_within_reach();
+    Reader { may_use_follower: version >= FIRST_VERSION_WITH_FOLLOWER_READS, rack: goes_by_rack.then(|| rack.into()) }
+}
+
 fn is_enough(fetched: &[Fetched], min_bytes: usize) -> bool {
     let cannot_wait = |fetched: &Fetched| {
         fetched.response.error.is_error()
             || fetched.response.diverging_epoch.is_some()
+            || fetched.response.preferred_read_replica.is_some()
             || fetched.is_crowded_out
             || fetched.records.as_ref().is_some_and(Records::ends_segment)
     };
@@ -140,34 +163,13 @@ fn apply_limits(fetched: &mut [Fetched], wanted: &[Wanted], max_bytes: usize, is
     }
 }
 
-/// Tells a client that is behind who leads now, which saves it a Metadata request.
-fn hint_at_leaders(shard: &Shard, fetched: &mut [Fetched], wanted: &[Wanted]) {
+fn hint_at_leaders(hints: &mut LeaderHints, fetched: &mut [Fetched], wanted: &[Wanted]) {
     for (Fetched { response, .. }, wanted) in fetched.iter_mut().zip(wanted) {
-        if let (ErrorCode::FencedLeaderEpoch | ErrorCode::NotLeaderOrFollower, Ok(owned)) =
-            (response.error, wanted.partition)
-        {
-            let image = shard.image();
-            let partition = image.partition(owned.id);
-            response.current_leader =
-                partition.map(|state| CurrentLeader { id: state.leader, epoch: state.leader_epoch });
+        if LeaderHints::is_due(response.error) {
+            let id = wanted.partition.ok().map(|owned| owned.id);
+            response.current_leader = hints.hint(id, response.error, response.current_leader);
         }
     }
-}
-
-fn hinted_endpoints(client: &Client<'_>, partitions: &[PartitionResponse]) -> Vec<NodeEndpoint> {
-    let leaders: BTreeSet<_> = partitions.iter().filter_map(|partition| Some(partition.current_leader?.id)).collect();
-    let endpoint = |id| {
-        let image = client.server.shard.image();
-        let broker = image.broker(id)?;
-        let endpoint = broker.endpoints.get(client.listener)?;
-        Some(NodeEndpoint {
-            id,
-            host: text(&endpoint.host),
-            port: endpoint.port,
-            rack: broker.rack.as_deref().map(text),
-        })
-    };
-    leaders.into_iter().filter_map(endpoint).collect()
 }
 
 /// Lists every partition, or in a session only those with something new to tell.

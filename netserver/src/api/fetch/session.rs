@@ -231,7 +231,9 @@ impl Session {
     /// Notes the response for the partition at `place` among the targets, and says whether the client needs it.
     pub(super) fn is_news(&mut self, place: usize, response: &PartitionResponse) -> bool {
         let cached = &mut self.state.partitions[place];
-        let is_plain = !response.error.is_error() && response.diverging_epoch.is_none();
+        let is_plain = !response.error.is_error()
+            && response.diverging_epoch.is_none()
+            && response.preferred_read_replica.is_none();
         let marks = is_plain.then_some((response.high_watermark, response.log_start_offset));
         cached.had_records = response.records_len > 0;
         std::mem::replace(&mut cached.told, marks) != marks || !is_plain || cached.had_records

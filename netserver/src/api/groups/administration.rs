@@ -1,6 +1,7 @@
 //! ListGroups, DescribeGroups, ConsumerGroupDescribe and DeleteGroups. A group that is named twice is answered once.
 
 use indexmap::IndexSet;
+use ringmill_coordinator::Ending;
 use ringmill_coordinator::groups::{GroupRequest, GroupResponse};
 use ringmill_shard::Stopping;
 use ringmill_wire::messages::delete_groups_response::DeletableGroupResult;
@@ -12,6 +13,7 @@ use ringmill_wire::messages::{
 use super::{ask, caller};
 use crate::api::{Client, operations};
 
+/// The groups that this broker coordinates. Clients ask every broker.
 pub(in crate::api) async fn list(
     client: &Client<'_>,
     request: ListGroupsRequest,
@@ -22,6 +24,8 @@ pub(in crate::api) async fn list(
         match shard.ask_groups(home, caller(client, version), GroupRequest::ListGroups(request.clone())).await {
             Ok(GroupResponse::ListGroups(groups)) => response.groups.extend(groups),
             Ok(_) => unreachable!("an answer is of its request's kind"),
+            // It has just moved, and its new broker lists it.
+            Err(Ending::NotCoordinator) => {}
             // A part of the list would pass for the whole.
             Err(ending) => return Ok(ListGroupsResponse::default().with_error_code(ending.code().code())),
         }

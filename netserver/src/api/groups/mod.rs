@@ -7,6 +7,9 @@ pub(super) mod offsets;
 use futures_lite::future;
 use ringmill_coordinator::Ending;
 use ringmill_coordinator::groups::{Caller, GroupRequest, GroupResponse};
+use ringmill_shard::Owned;
+use ringmill_wire::topic::CONSUMER_OFFSETS;
+use ringmill_wire::{StrBytes, TopicRef};
 
 use super::Client;
 
@@ -14,7 +17,7 @@ use super::Client;
 macro_rules! ask {
     ($client:expr, $version:expr, $group:expr, $kind:ident($request:expr)) => {{
         use ringmill_coordinator::groups::{GroupRequest, GroupResponse};
-        let home = $client.server.shard.home_of_group($group);
+        let home = super::home($client, $group).await;
         match super::coordinate($client, $version, home, GroupRequest::$kind($request)).await {
             GroupResponse::$kind(response) => response,
             _ => unreachable!("an answer is of its request's kind"),
@@ -27,12 +30,17 @@ fn caller(client: &Client<'_>, version: i16) -> Caller {
     Caller { version, client_id: client.id.clone(), client_host: format!("/{}", client.stream.peer().ip()) }
 }
 
-async fn coordinate(
-    client: &Client<'_>,
-    version: i16,
-    home: Option<ringmill_shard::Owned>,
-    request: GroupRequest,
-) -> GroupResponse {
+/// Another broker may have created the offsets topic a moment ago, and sent the client here.
+async fn home(client: &Client<'_>, group: &str) -> Option<Owned> {
+    let shard = &client.server.shard;
+    if let Some(home) = shard.home_of_group(group) {
+        return Some(home);
+    }
+    client.settle(&TopicRef::Name(StrBytes::from_static_str(CONSUMER_OFFSETS))).await;
+    shard.home_of_group(group)
+}
+
+async fn coordinate(client: &Client<'_>, version: i16, home: Option<Owned>, request: GroupRequest) -> GroupResponse {
     let shard = &client.server.shard;
     let Some(home) = home else { return request.refusal(version, Ending::NotCoordinator.code()) };
     // These wait for other members, which neither a stop nor a client that has gone should do.

@@ -1,0 +1,67 @@
+//! Creates the topics that clients ask about. It waits for them, so that the first answer already names their leaders.
+//! One that cannot be made in time stays unknown, and the client asks again.
+
+use std::time::Duration;
+
+use futures_lite::future;
+use indexmap::IndexSet;
+use ringmill_cluster::{ControllerRequest, ControllerResponse, MAX_PARTITIONS_PER_OPERATION, NewTopic};
+use ringmill_shard::{Shard, Stopping};
+use ringmill_wire::{ErrorCode, StrBytes, topic};
+
+use crate::api::waits::{controller_lost, has_controller};
+use crate::server::Server;
+
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub(in crate::api) async fn create_offsets_topic(shard: &Shard) -> Result<(), Stopping> {
+    if has_controller(shard) {
+        briefly(shard, shard.create_offsets_topic()).await.transpose()?;
+    }
+    Ok(())
+}
+
+pub(super) async fn create_missing(server: &Server, names: &IndexSet<StrBytes>) -> Result<(), Stopping> {
+    let shard = &server.shard;
+    if names.iter().any(|name| name.as_str() == topic::CONSUMER_OFFSETS) {
+        create_offsets_topic(shard).await?;
+    }
+    let (image, config) = (shard.image(), shard.config());
+    let is_missing = |name: &&StrBytes| {
+        image.topic(name).is_none() && topic::validate_name(name).is_ok() && !topic::is_internal(name)
+    };
+    // As in Kafka, this broker's defaults come before the controller's, unless it has left them at 1.
+    let new_topic = |name: &StrBytes| NewTopic {
+        partitions: if config.num_partitions > 1 { config.num_partitions } else { -1 },
+        replication_factor: if config.default_replication_factor > 1 { config.default_replication_factor } else { -1 },
+        ..NewTopic::with_defaults(name.as_str())
+    };
+    let most = (MAX_PARTITIONS_PER_OPERATION / config.num_partitions as usize).max(1);
+    let topics: Vec<_> = names.iter().filter(is_missing).take(most).map(new_topic).collect();
+    if topics.is_empty() || !has_controller(shard) {
+        return Ok(());
+    }
+    let request = ControllerRequest::CreateTopics { topics, validate_only: false };
+    if let Some(ControllerResponse::CreateTopics(results)) =
+        briefly(shard, shard.ask_controller(request)).await.transpose()?
+    {
+        // The client is told only that the topic is unknown, so the reason has to be in the log.
+        let mut failures = results.into_iter().filter_map(|topic| Some((topic.name, topic.result.err()?)));
+        if let Some((name, error)) = failures.find(|(_, error)| error.code != ErrorCode::TopicAlreadyExists)
+            && server.failed_creations.admits(shard.rt().now())
+        {
+            tracing::warn!("cannot create topic {name}, which a client asked for: {}", error.message_or_default());
+        }
+    }
+    Ok(())
+}
+
+/// The output of `work`, unless it takes long or the controller is lost. The requests behind it on the connection need
+/// no quorum.
+async fn briefly<T>(shard: &Shard, work: impl Future<Output = T>) -> Option<T> {
+    let given_up = async {
+        shard.rt().timeout(PATIENCE, controller_lost(shard)).await;
+        None
+    };
+    future::or(async { Some(work.await) }, given_up).await
+}

@@ -1,0 +1,159 @@
+//! Metadata, which also creates the topics that it is asked about.
+
+mod creation;
+mod failover;
+
+use indexmap::IndexSet;
+use ringmill_cluster::{Partition, Topic};
+use ringmill_shard::Stopping;
+use ringmill_wire::messages::metadata_request::MetadataRequestTopic;
+use ringmill_wire::messages::metadata_response::{
+    MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
+};
+use ringmill_wire::messages::{MetadataRequest, MetadataResponse, TopicName};
+use ringmill_wire::{BrokerId, ErrorCode, NodeEndpoint, StrBytes, TopicId, TopicRef, topic};
+
+pub(super) use self::creation::create_offsets_topic;
+pub(crate) use self::failover::Succession;
+pub(super) use self::failover::await_successors;
+use super::view::{View, broker_ids};
+use super::{Client, operations, text};
+
+const FIRST_VERSION_WITH_DEAD_REPLICAS: i16 = 1;
+const FIRST_VERSION_WITH_LISTENER_ERROR: i16 = 6;
+const FIRST_VERSION_WITH_LOOKUP_BY_ID: i16 = 12;
+
+enum Asked {
+    All,
+    Ids(IndexSet<TopicId>),
+    Names(IndexSet<StrBytes>),
+}
+
+impl Asked {
+    fn named(&self) -> Vec<TopicRef> {
+        match self {
+            Self::All => Vec::new(),
+            Self::Ids(ids) => ids.iter().copied().map(TopicRef::Id).collect(),
+            Self::Names(names) => names.iter().cloned().map(TopicRef::Name).collect(),
+        }
+    }
+
+    fn includes(&self, topic: &Topic) -> bool {
+        match self {
+            Self::All => true,
+            Self::Ids(ids) => ids.contains(&topic.id()),
+            Self::Names(names) => names.contains(&text(topic.name())),
+        }
+    }
+}
+
+pub(super) async fn handle(
+    client: &Client<'_>,
+    request: MetadataRequest,
+    version: i16,
+) -> Result<MetadataResponse, Stopping> {
+    let shard = &client.server.shard;
+    let has_id = |topic: &MetadataRequestTopic| !topic.topic_id.is_nil();
+    let asked = match request.topics.filter(|topics| version > 0 || !topics.is_empty()) {
+        None => Asked::All,
+        Some(asked) if version >= FIRST_VERSION_WITH_LOOKUP_BY_ID && asked.iter().any(has_id) => {
+            Asked::Ids(asked.into_iter().filter(has_id).map(|topic| TopicId(topic.topic_id)).collect())
+        }
+        Some(asked) if asked.iter().any(|topic| has_id(topic) || topic.name.is_none()) => {
+            let refuse = |topic: MetadataRequestTopic| {
+                entry(topic.name.unwrap_or_default().0, ErrorCode::InvalidRequest).with_topic_id(topic.topic_id)
+            };
+            return Ok(MetadataResponse::default().with_topics(asked.into_iter().map(refuse).collect()));
+        }
+        Some(asked) => {
+            let names = asked.into_iter().filter_map(|topic| topic.name).map(|name| name.0).collect();
+            if request.allow_auto_topic_creation && shard.config().auto_create_topics {
+                creation::create_missing(client.server, &names).await?;
+            }
+            Asked::Names(names)
+        }
+    };
+    for topic in asked.named() {
+        client.settle(&topic).await;
+        shard.rt().yield_if_needed().await;
+    }
+    await_successors(client.server, |topic| asked.includes(topic)).await;
+
+    let view = &View::of(client);
+    let listing = &Listing { view, version };
+    let described: &mut dyn Iterator<Item = _> = match asked {
+        Asked::All => &mut view.shown.topics().map(|topic| listing.topic(topic)),
+        Asked::Ids(ids) => &mut ids.into_iter().map(|id| listing.by_id(id)),
+        Asked::Names(names) => &mut names.into_iter().map(|name| listing.by_name(name)),
+    };
+    let mut topics = Vec::new();
+    for topic in described {
+        let is_wanted = request.include_topic_authorized_operations && topic.name.is_some();
+        topics.push(topic.with_topic_authorized_operations(operations::if_asked(is_wanted, operations::ON_TOPIC)));
+        shard.rt().yield_if_needed().await;
+    }
+    let on_cluster = operations::if_asked(request.include_cluster_authorized_operations, operations::ON_CLUSTER);
+    Ok(MetadataResponse::default()
+        .with_brokers(view.brokers().cloned().map(broker).collect())
+        .with_cluster_id(Some(text(&view.shown.cluster_id().to_string())))
+        .with_controller_id(view.controller(shard).0.into())
+        .with_topics(topics)
+        .with_cluster_authorized_operations(on_cluster))
+}
+
+fn broker(NodeEndpoint { id, host, port, rack }: NodeEndpoint) -> MetadataResponseBroker {
+    MetadataResponseBroker::default().with_node_id(id.0.into()).with_host(host).with_port(port.into()).with_rack(rack)
+}
+
+/// The error for a name that no topic has.
+pub(super) fn absence_of(name: &str) -> ErrorCode {
+    topic::validate_name(name).map_or(ErrorCode::InvalidTopicException, |()| ErrorCode::UnknownTopicOrPartition)
+}
+
+fn entry(name: StrBytes, error: ErrorCode) -> MetadataResponseTopic {
+    let topic = MetadataResponseTopic::default().with_is_internal(topic::is_internal(&name));
+    topic.with_name(Some(TopicName(name))).with_error_code(error.code())
+}
+
+/// Describes topics at one version.
+struct Listing<'a> {
+    view: &'a View,
+    version: i16,
+}
+
+impl Listing<'_> {
+    fn by_name(&self, name: StrBytes) -> MetadataResponseTopic {
+        self.view.shown.topic(&name).map_or_else(|| entry(name.clone(), absence_of(&name)), |topic| self.topic(topic))
+    }
+
+    fn by_id(&self, id: TopicId) -> MetadataResponseTopic {
+        let unknown = || entry(StrBytes::new(), ErrorCode::UnknownTopicId).with_name(None).with_topic_id(id.0);
+        self.view.shown.topic_by_id(id).map_or_else(unknown, |topic| self.topic(topic))
+    }
+
+    fn topic(&self, topic: &Topic) -> MetadataResponseTopic {
+        let partitions = self.view.partitions(topic).map(|(index, partition)| self.partition(index, partition));
+        entry(text(topic.name()), ErrorCode::None).with_topic_id(topic.id().0).with_partitions(partitions.collect())
+    }
+
+    fn partition(&self, index: i32, partition: &Partition) -> MetadataResponsePartition {
+        let is_listed = |id: &&BrokerId| self.version >= FIRST_VERSION_WITH_DEAD_REPLICAS || self.view.reaches(**id);
+        let (leader, replicas) = (self.view.leader(partition), broker_ids(partition.replicas.iter().filter(is_listed)));
+        let error = match leader {
+            BrokerId::NONE if leader != partition.leader && self.version >= FIRST_VERSION_WITH_LISTENER_ERROR => {
+                ErrorCode::ListenerNotFound
+            }
+            BrokerId::NONE => ErrorCode::LeaderNotAvailable,
+            _ if replicas.len() < partition.replicas.len() => ErrorCode::ReplicaNotAvailable,
+            _ => ErrorCode::None,
+        };
+        MetadataResponsePartition::default()
+            .with_error_code(error.code())
+            .with_partition_index(index)
+            .with_leader_id(leader.0.into())
+            .with_leader_epoch(partition.leader_epoch.0)
+            .with_replica_nodes(replicas)
+            .with_isr_nodes(broker_ids(partition.isr.iter().filter(is_listed)))
+            .with_offline_replicas(self.view.offline_replicas(partition))
+    }
+}
