@@ -6,27 +6,35 @@
 //!
 //! The decisions belong to `ringmill_cluster`; the code here moves bytes. It must never know of client connections.
 
+mod calls;
 mod cleaning;
 pub mod controller;
 mod coordinator;
 mod data_dirs;
 mod fetch;
+mod following;
 mod hosting;
 mod links;
 mod lookup;
 mod partition;
 mod produce;
+mod repair;
+mod replication;
+mod reports;
 mod routes;
 mod shard;
 mod supervisor;
 mod usage;
+mod watcher;
 
 pub use data_dirs::{DataDirError, DataDirs};
-pub use fetch::{Fetched, Reading, Wanted};
+pub use fetch::{Fetched, Reader, Reading, Wanted};
 pub use links::{ShardLinks, SupervisorLinks, links};
 pub use lookup::OffsetQuery;
 pub use produce::{Acks, Producing, Submission};
+pub use replication::link_shard;
 pub use routes::{Owned, Route};
 pub use shard::{Shard, ShardOptions, Stopping};
-pub use supervisor::{Supervisor, SupervisorError};
+pub use supervisor::{KafkaService, Supervisor, SupervisorError};
 pub use usage::DirUsage;
+pub use watcher::{ReplicaRole, ReplicaView, Watcher};

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use async_lock::Semaphore;
 use futures_lite::future;
-use ringmill_cluster::{ControllerRequest, ControllerResponse};
 use ringmill_rt::mailbox::{self, Inbox, Outbox};
 use ringmill_rt::{Queue, ShardId};
 
+use crate::calls::ControllerCall;
 use crate::produce::ProduceMessage;
 use crate::shard::{Shard, Stopping};
 
@@ -21,8 +21,6 @@ pub(crate) enum Message {
     Produce(ProduceMessage),
     Run(Work),
 }
-
-pub(crate) type ControllerCall = (ControllerRequest, oneshot::Sender<ControllerResponse>);
 
 /// One shard's ends, on their way to its thread.
 pub struct ShardLinks {

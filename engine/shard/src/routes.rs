@@ -66,7 +66,7 @@ impl Route {
         self.owners.len() as i32
     }
 
-    /// One of the topic's partitions.
+    /// One of the topic's partitions. If it has no replica on this node, its shard is the one that says so.
     pub fn partition(&self, index: i32) -> Result<Owned, ErrorCode> {
         let owner = usize::try_from(index).ok().and_then(|index| self.owners.get(index));
         let id = PartitionId { topic: self.id, index };

@@ -1,37 +1,46 @@
 //! One shard: its state, its mailboxes and its life from start to stop.
 
 use std::cell::{Cell, RefCell};
-use std::ops::Range;
+use std::collections::BTreeMap;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use async_lock::Semaphore;
-use ringmill_cluster::{ControllerRequest, ControllerResponse, Delta, Image};
+use ringmill_cluster::{BrokerEpoch, Delta, Image};
 use ringmill_config::{BrokerConfig, TopicConfig};
 use ringmill_log::{Store, StoreOptions};
 use ringmill_rt::mailbox::{Inbox, Sender};
-use ringmill_rt::{Queue, Rt, ShardId, Signal};
-use ringmill_wire::{ErrorCode, PartitionId, ProducerId, TopicRef};
+use ringmill_rt::{Host, Queue, Rt, ShardId, Signal};
+use ringmill_wire::{BrokerId, ErrorCode, PartitionId, TopicRef};
 use rustc_hash::FxHashMap;
 
-use crate::DataDirs;
+use crate::calls::ControllerLine;
 use crate::coordinator::Coordinators;
 use crate::fetch::FileShortage;
-use crate::links::{ControllerCall, Message, ShardLinks, question};
+use crate::following::Following;
+use crate::hosting::Unopened;
+use crate::links::{Message, ShardLinks, question};
 use crate::partition::Partition;
 use crate::produce::Appends;
+use crate::replication::Replication;
+use crate::reports::Reports;
 use crate::routes::{Route, Routes};
+use crate::{DataDirs, Watcher};
 
 /// What a shard starts with.
 #[derive(Clone)]
 pub struct ShardOptions {
+    /// The machine.
+    pub host: Host,
     /// The node's configuration.
     pub config: Arc<BrokerConfig>,
     /// Where partitions live.
     pub data_dirs: Arc<DataDirs>,
     /// This shard's share of open files and index cache.
     pub store: StoreOptions,
+    /// Who is told of every change to a replica.
+    pub watcher: Option<Arc<dyn Watcher>>,
 }
 
 /// There will be no answer, as the node is stopping.
@@ -61,15 +70,23 @@ pub struct Shard {
     config: RefCell<Rc<BrokerConfig>>,
     pub(crate) store: Store,
     peers: Vec<Option<Sender<Message>>>,
-    controller: Sender<ControllerCall>,
+    pub(crate) controller: ControllerLine,
+    pub(crate) following: Following,
     image: RefCell<Option<Rc<Image>>>,
     routes: RefCell<Routes>,
     /// `None` for a partition whose log could not be opened.
     pub(crate) partitions: RefCell<FxHashMap<PartitionId, Option<Rc<Partition>>>>,
+    /// The partitions that are `None` above.
+    pub(crate) unopened: RefCell<BTreeMap<PartitionId, Unopened>>,
+    /// Held while logs are opened, repaired, deleted or closed.
+    pub(crate) hosting_turn: Semaphore,
+    pub(crate) replication: Replication,
+    pub(crate) reports: Reports,
     pub(crate) appends: Appends,
     pub(crate) reconfigured: Signal,
+    /// Notified when either image changes, or what is known of the controller.
+    pub published: Signal,
     pub(crate) coordinators: Coordinators,
-    producer_ids: RefCell<Range<i64>>,
     pub(crate) file_shortage: FileShortage,
     pub(crate) compaction_turn: Arc<Semaphore>,
     phase: Cell<Phase>,
@@ -86,14 +103,19 @@ impl Shard {
             config: RefCell::new(Rc::new(BrokerConfig::clone(&options.config))),
             options,
             peers: links.to_peers.into_iter().map(|outbox| outbox.map(|outbox| outbox.open(rt))).collect(),
-            controller: links.to_controller.open(rt),
+            controller: ControllerLine::new(links.to_controller.open(rt)),
+            following: Following::default(),
             image: RefCell::default(),
             routes: RefCell::default(),
             partitions: RefCell::default(),
+            unopened: RefCell::default(),
+            hosting_turn: Semaphore::new(1),
+            replication: Replication::default(),
+            reports: Reports::default(),
             appends: Appends::default(),
             reconfigured: Signal::default(),
+            published: Signal::default(),
             coordinators: Coordinators::default(),
-            producer_ids: RefCell::default(),
             file_shortage: FileShortage::default(),
             compaction_turn: links.compaction_turn,
             phase: Cell::new(Phase::Starting),
@@ -107,6 +129,9 @@ impl Shard {
             listener.clone().receive(listener.id, inbox).await;
             listener.enter(Phase::Ended);
         });
+        rt.spawn(Queue::Replication, shard.clone().follow_metadata());
+        rt.spawn(Queue::Replication, shard.clone().report_replicas());
+        rt.spawn(Queue::Background, shard.clone().repair_damaged_logs());
         rt.spawn(Queue::Requests, shard.clone().write_due_partitions());
         rt.spawn(Queue::Background, shard.clone().checkpoint_periodically());
         rt.spawn(Queue::Background, shard.clone().expire_producers_periodically());
@@ -135,6 +160,25 @@ impl Shard {
         self.id
     }
 
+    /// The machine.
+    pub fn host(&self) -> &Host {
+        &self.options.host
+    }
+
+    /// This node's `node.id`.
+    pub fn node_id(&self) -> BrokerId {
+        self.options.config.node_id
+    }
+
+    /// The epoch of this start's registration. It is known before any partition is open.
+    pub fn broker_epoch(&self) -> BrokerEpoch {
+        self.following.broker_epoch()
+    }
+
+    pub(crate) fn watcher(&self) -> Option<&Arc<dyn Watcher>> {
+        self.options.watcher.as_ref()
+    }
+
     /// How many shards the node has.
     pub fn shard_count(&self) -> usize {
         self.peers.len()
@@ -158,7 +202,7 @@ impl Shard {
         self.reconfigured.notify();
     }
 
-    /// The committed metadata. Every partition in it has been opened by its owner.
+    /// The committed metadata. Every replica that it gives this node has been opened by its owner.
     ///
     /// # Panics
     /// Before [`Shard::started`] has returned true.
@@ -179,15 +223,21 @@ impl Shard {
             self.routes.borrow_mut().insert(Route::new(topic, &config, self.shard_count()));
             self.rt.yield_if_needed().await;
         }
+        self.show(delta);
+    }
+
+    /// The same for a change that leaves every route as it is.
+    pub(crate) fn show(self: &Rc<Self>, delta: &Delta) {
         self.image.replace(Some(Rc::new(delta.image.clone())));
         self.update_coordinators(delta);
+        self.published.notify();
     }
 
     pub(crate) fn partition(&self, id: PartitionId) -> Result<Rc<Partition>, ErrorCode> {
         match self.partitions.borrow().get(&id) {
             Some(Some(partition)) => Ok(partition.clone()),
             Some(None) => Err(ErrorCode::KafkaStorageError),
-            None => Err(ErrorCode::UnknownTopicOrPartition),
+            None => Err(self.absence(id)),
         }
     }
 
@@ -212,30 +262,6 @@ impl Shard {
         let (message, answer) = question(work);
         self.send(on, message);
         Box::pin(answer)
-    }
-
-    /// The controller's answer. By then every shard shows the effect to its clients.
-    pub async fn ask_controller(&self, request: ControllerRequest) -> Result<ControllerResponse, Stopping> {
-        let (reply, answer) = oneshot::channel();
-        self.controller.send((request, reply));
-        answer.await.map_err(|_| Stopping)
-    }
-
-    /// An id that no producer has had, from a block that the controller has committed.
-    pub async fn new_producer_id(&self) -> Result<ProducerId, ErrorCode> {
-        loop {
-            if let Some(id) = self.producer_ids.borrow_mut().next() {
-                return Ok(ProducerId(id));
-            }
-            let broker = self.config().node_id;
-            let epoch = self.image().broker(broker).expect("a broker registers before it serves").epoch;
-            match self.ask_controller(ControllerRequest::AllocateProducerIds { broker, epoch }).await {
-                Ok(ControllerResponse::AllocateProducerIds(Ok(block))) => {
-                    self.producer_ids.replace(block.start.0..block.end.0);
-                }
-                _ => return Err(ErrorCode::CoordinatorLoadInProgress),
-            }
-        }
     }
 
     pub(crate) fn enter(&self, phase: Phase) {

@@ -5,18 +5,19 @@ mod error;
 mod listeners;
 mod plan;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use ringmill_cluster::Registration;
-use ringmill_config::BrokerConfig;
+use ringmill_cluster::{BrokerDefaults, Endpoint, Registration};
+use ringmill_config::{BrokerConfig, TopicConfig};
 use ringmill_rt::{AppendPath, Host, HostOptions, Listener, Rt, SendPath, Thread, ThreadOptions};
-use ringmill_shard::{DataDirs, Shard, ShardLinks, ShardOptions, Supervisor, SupervisorError};
-use ringmill_wire::ClusterId;
+use ringmill_shard::{DataDirs, Shard, ShardLinks, ShardOptions, Supervisor, SupervisorError, Watcher};
 
 use self::dealer::Dealer;
 pub use self::error::NodeError;
 use self::plan::Plan;
+use crate::controller_api;
 use crate::server::Server;
 
 /// The options of the [`Host`] that a node with this configuration is to run on.
@@ -40,7 +41,8 @@ pub fn host_options(config: &BrokerConfig) -> HostOptions {
 pub struct Readiness(Arc<AtomicBool>);
 
 impl Readiness {
-    /// True from when every partition is open until the node begins to stop.
+    /// True from when every partition is open and the cluster has taken the broker in, until the node begins to stop.
+    /// A dedicated controller is ready once it has caught up with the metadata.
     pub fn is_ready(&self) -> bool {
         self.0.load(Ordering::Acquire)
     }
@@ -50,7 +52,7 @@ impl Readiness {
 pub struct Stopper(oneshot::Sender<()>);
 
 impl Stopper {
-    /// Has the node answer what it has taken, sync its logs and end. It returns at once.
+    /// Has the node hand its leaderships over, answer what it has taken, sync its logs and end. It returns at once.
     pub fn stop(self) {
         // The node may have ended by itself.
         let _ = self.0.send(());
@@ -68,20 +70,39 @@ impl Node {
     /// Claims the data directories, binds the ports and starts the threads. The node opens its logs after this has
     /// returned: see [`Node::readiness`].
     pub fn start(host: &Host, config: BrokerConfig) -> Result<(Self, Stopper), NodeError> {
+        Self::launch(host, config, None)
+    }
+
+    /// The same, with someone who is told of each change to the metadata and to the node's replicas.
+    pub fn start_watched(
+        host: &Host,
+        config: BrokerConfig,
+        watcher: Arc<dyn Watcher>,
+    ) -> Result<(Self, Stopper), NodeError> {
+        Self::launch(host, config, Some(watcher))
+    }
+
+    fn launch(
+        host: &Host,
+        config: BrokerConfig,
+        watcher: Option<Arc<dyn Watcher>>,
+    ) -> Result<(Self, Stopper), NodeError> {
         let plan = Plan::new(&config, &host.cpus(), host.open_file_limit())?;
         let data_dirs = Arc::new(DataDirs::claim(host, &config.log_dirs, config.node_id)?);
         let (listeners, endpoints) = listeners::bind(host, &config)?;
-        let registration =
-            Registration { id: config.node_id, directories: data_dirs.ids(), rack: config.rack.clone(), endpoints };
-        announce(&config, &plan, &listeners, &registration);
+        let listener = listeners::bind_controller(host, &config)?;
+        announce(&config, &plan, &listeners, &endpoints, listener.as_ref());
+        let registration = registration(host, &config, &data_dirs, &plan, endpoints);
 
         let config = Arc::new(config);
         let (links, shard_links) = ringmill_shard::links(plan.cpus.len());
-        let options = ShardOptions { config: config.clone(), data_dirs: data_dirs.clone(), store: plan.store };
+        let options = ShardOptions { host: host.clone(), config, data_dirs, store: plan.store, watcher };
         let shards = start_shards(host, &plan, shard_links, listeners, &options)?;
 
-        let new_cluster_id = ClusterId::from_random(host.random_u128());
-        let supervisor = Supervisor { config, data_dirs, registration, new_cluster_id, links };
+        let ShardOptions { config, data_dirs, watcher, .. } = options;
+        let kafka_service = controller_api::server;
+        let supervisor =
+            Supervisor { host: host.clone(), config, data_dirs, registration, listener, kafka_service, links, watcher };
         let (readiness, (stopper, stop)) = (Readiness::default(), oneshot::channel());
         let ready = readiness.0.clone();
         let controller = spawn(host, ThreadOptions::named("controller"), move |rt| async move {
@@ -107,6 +128,32 @@ impl Node {
         self.shards.into_iter().for_each(Thread::join);
         Ok(outcome?)
     }
+}
+
+/// What a broker tells the cluster of itself. A dedicated controller does not register.
+fn registration(
+    host: &Host,
+    config: &BrokerConfig,
+    data_dirs: &DataDirs,
+    plan: &Plan,
+    endpoints: BTreeMap<String, Endpoint>,
+) -> Option<Registration> {
+    let topic = TopicConfig::resolve(config, &BTreeMap::new());
+    Some(Registration {
+        id: config.node_id,
+        peer_listener: config.cluster.inter_broker_listener.clone()?,
+        incarnation: host.random_u128(),
+        directories: data_dirs.ids(),
+        rack: config.rack.clone(),
+        endpoints,
+        shards: plan.cpus.len() as u32,
+        defaults: BrokerDefaults {
+            min_isr: topic.min_insync_replicas as u32,
+            unclean_election: topic.unclean_leader_election,
+        },
+        clean_epoch: None,
+        replaces: None,
+    })
 }
 
 /// If one cannot start, the others find the controller's mailboxes closed, and end.
@@ -146,18 +193,27 @@ where
     host.spawn(options, main).map_err(|source| NodeError::Thread { name, source })
 }
 
-fn announce(config: &BrokerConfig, plan: &Plan, listeners: &[Listener], registration: &Registration) {
+fn announce(
+    config: &BrokerConfig,
+    plan: &Plan,
+    listeners: &[Listener],
+    endpoints: &BTreeMap<String, Endpoint>,
+    controller: Option<&(Listener, Endpoint)>,
+) {
     let pins: Vec<_> = plan.cpus.iter().flatten().collect();
-    let placement = if pins.is_empty() { "not pinned".to_owned() } else { format!("pinned to CPUs {pins:?}") };
-    let (version, shards) = (env!("CARGO_PKG_VERSION"), plan.cpus.len());
-    tracing::info!("Ringmill {version}: {shards} shards, {placement}, with data in {:?}", config.log_dirs);
+    let threads = match plan.cpus.len() {
+        0 => "a dedicated controller".to_owned(),
+        shards if pins.is_empty() => format!("{shards} shards, not pinned"),
+        shards => format!("{shards} shards, pinned to CPUs {pins:?}"),
+    };
+    tracing::info!("Ringmill {}: {threads}, with data in {:?}", env!("CARGO_PKG_VERSION"), config.log_dirs);
+    let tell = |name: &str, bound: &Listener, whom: &str, told: &Endpoint| {
+        tracing::info!("listener {name} is on {}, and {whom} are told to connect to {told}", bound.address());
+    };
     for (listener, bound) in config.listeners.iter().zip(listeners) {
-        let (name, told) = (&listener.name, &registration.endpoints[&listener.name]);
-        let host = if told.host.contains(':') { format!("[{}]", told.host) } else { told.host.clone() };
-        tracing::info!(
-            "listener {name} is on {}, and clients are told to connect to {host}:{}",
-            bound.address(),
-            told.port
-        );
+        tell(&listener.name, bound, "clients", &endpoints[&listener.name]);
+    }
+    if let Some((listener, (bound, told))) = config.controller_listeners.first().zip(controller) {
+        tell(&listener.name, bound, "other nodes", told);
     }
 }

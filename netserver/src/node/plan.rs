@@ -9,12 +9,16 @@ use super::NodeError;
 const FIXED_DESCRIPTORS: usize = 96;
 /// An executor's rings, its alarm, its doorbell and its pipe.
 const DESCRIPTORS_PER_THREAD: usize = 12;
+/// A node of a cluster sets descriptors aside for this many others: a link from each shard, and a few for the quorum.
+/// The links that others open to the shards count as connections.
+const EXPECTED_PEERS: usize = 16;
+const QUORUM_DESCRIPTORS_PER_PEER: usize = 4;
 const MIN_OPEN_SEGMENTS_PER_SHARD: usize = 8;
 const INDEX_CACHE_BYTES_PER_SHARD: usize = 16 << 20;
 
 #[derive(Debug)]
 pub(super) struct Plan {
-    /// By shard.
+    /// By shard. A dedicated controller has none.
     pub(super) cpus: Vec<Option<usize>>,
     pub(super) store: StoreOptions,
     pub(super) memory_bytes_per_shard: usize,
@@ -34,13 +38,17 @@ impl Plan {
             Cpus::Unpinned => &[],
         };
         let shards = config.shards.unwrap_or(if pins.is_empty() { allowed_cpus.len() } else { pins.len() }).max(1);
-        let cpus = (0..shards).map(|shard| shard.checked_rem(pins.len()).map(|place| pins[place])).collect();
+        let running = if config.cluster.is_broker { shards } else { 0 };
+        let cpus = (0..running).map(|shard| shard.checked_rem(pins.len()).map(|place| pins[place])).collect();
+        let peers = if config.cluster.founders.is_empty() { 0 } else { EXPECTED_PEERS };
 
         // Segments and connections get half each, so that a flood of connections never keeps a log from its file.
-        let reserved = FIXED_DESCRIPTORS + DESCRIPTORS_PER_THREAD * (shards + 1);
-        let needed = reserved + 2 * MIN_OPEN_SEGMENTS_PER_SHARD * shards;
+        let reserved = FIXED_DESCRIPTORS
+            + DESCRIPTORS_PER_THREAD * (running + 1)
+            + peers * (running + QUORUM_DESCRIPTORS_PER_PEER);
+        let needed = reserved + 2 * MIN_OPEN_SEGMENTS_PER_SHARD * running;
         if open_file_limit < needed {
-            return Err(NodeError::OpenFiles { shards, needed, limit: open_file_limit });
+            return Err(NodeError::OpenFiles { shards: running, needed, limit: open_file_limit });
         }
         let half = (open_file_limit - reserved) / 2;
         Ok(Self {

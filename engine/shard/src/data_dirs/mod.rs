@@ -1,32 +1,33 @@
 //! The node's data directories: whose they are, and which holds each partition.
 
+mod clean_stop;
 mod error;
 mod identity;
+mod reconcile;
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use ringmill_cluster::{Image, Slot};
+use ringmill_cluster::{BrokerEpoch, Slot};
 use ringmill_log::directory::{self, Kind};
-use ringmill_rt::{Disk, DiskLock, Entry, Host, Lane, Queue, Rt};
+use ringmill_rt::{BytePosition, Disk, DiskLock, Entry, Host, Lane, OpenMode, Queue, Rt};
 use ringmill_wire::{BrokerId, ClusterId, DirectoryId};
 
 pub use self::error::DataDirError;
 use self::identity::{Identity, Unreadable};
+pub(crate) use self::reconcile::discard;
 
 /// No partition can have this name, and Kafka's own, `__cluster_metadata-0`, is left to mark Kafka's directories.
 const METADATA_DIR: &str = "ringmill.metadata";
 const LOCK_FILE: &str = ".lock";
-/// Kafka writes at least one of these in every directory that it formats or uses.
-const KAFKA_FILES: [&str; 5] = [
-    "meta.properties",
-    "bootstrap.checkpoint",
-    "__cluster_metadata-0",
-    "recovery-point-offset-checkpoint",
-    ".kafka_cleanshutdown",
-];
+const PROBE_FILE: &str = ".probe";
+/// Kafka's identity file. `kafka-metadata-quorum add-controller` reads the directory id from it.
+const META_PROPERTIES: &str = "meta.properties";
+/// Kafka writes that file, or one of these, in every directory that it formats or uses.
+const KAFKA_FILES: [&str; 4] =
+    ["bootstrap.checkpoint", "__cluster_metadata-0", "recovery-point-offset-checkpoint", ".kafka_cleanshutdown"];
 
 struct DataDir {
     path: PathBuf,
@@ -121,60 +122,65 @@ impl DataDirs {
 
     /// Where the partition directory of this name is, or is to be.
     pub(crate) fn place(&self, name: &str, slot: Slot) -> PathBuf {
-        self.found_at_start(name).unwrap_or_else(|| self.dirs[slot.0 as usize % self.dirs.len()].path.join(name))
+        let place = self.places.get(name).copied().unwrap_or(slot.0 as usize % self.dirs.len());
+        self.dirs[place].path.join(name)
     }
 
-    pub(crate) fn found_at_start(&self, name: &str) -> Option<PathBuf> {
-        self.places.get(name).map(|place| self.dirs[*place].path.join(name))
-    }
-
-    /// Holds the directories against the metadata, before any log is open. Partitions that it does not know are set
-    /// aside. Returns those whose deletion was committed and is still to be finished.
-    pub(crate) fn reconcile(&self, disk: &Disk, image: &Image) -> Result<Vec<PathBuf>, DataDirError> {
-        let expected = image.cluster_id();
+    /// Holds the directories against the cluster that the node has found, and records it in those that are new.
+    pub(crate) fn join(&self, disk: &Disk, expected: ClusterId) -> Result<(), DataDirError> {
         if let Some((dir, found)) = self.dirs.iter().find_map(|dir| Some((dir, dir.identity.cluster?)))
             && found != expected
         {
             return Err(DataDirError::OtherCluster { dir: dir.path.clone(), found, expected });
         }
-        self.check_for_missing(image)?;
-
-        let mut deleted = Vec::new();
-        for dir in &self.dirs {
-            if dir.identity.cluster.is_none() {
-                write_identity(disk, &dir.path, &Identity { cluster: Some(expected), ..dir.identity })?;
-            }
-            for name in &dir.found {
-                let is_known = |topic, index| image.topic(topic).is_some_and(|topic| topic.partition(index).is_some());
-                match directory::kind(name) {
-                    Kind::Partition { topic, index } if !is_known(topic, index) => {
-                        let aside = directory::set_aside(disk, &dir.path.join(name), self.stray_tag)?;
-                        tracing::warn!("{name:?} is no partition of this cluster, and is set aside as {aside:?}");
-                    }
-                    Kind::Deleted => deleted.push(dir.path.join(name)),
-                    Kind::Partition { .. } | Kind::Stray | Kind::Other => {}
-                }
-            }
-        }
-        Ok(deleted)
+        let mut new = self.dirs.iter().filter(|dir| dir.identity.cluster.is_none());
+        new.try_for_each(|dir| write_identity(disk, &dir.path, &Identity { cluster: Some(expected), ..dir.identity }))
     }
 
-    /// A partition has no directory if the node died just after committing it. If a whole data directory has gone as
-    /// well, as when a disk is not mounted, starting it empty would be a silent loss.
-    fn check_for_missing(&self, image: &Image) -> Result<(), DataDirError> {
-        let names =
-            image.topics().flat_map(|topic| topic.partitions().map(|(index, _)| directory::name(topic.name(), index)));
-        let mut missing = names.filter(|name| !self.places.contains_key(name));
-        let Some(example) = missing.next() else { return Ok(()) };
-        let count = 1 + missing.count();
-
-        let (ids, last_run) = (self.ids(), image.broker(self.dirs[0].identity.node));
-        if last_run.is_some_and(|broker| broker.directories.iter().any(|id| !ids.contains(id))) {
-            return Err(DataDirError::MissingDirectory { count, example });
-        }
-        tracing::warn!("{count} partitions, such as {example}, have no directory, and start empty");
-        Ok(())
+    /// The broker epoch of the last run, if every directory says that it stopped cleanly.
+    pub(crate) fn clean_epoch(&self, disk: &Disk) -> Option<BrokerEpoch> {
+        let read = |dir: &DataDir| {
+            let bytes = disk.read_file(&dir.path.join(clean_stop::FILE)).ok()??;
+            clean_stop::decode(&bytes, dir.identity.directory)
+        };
+        self.dirs.iter().map(read).reduce(|one, other| one.filter(|_| one == other))?
     }
+
+    /// Says that every log is whole and durable.
+    pub(crate) fn mark_clean(&self, disk: &Disk, epoch: BrokerEpoch) -> Result<(), DataDirError> {
+        self.dirs.iter().try_for_each(|dir| {
+            write(disk, &dir.path, clean_stop::FILE, &clean_stop::encode(dir.identity.directory, epoch))
+        })
+    }
+
+    /// Takes that back, durably.
+    pub(crate) fn mark_in_use(&self, disk: &Disk) -> Result<(), DataDirError> {
+        self.dirs.iter().try_for_each(|dir| remove(disk, &dir.path, clean_stop::FILE))
+    }
+
+    /// Leaves the metadata directory's id where Kafka's tools look for it.
+    pub(crate) fn offer_as_voter(&self, disk: &Disk, cluster: ClusterId) -> Result<(), DataDirError> {
+        let DataDir { path, identity: Identity { node, directory, .. }, .. } = self.metadata_home();
+        let text = format!("version=1\nnode.id={node}\ndirectory.id={directory}\ncluster.id={cluster}\n");
+        write(disk, path, META_PROPERTIES, &text)
+    }
+
+    /// Takes it away, as Kafka itself would start on a directory that has it.
+    pub(crate) fn withdraw_offer(&self, disk: &Disk) -> Result<(), DataDirError> {
+        remove(disk, &self.metadata_home().path, META_PROPERTIES)
+    }
+
+    /// Each directory's path.
+    pub(crate) fn paths(&self) -> Vec<PathBuf> {
+        self.dirs.iter().map(|dir| dir.path.clone()).collect()
+    }
+}
+
+/// Writes a byte through to the disk that holds a data directory.
+pub(crate) fn probe(disk: &Disk, dir: &Path) -> io::Result<()> {
+    let file = disk.open(&dir.join(PROBE_FILE), OpenMode::Create)?;
+    disk.write_all(&file, BytePosition(0), b"\n")?;
+    disk.sync(&file)
 }
 
 /// Reads a directory's identity and the names of the directories in it, and changes nothing.
@@ -183,7 +189,8 @@ fn inspect(disk: &Disk, dir: &Path, node: BrokerId) -> Result<(Option<Identity>,
         Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
         entries => entries.map_err(failed("read", dir))?,
     };
-    if entries.iter().any(|entry| KAFKA_FILES.iter().any(|name| entry.name == *name)) {
+    let has = |name: &str| entries.iter().any(|entry| entry.name == name);
+    if KAFKA_FILES.into_iter().any(has) || (has(META_PROPERTIES) && !has(identity::FILE)) {
         return Err(DataDirError::Kafka(dir.to_owned()));
     }
     let name = |entry: &Entry| entry.name.to_string_lossy().into_owned();
@@ -204,10 +211,21 @@ fn inspect(disk: &Disk, dir: &Path, node: BrokerId) -> Result<(Option<Identity>,
 }
 
 fn write_identity(disk: &Disk, dir: &Path, identity: &Identity) -> Result<(), DataDirError> {
-    let path = dir.join(identity::FILE);
-    disk.replace_file(&path, identity.encode().as_bytes())
-        .and_then(|()| disk.sync_dir(dir))
-        .map_err(failed("write", &path))
+    write(disk, dir, identity::FILE, &identity.encode())
+}
+
+fn write(disk: &Disk, dir: &Path, name: &str, text: &str) -> Result<(), DataDirError> {
+    let path = dir.join(name);
+    disk.replace_file(&path, text.as_bytes()).and_then(|()| disk.sync_dir(dir)).map_err(failed("write", &path))
+}
+
+/// A file that is not there costs no sync.
+fn remove(disk: &Disk, dir: &Path, name: &str) -> Result<(), DataDirError> {
+    let path = dir.join(name);
+    if disk.open(&path, OpenMode::Read).is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+        return Ok(());
+    }
+    disk.remove_file(&path).and_then(|()| disk.sync_dir(dir)).map_err(failed("remove", &path))
 }
 
 fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> DataDirError {

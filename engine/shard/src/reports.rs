@@ -1,0 +1,92 @@
+//! Tells the controller of this shard's failed and restored logs, and of those that an election waits to hear of.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures_lite::future;
+use ringmill_cluster::{ControllerRequest, LogReport};
+use ringmill_rt::Signal;
+use ringmill_wire::PartitionId;
+
+use crate::Shard;
+
+/// A new controller has heard nothing, so a report is repeated until the metadata shows its effect.
+const REPEAT: Duration = Duration::from_millis(250);
+/// However fast the metadata changes, the partitions are looked over no more often than this.
+const REST: Duration = Duration::from_millis(20);
+
+#[derive(Default)]
+pub(crate) struct Reports {
+    is_due: Cell<bool>,
+    due: Signal,
+}
+
+#[derive(Default)]
+struct Owed {
+    offline: Vec<PartitionId>,
+    restored: Vec<PartitionId>,
+    logs: Vec<LogReport>,
+    /// Whether an election waits for any log, which may be too busy to report now.
+    is_awaited: bool,
+}
+
+impl Shard {
+    /// Has the partitions looked over for anything to report.
+    pub(crate) fn report_soon(&self) {
+        self.reports.is_due.set(true);
+        self.reports.due.notify();
+    }
+
+    pub(crate) async fn report_replicas(self: Rc<Self>) {
+        // Apart from the reporting, so that no notification is missed while a report is out.
+        let listen = async {
+            loop {
+                self.replication.needs_report.wait().await;
+                self.report_soon();
+            }
+        };
+        let report = async {
+            self.started().await;
+            loop {
+                self.reports.is_due.set(false);
+                let is_owing = self.report_once().await;
+                self.rt().sleep(REST).await;
+                let due = self.reports.due.until(|| self.reports.is_due.get());
+                if is_owing { _ = self.rt().timeout(REPEAT, due).await } else { due.await }
+            }
+        };
+        future::or(self.stopping(), future::or(listen, report)).await;
+    }
+
+    async fn report_once(&self) -> bool {
+        let Owed { offline, restored, logs, is_awaited } = self.owed().await;
+        if offline.is_empty() && restored.is_empty() && logs.is_empty() {
+            return is_awaited;
+        }
+        let (broker, epoch) = (self.node_id(), self.broker_epoch());
+        let report = ControllerRequest::ReportReplicas { broker, epoch, offline, restored, logs, deleted: Vec::new() };
+        self.ask_controller(report).await.is_ok()
+    }
+
+    async fn owed(&self) -> Owed {
+        let (image, node, mut owed) = (self.latest_image(), self.node_id(), Owed::default());
+        let ids: Vec<_> = self.partitions.borrow().keys().copied().collect();
+        for id in ids {
+            let hosted = self.partitions.borrow().get(&id).cloned();
+            if let (Some(hosted), Some(state)) = (hosted, image.partition(id)) {
+                match hosted.filter(|partition| partition.log.health().is_ok()) {
+                    Some(_) if state.offline.contains(&node) => owed.restored.push(id),
+                    Some(partition) if state.awaits_log_of(node) => {
+                        owed.is_awaited = true;
+                        owed.logs.extend(partition.log_report());
+                    }
+                    None if !state.offline.contains(&node) => owed.offline.push(id),
+                    _ => {}
+                }
+            }
+            self.rt().yield_if_needed().await;
+        }
+        owed
+    }
+}
