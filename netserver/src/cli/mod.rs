@@ -2,6 +2,7 @@
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, reason = "the command line stands outside the node")]
 
 mod config_check;
+mod local_cluster;
 mod properties_file;
 mod start;
 
@@ -26,6 +27,15 @@ enum Command {
     /// Work with a broker's configuration.
     #[command(subcommand)]
     Config(ConfigCommand),
+    /// Work with a cluster.
+    #[command(subcommand)]
+    Cluster(ClusterCommand),
+}
+
+#[derive(Subcommand)]
+enum ClusterCommand {
+    /// Run a cluster on this machine, a process for each node, until SIGTERM or SIGINT.
+    Local(local_cluster::Arguments),
 }
 
 #[derive(Subcommand)]
@@ -51,6 +61,7 @@ pub fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Start(arguments) => start::run(arguments),
         Command::Config(ConfigCommand::Check(arguments)) => config_check::run(arguments),
+        Command::Cluster(ClusterCommand::Local(arguments)) => local_cluster::run(arguments),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,6 +1,7 @@
 //! `ringmill start`.
 
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use ringmill_config::{BrokerConfig, NoticeKind};
@@ -17,6 +18,9 @@ pub(super) struct Arguments {
     /// Sets a key, over what the file says.
     #[arg(long = "override", value_name = "KEY=VALUE")]
     overrides: Vec<String>,
+    /// Also stops when standard input ends, which is how `cluster local` holds its nodes.
+    #[arg(long, hide = true)]
+    stop_with_stdin: bool,
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
@@ -32,9 +36,24 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
     if let Some(listener) = http_listener {
         http::serve(listener, node.readiness()).map_err(out_of_resources)?;
     }
+    let stopper = Arc::new(Mutex::new(Some(stopper)));
+    let stop_on = move |cause: &str| {
+        if let Some(stopper) = stopper.lock().ok().and_then(|mut stopper| stopper.take()) {
+            tracing::info!("stopping on {cause}");
+            stopper.stop();
+        }
+    };
+    if arguments.stop_with_stdin {
+        let stop_on = stop_on.clone();
+        let wait_for_end = move || {
+            // An error ends the input too.
+            let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
+            stop_on("the end of standard input");
+        };
+        std::thread::Builder::new().name("stdin".into()).spawn(wait_for_end).map_err(out_of_resources)?;
+    }
     let wait_for_signal = move || {
-        tracing::info!("stopping on {}", signals.wait().unwrap_or("a signal"));
-        stopper.stop();
+        stop_on(signals.wait().unwrap_or("a signal"));
         // A long recovery or a slow disk can hold a stop up, and being killed loses nothing. A repeat within a moment
         // is the same request come by two ways, as when `timeout` signals both the process and its group.
         let first = Instant::now();
