@@ -9,7 +9,7 @@ use crate::harness::responses::code;
 use crate::harness::{Broker, is_kafka};
 
 /// Each of these has tests that go through all of its versions.
-const SERVED: [(ApiKey, i16, i16); 32] = [
+const SERVED: [(ApiKey, i16, i16); 35] = [
     (ApiKey::Produce, 0, 13),
     (ApiKey::Fetch, 4, 18),
     (ApiKey::ListOffsets, 1, 10),
@@ -37,11 +37,14 @@ const SERVED: [(ApiKey, i16, i16); 32] = [
     (ApiKey::IncrementalAlterConfigs, 0, 1),
     (ApiKey::ListPartitionReassignments, 0, 0),
     (ApiKey::OffsetDelete, 0, 0),
+    (ApiKey::DescribeQuorum, 0, 2),
     (ApiKey::DescribeCluster, 0, 2),
     (ApiKey::ConsumerGroupHeartbeat, 0, 1),
     (ApiKey::ConsumerGroupDescribe, 0, 1),
     (ApiKey::ListConfigResources, 0, 1),
     (ApiKey::DescribeTopicPartitions, 0, 0),
+    (ApiKey::AddRaftVoter, 0, 0),
+    (ApiKey::RemoveRaftVoter, 0, 0),
 ];
 
 fn from_software(name: &str) -> ApiVersionsRequest {
