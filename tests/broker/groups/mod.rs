@@ -2,7 +2,7 @@
 
 mod classic_member;
 mod consumer_member;
-mod group;
+pub mod group;
 
 mod administration;
 mod classic;

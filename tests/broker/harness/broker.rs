@@ -4,14 +4,23 @@ use std::ops::{Deref, DerefMut};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::is_kafka;
-use super::node::Node;
+use super::node::{MachineLock, Node};
 
 /// Between turns it holds nothing, or the Kafka that tests share because it starts slowly.
 static TURN: Mutex<Option<Node>> = Mutex::new(None);
 
+pub(super) type Turn = MutexGuard<'static, Option<Node>>;
+
+/// Waits until no other test of this process runs a node. That is bounded by the deadlines of the tests ahead.
+pub(super) fn empty_turn() -> Turn {
+    let mut turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    *turn = None;
+    turn
+}
+
 /// A node, by default of four shards. Dropping this kills it and removes its files.
 pub struct Broker {
-    turn: MutexGuard<'static, Option<Node>>,
+    turn: Turn,
     shared: bool,
 }
 
@@ -29,7 +38,7 @@ impl Broker {
         let mut turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
         turn.take_if(|node| node.shared_for != settings);
         turn.get_or_insert_with(|| {
-            let mut node = Node::new();
+            let mut node = Node::new(MachineLock::take());
             node.shared_for = settings;
             node.set_all(settings).boot();
             node.end_with_the_test_process();
@@ -51,10 +60,8 @@ impl Broker {
 
     /// A broker of the test's own that has never run.
     pub fn stopped() -> Self {
-        // The wait is bounded by the deadlines of the tests ahead.
-        let mut turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-        *turn = None;
-        *turn = Some(Node::new());
+        let mut turn = empty_turn();
+        *turn = Some(Node::new(MachineLock::take()));
         Self { turn, shared: false }
     }
 

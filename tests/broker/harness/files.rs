@@ -35,6 +35,20 @@ pub fn contents(directory: &Path) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
     found
 }
 
+/// The batches of a partition, as its segments hold them.
+pub fn batches(partition: &Path) -> Vec<u8> {
+    // A segment that a truncation has just removed counts as empty.
+    ending_with(partition, ".log").iter().flat_map(|segment| fs::read(segment).unwrap_or_default()).collect()
+}
+
+/// Copies a directory and everything under it.
+pub fn copy(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for (path, bytes) in contents(from) {
+        bytes.map_or_else(|| fs::create_dir(to.join(&path)), |bytes| fs::write(to.join(&path), bytes)).unwrap();
+    }
+}
+
 /// Changes a file in place.
 pub fn edit(path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
     let mut bytes = fs::read(path).unwrap();

@@ -1,14 +1,16 @@
-//! What the tests stand on: brokers as child processes, a blocking client, batches, and waits with a deadline.
+//! What the tests stand on: brokers and clusters as child processes, a blocking client, batches, and waits with a deadline.
 
 pub mod batches;
 mod broker;
 mod client;
+mod cluster;
 pub mod files;
 pub mod frames;
 mod kafka;
 mod node;
 mod process;
 pub mod responses;
+mod routing;
 pub mod threads;
 mod wait;
 
@@ -16,9 +18,12 @@ use std::io::Write;
 
 pub use broker::Broker;
 pub use client::{Client, fresh_name};
+pub use cluster::Cluster;
 pub use kafka::is_kafka;
+pub use node::Node;
 pub use process::{Process, Refusal};
-pub use wait::{DEADLINE, FOREVER_MS, eventually, wait_for};
+pub use routing::Roles;
+pub use wait::{DEADLINE, FOREVER_MS, eventually, persist, wait_for};
 
 /// Says that the running test, or a part of it, is skipped. Unlike `eprintln!`, this shows though the test passes.
 pub fn skipped(reason: &str) {

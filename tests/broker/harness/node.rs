@@ -6,6 +6,7 @@ use std::io::{Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use nix::sys::signal::Signal;
@@ -19,10 +20,26 @@ use super::{Client, DEADLINE, Process, eventually, is_kafka, kafka};
 const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
 const HTTP_LISTENER: &str = "ringmill.http.listener";
 
-/// A cluster of one.
+/// Keeps the tests of other processes from running nodes, for as long as any copy exists.
+#[derive(Clone)]
+pub(super) struct MachineLock {
+    _file: Arc<File>,
+}
+
+impl MachineLock {
+    pub(super) fn take() -> Self {
+        fs::create_dir_all(SCRATCH).unwrap();
+        let file = File::create(Path::new(SCRATCH).join("broker.lock")).unwrap();
+        wait_within(15 * DEADLINE, "the broker of another test process ends", || file.try_lock().ok());
+        Self { _file: Arc::new(file) }
+    }
+}
+
+/// A node, which is a cluster of one until its settings say otherwise.
 pub struct Node {
     /// Where clients connect.
     pub address: SocketAddr,
+    pub controller_address: SocketAddr,
     pub http_address: SocketAddr,
     settings: BTreeMap<String, String>,
     /// The settings that the tests which share it asked for.
@@ -31,16 +48,14 @@ pub struct Node {
     undertaker: Option<Undertaker>,
     process: Option<Process>,
     directory: TempDir,
-    _machine_lock: File,
+    _machine_lock: MachineLock,
 }
 
 impl Node {
-    pub(super) fn new() -> Self {
-        fs::create_dir_all(SCRATCH).unwrap();
-        let lock = File::create(Path::new(SCRATCH).join("broker.lock")).unwrap();
-        wait_within(15 * DEADLINE, "the broker of another test process ends", || lock.try_lock().ok());
+    pub(super) fn new(lock: MachineLock) -> Self {
         let mut node = Self {
             address: Self::free_address(),
+            controller_address: Self::free_address(),
             http_address: Self::free_address(),
             settings: BTreeMap::new(),
             shared_for: &[],
@@ -86,6 +101,7 @@ impl Node {
     /// Moves the listeners of the next start: the clients' to `address`, and the controller's to a new port.
     pub fn listen_on(&mut self, address: SocketAddr) -> &mut Self {
         let controller = Self::free_address();
+        self.controller_address = controller;
         let voter = format!("{}@{controller}", self.settings["node.id"]);
         self.set("listeners", format!("PLAINTEXT://{address},CONTROLLER://{controller}"))
             .set("advertised.listeners", format!("PLAINTEXT://{address}"))
@@ -151,8 +167,20 @@ impl Node {
 
     #[track_caller]
     pub fn boot_with(&mut self, command: Command) {
+        self.launch(command);
+        self.wait_until_ready();
+    }
+
+    /// Starts the broker, and does not wait for it.
+    #[track_caller]
+    pub fn launch(&mut self, command: Command) {
         assert!(self.process.is_none(), "the broker is running already");
-        let process = self.process.insert(self.spawn(command));
+        self.process = Some(self.spawn(command));
+    }
+
+    #[track_caller]
+    pub fn wait_until_ready(&mut self) {
+        let process = self.process.as_mut().expect("the broker is running");
         eventually("the broker is ready", || {
             process.assert_running();
             // Kafka answers nothing before it serves.
@@ -186,9 +214,23 @@ impl Node {
 
     #[track_caller]
     pub fn end_with(&mut self, signal: Signal) -> ExitStatus {
-        let mut process = self.process.take().expect("the broker is running");
-        process.signal(signal);
-        process.wait()
+        self.signal(signal);
+        self.take_process().wait()
+    }
+
+    #[track_caller]
+    pub fn signal(&mut self, signal: Signal) {
+        self.process.as_mut().expect("the broker is running").signal(signal);
+    }
+
+    /// Gives up the process, which is expected to end.
+    #[track_caller]
+    pub fn take_process(&mut self) -> Process {
+        self.process.take().expect("the broker is running")
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.process.is_some()
     }
 
     pub fn process(&self) -> &Process {

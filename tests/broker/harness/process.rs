@@ -7,7 +7,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::wait_for;
+use super::{eventually, files, wait_for};
 
 /// A child whose standard error goes to a file. Dropping it kills it.
 pub struct Process {
@@ -66,6 +66,17 @@ impl Process {
         // Once a child has been waited for, its id may be another process's.
         self.assert_running();
         kill(Pid::from_raw(self.id() as i32), signal).unwrap();
+    }
+
+    /// Waits until a SIGSTOP has reached every thread.
+    #[track_caller]
+    pub fn wait_until_frozen(&self) {
+        let threads = PathBuf::from(format!("/proc/{}/task", self.id()));
+        let is_frozen = |thread: &String| {
+            let status = fs::read_to_string(threads.join(thread).join("status"));
+            status.ok().is_none_or(|status| status.contains("State:\tT"))
+        };
+        eventually("the process is frozen", || files::names(&threads).iter().all(is_frozen));
     }
 
     #[track_caller]

@@ -1,5 +1,6 @@
 //! Waiting for a condition.
 
+use std::fmt::Debug;
 use std::time::{Duration, Instant};
 
 /// How long anything may take. It only turns a hang into a failure, so it is far above what a busy machine needs.
@@ -19,14 +20,28 @@ pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
     wait_for(what, || condition().then_some(()));
 }
 
+/// What `attempt` gives, once it succeeds. If it never does, the test fails with its last error.
+#[track_caller]
+pub fn persist<T, E: Debug>(what: &str, attempt: impl FnMut() -> Result<T, E>) -> T {
+    match repeat(DEADLINE, attempt) {
+        Ok(found) => found,
+        Err(last) => panic!("waited {DEADLINE:?} in vain for this: {what}\nlast seen: {last:?}"),
+    }
+}
+
 #[track_caller]
 pub(super) fn wait_within<T>(limit: Duration, what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let Ok(found) = repeat(limit, || probe().ok_or(())) else { panic!("waited {limit:?} in vain for this: {what}") };
+    found
+}
+
+fn repeat<T, E>(limit: Duration, mut attempt: impl FnMut() -> Result<T, E>) -> Result<T, E> {
     let start = Instant::now();
     loop {
-        if let Some(found) = probe() {
-            return found;
+        let outcome = attempt();
+        if outcome.is_ok() || start.elapsed() >= limit {
+            return outcome;
         }
-        assert!(start.elapsed() < limit, "waited {limit:?} in vain for this: {what}");
         std::thread::sleep((start.elapsed() / 8).clamp(Duration::from_millis(1), Duration::from_millis(100)));
     }
 }
