@@ -7,9 +7,11 @@
 use std::collections::BTreeMap;
 use std::mem;
 
+use ringmill_wire::{ApiError, ErrorCode};
+
 use super::message::Ask;
 use super::{LinkId, Question, QuorumEffect, Reply, Ticket};
-use crate::ControllerResponse;
+use crate::{ControllerRequest, ControllerResponse};
 
 /// The way to the controller of one epoch. With no link, it is this node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,9 +54,25 @@ impl Asks {
         self.pending.retain(|_, pending| pending.ticket != ticket);
     }
 
-    /// Makes new questions of them all, since a snapshot may have taken the place of their answers.
-    pub(super) fn renumber(&mut self) {
-        mem::take(&mut self.pending).into_values().for_each(|pending| self.insert(pending));
+    /// A snapshot may have taken the place of answers. A broker's own questions do no harm if they are asked anew. A
+    /// client's might, say by deleting a topic that has been created again, so its outcome is left open.
+    pub(super) fn handle_snapshot(&mut self, effects: &mut Vec<QuorumEffect>) {
+        use ControllerRequest::{AlterConfigs, CreatePartitions, CreateTopics, DeleteTopics};
+        for pending in mem::take(&mut self.pending).into_values() {
+            match &pending.question {
+                Question::Controller(
+                    request @ (CreateTopics { .. } | DeleteTopics(_) | CreatePartitions { .. } | AlterConfigs { .. }),
+                ) if pending.has_been_sent => {
+                    let lost = ApiError::new(ErrorCode::RequestTimedOut, "The controller's answer was lost.");
+                    effects.push(QuorumEffect::Answer(pending.ticket, Reply::Controller(request.refused(lost))));
+                }
+                _ => self.insert(pending),
+            }
+        }
+    }
+
+    pub(super) fn is_using(&self, route: Route) -> bool {
+        self.route == Some(route)
     }
 
     /// What has yet to be sent by `route`.

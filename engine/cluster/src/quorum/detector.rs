@@ -9,11 +9,9 @@ use std::time::Duration;
 use ringmill_wire::BrokerId;
 
 use super::links::Peer;
-use super::{Timing, retry_wait};
+use super::{TICKS_TO_DIAL, Timing, retry_wait};
 use crate::BrokerEpoch;
 
-/// A broker that has never had a link here is given this many ticks to dial, before its port is tried.
-const TICKS_TO_DIAL: u32 = 3;
 /// Each false alarm adds a quarter to a broker's timeout, up to this many times.
 const MAX_FALSE_ALARMS: u32 = 4;
 /// They are forgiven after this long without another.
@@ -56,14 +54,15 @@ struct Watch {
 pub(super) struct Detector {
     timing: Timing,
     watches: BTreeMap<BrokerId, Watch>,
-    took_office: Duration,
+    /// When this node last failed to hear a majority of the voters. Silence before that may have been its own fault.
+    last_deaf: Duration,
     /// When there is next something to judge, ticks apart.
     pub(super) due: Option<Duration>,
 }
 
 impl Detector {
     pub(super) fn new(timing: Timing) -> Self {
-        Self { timing, watches: BTreeMap::new(), took_office: Duration::ZERO, due: None }
+        Self { timing, watches: BTreeMap::new(), last_deaf: Duration::ZERO, due: None }
     }
 
     pub(super) fn handle_heard(&mut self, now: Duration, peer: &Peer) {
@@ -86,8 +85,11 @@ impl Detector {
         self.look_again(now);
     }
 
+    pub(super) fn handle_deafness(&mut self, now: Duration) {
+        self.last_deaf = now;
+    }
+
     pub(super) fn take_office(&mut self, now: Duration) {
-        self.took_office = now;
         self.watches.values_mut().for_each(|watch| watch.condemned = None);
         self.look_again(now);
     }
@@ -96,16 +98,9 @@ impl Detector {
         self.due = Some(now);
     }
 
-    /// Judges the brokers that are not fenced, each given with whether it has a link. Silence counts only while
-    /// `is_heard_by_majority`: a controller that is itself cut off hears nobody.
-    pub(super) fn judge(
-        &mut self,
-        now: Duration,
-        brokers: &[(Registered, bool)],
-        is_heard_by_majority: bool,
-    ) -> Vec<(Registered, Verdict)> {
-        // A new controller may have just come back from behind a partition.
-        let counts_silence = is_heard_by_majority && now - self.took_office >= self.timing.session / 3;
+    /// Judges the brokers that are not fenced, each given with whether it has a link.
+    pub(super) fn judge(&mut self, now: Duration, brokers: &[(Registered, bool)]) -> Vec<(Registered, Verdict)> {
+        let listened = now - self.last_deaf;
         let is_quiet = |watch: &mut Watch| now - watch.heard > watch.timeout(now) / 2;
         let quiet = brokers.iter().filter(|(broker, _)| self.watch(now, *broker).is_some_and(is_quiet)).count();
         // If most brokers fall silent together, the fault is likelier to lie here.
@@ -118,7 +113,7 @@ impl Detector {
             let silence = now - watch.heard;
             let verdict = match watch.port {
                 Port::Refused if !is_linked => Verdict::Gone,
-                _ if counts_silence && silence >= patience * watch.timeout(now) => Verdict::Silent(silence),
+                _ if silence.min(listened) >= patience * watch.timeout(now) => Verdict::Silent(silence),
                 Port::Due(at) if !is_linked && at <= now => Verdict::Probe,
                 Port::Due(at) if !is_linked => {
                     due.push(at);

@@ -50,7 +50,7 @@ impl Member {
         self.effects.push(QuorumEffect::Publish(delta));
         self.links.cluster = Some(applied.image.cluster_id());
         self.applied = applied;
-        self.asks.renumber();
+        self.asks.handle_snapshot(&mut self.effects);
     }
 
     fn apply(&mut self, entries: &[Entry]) -> Result<(), QuorumError> {

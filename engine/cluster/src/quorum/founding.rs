@@ -10,7 +10,7 @@ use super::applied::Applied;
 use super::consensus::Consensus;
 use super::dialer::Reach;
 use super::member::Member;
-use super::{Halt, Misfit, QuorumEffect};
+use super::{Halt, Misfit, QuorumEffect, TICKS_TO_DIAL};
 use crate::{Endpoint, Voter};
 
 /// A configured address of a controller.
@@ -26,6 +26,9 @@ impl Member {
         if self.links.cluster.is_some() || self.consensus.is_some() || !self.config.cluster.is_controller {
             return Ok(());
         }
+        if self.has_met_a_cluster() || self.is_listening() {
+            return Ok(());
+        }
         let founders = self.survey().unwrap_or_else(|problem| {
             self.warn_once(format!("cannot found the cluster: {problem}\n  help: {AGREE}"));
             None
@@ -34,9 +37,9 @@ impl Member {
         self.founders = founders.iter().map(|founder| founder.directory).collect();
 
         let others = self.seeds.iter().filter_map(|seed| self.links.peer_at(&seed.endpoint));
-        let mut holdouts = others.filter(|peer| peer.pulse.cluster.is_some() || peer.pulse.founders != self.founders);
+        let mut holdouts = others.filter(|peer| peer.pulse.founders != self.founders);
         match holdouts.next() {
-            Some(peer) if !peer.pulse.founders.is_empty() && peer.pulse.cluster.is_none() => {
+            Some(peer) if !peer.pulse.founders.is_empty() => {
                 let node = peer.identity.node;
                 self.warn_once(format!("cannot found the cluster: node {node} lists other founders\n  help: {AGREE}"));
             }
@@ -53,6 +56,28 @@ impl Member {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Whether a node that belongs to a cluster is in touch, be it one that has dialed this one.
+    fn has_met_a_cluster(&mut self) -> bool {
+        let member = self.links.peers().find_map(|(_, peer)| Some((peer, peer.pulse.cluster?)));
+        let Some((peer, cluster)) = member else { return false };
+        // Any other hands this node a snapshot, which makes it a member too.
+        if peer.pulse.applied == 0 && self.now > self.timing.session {
+            let (node, address) = (peer.identity.node, &peer.address);
+            self.warn_once(format!(
+                "cannot found the cluster: node {node} at {address} belongs to cluster {cluster}\n  help: start that \
+                 cluster's controllers, or else stop that node or give it empty log.dirs"
+            ));
+        }
+        true
+    }
+
+    /// Whether a founder that needs nobody's consent is still waiting to be dialed. Its cluster may have grown before
+    /// its disk was wiped, and only the nodes that joined it know.
+    pub(super) fn is_listening(&self) -> bool {
+        let may_found = self.links.cluster.is_none() && self.consensus.is_none() && self.identity.endpoint.is_some();
+        may_found && self.seeds.len() <= 1 && self.now < self.timing.tick * TICKS_TO_DIAL
     }
 
     /// The founders in order of id, once all have answered, and if this node is one of them.
@@ -78,8 +103,8 @@ impl Member {
         Ok(founders.iter().any(|founder| founder.directory == self.identity.directory).then_some(founders))
     }
 
-    /// Stops a node that most of its configured controllers disown. One that has served in its own cluster, with other
-    /// voters, only warns: its list may be out of date.
+    /// Stops a node that most of its configured controllers disown. One that finds a node of its own cluster, or has
+    /// served under another voter, only warns: its list may be out of date.
     pub(super) fn check_cluster(&mut self) -> Result<(), Misfit> {
         let Some(own) = self.links.cluster else { return Ok(()) };
         let stranger = |seed: &Seed| {
@@ -87,7 +112,9 @@ impl Member {
             Some((found, seed.endpoint.to_string()))
         };
         let strangers: Vec<_> = self.seeds.iter().filter_map(stranger).collect();
-        let is_outvoted = 2 * strangers.len() > self.seeds.len();
+        let is_outvoted = 2 * strangers.len() > self.seeds.len()
+            && self.links.dialer.has_tried_all()
+            && self.links.peers().all(|(_, peer)| peer.pulse.cluster.is_none());
         for (found, address) in strangers {
             if is_outvoted && (self.last_contact.is_none() || self.is_sole_voter()) {
                 return Err(Misfit::Foreign { own, found, address });

@@ -71,11 +71,11 @@ impl Links {
 
     /// The admitted nodes that are not of another cluster, once for each link.
     pub(super) fn peers(&self) -> impl Iterator<Item = (LinkId, &Peer)> + Clone {
-        self.links.iter().filter_map(|(id, link)| Some((*id, link.admitted().filter(|peer| self.is_kin(peer))?)))
+        self.links.iter().filter_map(|(id, link)| Some((*id, link.admitted().filter(|peer| self.is_kin(&peer.pulse))?)))
     }
 
     pub(super) fn peer(&self, link: LinkId) -> Option<&Peer> {
-        self.links.get(&link)?.admitted().filter(|peer| self.is_kin(peer))
+        self.links.get(&link)?.admitted().filter(|peer| self.is_kin(&peer.pulse))
     }
 
     /// The node with this directory, by the link that it was last heard on.
@@ -101,8 +101,8 @@ impl Links {
         self.dialer.is_refused_by(id) && self.route_to(id).is_none()
     }
 
-    fn is_kin(&self, peer: &Peer) -> bool {
-        self.cluster.zip(peer.pulse.cluster).is_none_or(|(own, other)| own == other)
+    fn is_kin(&self, pulse: &Pulse) -> bool {
+        self.cluster.zip(pulse.cluster).is_none_or(|(own, other)| own == other)
     }
 
     fn next_message(&mut self, link: LinkId) -> Result<Option<Message>, DecodeError> {
@@ -194,9 +194,10 @@ impl Member {
     }
 
     fn handle_hello(&mut self, id: LinkId, identity: Identity, pulse: Pulse) {
+        let is_rival = self.links.is_kin(&pulse) && is_rival(&identity, &self.identity);
         let Some(link) = self.links.links.get_mut(&id) else { return };
         let (directory, is_own) = (identity.directory, identity.incarnation == self.identity.incarnation);
-        let (is_dialed, is_rival) = (link.is_dialed, is_rival(&identity, &self.identity));
+        let is_dialed = link.is_dialed;
         let known_as = identity.endpoint.as_ref().filter(|endpoint| Some(*endpoint) != self.identity.endpoint.as_ref());
         let address = known_as.map_or_else(|| link.address.clone(), Endpoint::to_string);
         link.peer = Some(Peer { identity, pulse, heard: self.now, address });
@@ -238,7 +239,7 @@ impl Member {
     fn settle_contest(&mut self, id: LinkId, since: Duration, challenges: bool) {
         let Some(newcomer) = self.links.links.get(&id).and_then(|link| link.peer.as_ref()) else { return };
         let stands_in_the_way = |peer: &Peer| {
-            self.links.is_kin(newcomer)
+            self.links.is_kin(&newcomer.pulse)
                 && is_rival(&peer.identity, &newcomer.identity)
                 && !self.has_the_better_claim(id, peer.identity.directory)
         };

@@ -63,7 +63,7 @@ pub struct Member {
     pub(super) seeds: Vec<Seed>,
     /// Whether the node had never joined a cluster when it started.
     pub(super) is_new: bool,
-    broker_epoch: Option<BrokerEpoch>,
+    pub(super) broker_epoch: Option<BrokerEpoch>,
 
     /// The time that this member has been awake for.
     pub(super) now: Duration,
@@ -210,7 +210,6 @@ impl Member {
         self.answer_describes(unix_ms);
         self.decide(random);
         self.follow_raft()?;
-        self.feed_observers();
         self.choose_source();
         self.note_contact();
         if self.renew_pulse() || is_tick {
@@ -222,6 +221,7 @@ impl Member {
     /// When to poll again if nothing happens. A node that is alone needs no timer.
     pub fn deadline(&self) -> Option<Duration> {
         let is_alone = self.links.is_empty()
+            && !self.is_listening()
             && self.links.dialer.deadline().is_none()
             && self.applied.roster.members().all(|member| member.directory == self.identity.directory)
             && self.office.as_ref().is_none_or(|office| office.changes.is_empty())
@@ -289,12 +289,18 @@ impl Member {
         self.apply_committed()?;
         self.asks.deliver(self.applied.index(), &mut self.effects);
         self.keep_office();
+        self.feed_observers();
         Ok(())
     }
 
     fn forward_asks(&mut self) {
         let own = self.office.as_ref().map(|office| Route { link: None, epoch: office.epoch });
-        let other = || self.controller_peer().map(|(link, peer)| Route { link: Some(link), epoch: peer.pulse.term });
+        let other = || {
+            let (link, peer) = self.controller_peer()?;
+            let route = Route { link: Some(link), epoch: peer.pulse.term };
+            // A node that has fallen behind may be about to get a snapshot, which would leave its questions in doubt.
+            (self.asks.is_using(route) || self.applied.index() >= peer.pulse.applied).then_some(route)
+        };
         let route = own.or_else(other).filter(|route| route.epoch == self.applied.position.term);
         // An answer lets the node record that it has joined, and from then on a voter with no log counts as damaged.
         let Some(route) = route.filter(|_| !self.is_starting_log()) else { return };

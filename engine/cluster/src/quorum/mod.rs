@@ -40,6 +40,9 @@ pub use self::request::{MemberStatus, Question, QuorumRequest, QuorumResponse, Q
 pub use self::saving::Write;
 use crate::{BrokerEpoch, Delta, Endpoint};
 
+/// A running node dials at every tick, so this many are enough for it to find a listener that has just opened.
+const TICKS_TO_DIAL: u32 = 3;
+
 /// An entry's number in the metadata log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LogIndex(pub u64);

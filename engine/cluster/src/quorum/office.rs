@@ -126,9 +126,9 @@ impl Member {
         self.office.iter_mut().for_each(|office| office.feeds = mem::take(&mut feeds));
     }
 
-    /// The brokers that the detector has to watch. This node's own lives as long as the detector does.
+    /// The brokers that the detector has to watch. This process's own lives as long as the detector does.
     pub(super) fn watched_brokers(&self) -> impl Iterator<Item = &Broker> {
-        let is_own = |broker: &Broker| self.identity.is_broker && broker.directories.contains(&self.identity.directory);
+        let is_own = |broker: &Broker| (broker.id, Some(broker.epoch)) == (self.identity.node, self.broker_epoch);
         self.applied.image.brokers().filter(move |broker| broker.state != BrokerState::Fenced && !is_own(broker))
     }
 
@@ -137,10 +137,12 @@ impl Member {
         let linked: BTreeSet<_> = linked.collect();
         let brokers = self.watched_brokers().map(|broker| (broker.id, broker.epoch));
         let brokers: Vec<_> = brokers.map(|broker| (broker, linked.contains(&broker))).collect();
-        let is_heard = self.majority_heard().is_some_and(|heard| self.now - heard < self.timing.session / 2);
+        if self.majority_heard().is_none_or(|heard| self.now - heard >= self.timing.session / 2) {
+            self.detector.handle_deafness(self.now);
+        }
         let Some(office) = &mut self.office else { return self.detector.due = None };
 
-        for ((broker, epoch), verdict) in self.detector.judge(self.now, &brokers, is_heard) {
+        for ((broker, epoch), verdict) in self.detector.judge(self.now, &brokers) {
             let reason = match verdict {
                 Verdict::Probe => {
                     let endpoint = self.applied.image.broker(broker).and_then(Broker::peer_endpoint).cloned();

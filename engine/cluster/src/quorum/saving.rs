@@ -2,6 +2,7 @@
 //!
 //! One write is in flight at a time, and all that changes meanwhile goes into the next.
 
+use std::cmp::Reverse;
 use std::mem;
 
 use raft::prelude::Message;
@@ -24,7 +25,7 @@ pub(super) enum Unsaved {
     /// The term, the vote and the commit index.
     State,
     /// Those, and the entries from this index on.
-    Entries(std::cmp::Reverse<u64>),
+    Entries(Reverse<u64>),
     Everything,
 }
 
@@ -33,7 +34,6 @@ pub(super) struct InFlight {
     pub(super) ready: u64,
     pub(super) term: u64,
     pub(super) held: Vec<Message>,
-    ticks: usize,
 }
 
 #[derive(Default)]
@@ -42,6 +42,7 @@ pub(super) struct Saving {
     /// These wait for the next write.
     held: Vec<Message>,
     in_flight: Option<InFlight>,
+    ticks: usize,
 }
 
 impl Saving {
@@ -74,19 +75,18 @@ impl Saving {
     pub(super) fn begin(&mut self, ready: u64, term: u64) -> Option<Unsaved> {
         assert!(self.in_flight.is_none(), "one write is in flight at a time");
         let unsaved = self.unsaved.take()?;
-        self.in_flight = Some(InFlight { ready, term, held: mem::take(&mut self.held), ticks: 0 });
+        self.in_flight = Some(InFlight { ready, term, held: mem::take(&mut self.held) });
         Some(unsaved)
     }
 
     pub(super) fn finish(&mut self) -> InFlight {
+        self.ticks = 0;
         self.in_flight.take().expect("only a write that was handed out is synced")
     }
 
-    /// How many ticks the write in flight has taken, this one included.
+    /// For how many ticks something has waited to be saved with no write finishing, this one included.
     pub(super) fn tick(&mut self) -> usize {
-        self.in_flight.as_mut().map_or(0, |write| {
-            write.ticks += 1;
-            write.ticks
-        })
+        self.ticks += usize::from(!self.is_idle());
+        self.ticks
     }
 }

@@ -10,6 +10,9 @@ mod handle;
 mod network;
 mod store;
 
+#[cfg(test)]
+mod tests;
+
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::convert::Infallible;

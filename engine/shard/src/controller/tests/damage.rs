@@ -1,22 +1,27 @@
+//! A metadata log that is not as it was left.
+
 use ringmill_cluster::log_file::BLOCK_BYTES;
 use ringmill_rt::{BytePosition, OpenMode};
+use ringmill_wire::DirectoryId;
 
 use super::*;
 
 /// Twice, since a refusal must not turn the store into one that looks sound.
 #[track_caller]
-fn assert_refused(node: &Node, options: ControllerOptions, cause: &str, cure: &str) {
+fn assert_refused(node: &Node, cause: &str, cure: &str) {
     let before = node.log();
     for _ in 0..2 {
-        let error = node.open_with(options.clone()).unwrap().unwrap_err();
-        let message = error.to_string();
-        assert!(message.contains(LOG) && message.contains(cause) && error.help().contains(cure), "{message}");
+        let error = node.refusal();
+        assert_explains(&error, LOG, cure);
+        assert_explains(&error, cause, cure);
     }
     assert_eq!(node.log(), before);
 }
 
 fn stopped_node() -> Node {
-    let node = Node::with_topics(1, &["a", "b"]);
+    let node = Cluster::running(1, &[COMBINED]).nodes.remove(0);
+    node.create("a");
+    node.stop().unwrap().unwrap();
     node.machine.power_loss();
     node
 }
@@ -30,7 +35,7 @@ fn a_flipped_bit_in_any_frame_stops_the_start() {
     for start in frame_starts() {
         let node = stopped_node();
         node.machine.flip_bit(LOG, BytePosition(start + 20), 3);
-        assert_refused(&node, node.options(), &format!("byte {start} fails its checksum"), "backup");
+        assert_refused(&node, &format!("byte {start} fails its checksum"), "backup");
     }
 }
 
@@ -40,7 +45,7 @@ fn a_log_cut_between_frames_does_not_pass_for_an_older_one() {
         let node = stopped_node();
         let disk = node.machine.host().disk();
         disk.truncate(&disk.open(Path::new(LOG), OpenMode::Write).unwrap(), length).unwrap();
-        assert_refused(&node, node.options(), if length == 0 { "no valid header" } else { "were synced" }, "backup");
+        assert_refused(&node, if length == 0 { "no valid header" } else { "were synced" }, "backup");
     }
 }
 
@@ -48,46 +53,70 @@ fn a_log_cut_between_frames_does_not_pass_for_an_older_one() {
 fn a_missing_log_does_not_pass_for_a_new_node() {
     let node = stopped_node();
     node.machine.lose_file(LOG);
-    assert_refused(&node, node.options(), "missing", "backup");
+    assert_refused(&node, "missing", "backup");
 }
 
 #[test]
 fn a_node_that_has_had_a_cluster_never_founds_another() {
-    let node = Node::new(1);
-    assert_refused(&node, ControllerOptions { found_as: None, ..node.options() }, "missing", "backup");
+    let node = stopped_node();
+    node.lose_metadata();
+    assert_refused(&node, "missing", "backup");
     assert!(node.machine.host().disk().list(Path::new(DIR)).is_err());
 }
 
 #[test]
 fn another_nodes_log_stops_the_start() {
     let node = stopped_node();
-    let config = Arc::new(BrokerConfig::load(None, &["node.id=77".to_owned()]).unwrap().config);
-    assert_refused(&node, ControllerOptions { config, ..node.options() }, "this is node 77", "node.id");
+    node.set("node.id=77");
+    assert_refused(&node, "this is node 77", "node.id");
 
-    let directory_id = DirectoryId::from_random(2);
-    assert_refused(&node, ControllerOptions { directory_id, ..node.options() }, &directory_id.to_string(), "log.dirs");
+    node.set("node.id=1");
+    node.directory.set(DirectoryId::from_random(2));
+    assert_refused(&node, &node.directory.get().to_string(), "log.dirs");
 }
 
 #[test]
 fn a_torn_tail_is_cut() {
     let node = stopped_node();
-    let disk = node.machine.host().disk();
-    let (file, length) = (disk.open(Path::new(LOG), OpenMode::Write).unwrap(), node.log().unwrap().len());
-    disk.write_all(&file, BytePosition(length as u64), &[0xee; 3 * BLOCK_BYTES]).unwrap();
-
-    assert_eq!(node.open().unwrap().0, node.published.take());
+    node.put_log(&[node.log().unwrap(), vec![0xee; 30 * BLOCK_BYTES]].concat());
+    assert!(node.start() && node.image().topic("a").is_some());
     assert!(!node.log().unwrap().ends_with(&[0xee]));
 }
 
 #[test]
 fn a_full_disk_acknowledges_nothing_and_names_the_cure() {
     let node = stopped_node();
-    node.answers.take();
-    node.machine.set_disk_capacity(Some(node.machine.disk_used_bytes() + 2 * BLOCK_BYTES as u64));
-    let error = node.run(vec![create("c")]).unwrap().unwrap_err();
-    assert!(error.to_string().contains(LOG) && error.help().contains("free some space"), "{error}");
-    assert!(matches!(node.answers.take()[..], [ControllerResponse::RegisterBroker(_)]));
+    assert!(node.start());
+    node.machine.set_disk_capacity(Some(node.machine.disk_used_bytes()));
+    assert_eq!(node.ask(create("b")), None);
+    assert_explains(&node.end().unwrap().unwrap_err(), LOG, "free some space");
 
     node.machine.set_disk_capacity(None);
-    assert_eq!(node.open().unwrap().0, node.published.take());
+    assert!(node.start());
+    node.create("b");
+}
+
+#[test]
+fn a_voter_that_has_lost_its_log_is_refused() {
+    let cluster = Cluster::running(1, &[COMBINED; 3]);
+    let voter = cluster.follower();
+    voter.stop().unwrap().unwrap();
+    voter.lose_metadata();
+    assert_explains(&voter.refusal(), "its metadata log is missing", "remove-controller");
+    cluster.assert_works("a");
+}
+
+#[test]
+fn a_voter_that_is_put_back_to_an_old_log_is_refused() {
+    let cluster = Cluster::running(1, &[COMBINED; 3]);
+    let voter = cluster.follower();
+    cluster.sim.run_for(secs(1));
+    let backup = voter.log().unwrap();
+    cluster.assert_works("a");
+    cluster.sim.run_for(secs(1));
+    voter.stop().unwrap().unwrap();
+    cluster.until_fenced(voter);
+    voter.put_log(&backup);
+    assert_explains(&voter.refusal(), "lacks entries that it has acknowledged", "empty log.dirs");
+    cluster.assert_works("b");
 }

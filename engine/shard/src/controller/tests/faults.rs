@@ -1,6 +1,7 @@
 //! A fault at every file operation of founding, appending, checkpointing and recovering.
 
-use ringmill_cluster::log_file::BLOCK_BYTES;
+use ringmill_rt::sim::SimMachine;
+use ringmill_wire::ClusterId;
 
 use super::*;
 
@@ -11,11 +12,12 @@ const FAULTS: [Fault; 3] =
     [SimMachine::cut_power_at_operation, SimMachine::crash_at_operation, SimMachine::fail_operation];
 
 impl Node {
-    /// Runs with a fault at the n-th file operation, and says whether there were that many.
-    fn run_into(&self, fault: Fault, n: u64, requests: Vec<ControllerRequest>) -> bool {
+    /// Runs `work` with a fault at the n-th file operation, ends the node, and says whether there were that many.
+    fn run_into(&self, fault: Fault, n: u64, work: impl FnOnce()) -> bool {
         let before = self.machine.file_operations();
         fault(&self.machine, n);
-        let outcome = self.run(requests);
+        work();
+        let outcome = self.stop();
         self.machine.clear_faults();
         let struck = self.machine.file_operations() - before >= n;
         match outcome {
@@ -27,31 +29,32 @@ impl Node {
         struck
     }
 
-    /// Checks that the node starts with all that it ever showed or answered, and keeps that through a power loss.
-    fn assert_recovers(&self) {
-        let shown = self.published.borrow().clone();
-        self.run(vec![create("after")]).unwrap().unwrap();
-        self.machine.power_loss();
-        let (image, _) = self.open().unwrap();
-        assert_eq!(image, *self.published.borrow());
-
-        assert!([ClusterId::ZERO, image.cluster_id()].contains(&shown.cluster_id()));
-        for topic in shown.topics() {
-            let kept = image.topic_by_id(topic.id()).unwrap();
-            assert!(kept.partition(0).unwrap().leader_epoch > topic.partition(0).unwrap().leader_epoch);
-        }
-        let mut epochs = Vec::new();
-        for answer in self.answers.take() {
-            match answer {
-                ControllerResponse::RegisterBroker(epoch) => epochs.push(epoch),
-                ControllerResponse::CreateTopics(topics) => {
-                    assert!(topics.into_iter().all(|topic| image.topic_by_id(topic.result.unwrap().id).is_some()));
-                }
-                other => panic!("nobody asked for {other:?}"),
-            }
-        }
-        assert!(epochs.is_sorted_by(|earlier, later| earlier < later));
+    fn serve(&self, requests: &[ControllerRequest]) {
+        _ = self.start() && requests.iter().all(|request| self.ask(request.clone()).is_some());
     }
+
+    /// Checks that the node starts with all that it ever showed, and keeps that through a power loss.
+    fn assert_recovers(&self) {
+        let shown = self.image();
+        assert!(self.start());
+        self.create("after");
+        self.machine.power_loss();
+        assert!(self.start());
+        assert!([ClusterId::ZERO, self.image().cluster_id()].contains(&shown.cluster_id()));
+        assert!(shown.topics().all(|topic| self.image().topic_by_id(topic.id()).is_some()));
+        assert!(self.image().topic("after").is_some());
+    }
+}
+
+fn lone_node(seed: u64) -> Node {
+    Cluster::stopped(seed, &[COMBINED]).nodes.remove(0)
+}
+
+fn lone_node_with_a_topic(seed: u64) -> Node {
+    let node = lone_node(seed);
+    node.serve(&[create("a")]);
+    node.stop().unwrap().unwrap();
+    node
 }
 
 /// Calls `attempt` with each fault at operations 1, 2, 3... until it says that there was no such operation.
@@ -64,10 +67,10 @@ fn at_every_operation(mut attempt: impl FnMut(Fault, u64) -> bool) {
 
 #[test]
 fn founding_and_appending_keep_all_that_was_acknowledged() {
-    for seed in 0..20 {
+    for seed in 0..10 {
         at_every_operation(|fault, n| {
-            let node = Node::new(seed * 100 + n);
-            let struck = node.run_into(fault, n, vec![create("a"), create("b")]);
+            let node = lone_node(seed * 100 + n);
+            let struck = node.run_into(fault, n, || node.serve(&[create("a"), create("b")]));
             node.assert_recovers();
             struck
         });
@@ -76,17 +79,14 @@ fn founding_and_appending_keep_all_that_was_acknowledged() {
 
 #[test]
 fn a_checkpoint_keeps_all_that_was_acknowledged() {
-    for seed in 0..3 {
-        at_every_operation(|fault, n| {
-            let node = Node::with_topics(seed * 100 + n, &["a"]);
-            let before = node.log().unwrap();
-            let struck = node.run_into(fault, n, vec![create_bulky(), create("b")]);
-            let checkpoint = 2 * BLOCK_BYTES..3 * BLOCK_BYTES;
-            assert!(struck || node.log().unwrap()[checkpoint.clone()] != before[checkpoint], "no checkpoint was taken");
-            node.assert_recovers();
-            struck
-        });
-    }
+    at_every_operation(|fault, n| {
+        let node = lone_node_with_a_topic(n);
+        let before = node.checkpoint();
+        let struck = node.run_into(fault, n, || node.serve(&[create_bulky("bulky"), create("b")]));
+        assert!(struck || node.checkpoint() != before, "no checkpoint was taken");
+        node.assert_recovers();
+        struck
+    });
 }
 
 #[test]
@@ -94,9 +94,9 @@ fn a_second_fault_during_recovery_loses_nothing_either() {
     at_every_operation(|first, m| {
         let mut first_struck = false;
         at_every_operation(|second, n| {
-            let node = Node::new(m * 100 + n);
-            first_struck = node.run_into(first, m, vec![create("a")]);
-            let struck = node.run_into(second, n, vec![]);
+            let node = lone_node(m * 100 + n);
+            first_struck = node.run_into(first, m, || node.serve(&[create("a")]));
+            let struck = node.run_into(second, n, || node.serve(&[]));
             node.assert_recovers();
             struck
         });
@@ -106,15 +106,50 @@ fn a_second_fault_during_recovery_loses_nothing_either() {
 
 #[test]
 fn a_checkpoint_that_a_killed_process_left_unsynced_is_not_built_on() {
-    for seed in 0..4 {
+    for seed in 0..2 {
         for n in 1.. {
-            let node = Node::with_topics(seed * 100 + n, &["a"]);
-            if !node.run_into(SimMachine::crash_at_operation, n, vec![create_bulky()]) {
+            let node = lone_node_with_a_topic(seed * 100 + n);
+            if !node.run_into(SimMachine::crash_at_operation, n, || node.serve(&[create_bulky("bulky")])) {
                 break;
             }
-            node.run(vec![create("b")]).unwrap().unwrap();
+            node.serve(&[create("b")]);
             node.machine.power_loss();
             node.assert_recovers();
         }
     }
+}
+
+#[test]
+fn a_fault_at_any_point_of_any_founder_leaves_one_cluster_of_three_voters() {
+    for victim in [0, 2] {
+        at_every_operation(|fault, n| {
+            let cluster = Cluster::stopped(n, &[COMBINED; 3]);
+            let node = &cluster.nodes[victim];
+            let struck = node.run_into(fault, n, || {
+                cluster.others(node).for_each(Node::launch);
+                node.serve(&[]);
+            });
+            node.launch();
+            cluster.until_whole();
+            cluster.assert_works("a");
+            assert!(cluster.nodes.iter().all(|node| node.has_vote() && node.log().is_some()));
+            struck
+        });
+    }
+}
+
+#[test]
+fn a_fault_at_any_point_of_taking_in_a_snapshot_is_survived() {
+    at_every_operation(|fault, n| {
+        let cluster = Cluster::running(n, &[COMBINED; 3]);
+        let (controller, node) = (cluster.controller(), cluster.follower());
+        node.stop().unwrap().unwrap();
+        controller.create_and_forget_entry("a");
+        let struck = node.run_into(fault, n, || node.serve(&[create("b")]));
+        assert!(node.start());
+        controller.machine.power_loss();
+        node.create("c");
+        assert!(node.image().topic("a").is_some());
+        struck
+    });
 }

@@ -1,102 +1,140 @@
-//! The controller shard on a simulated machine.
+//! Controller shards on simulated machines. Each node has just enough of a broker to be registered and fenced.
 
 mod damage;
+mod failover;
 mod faults;
+mod founding;
+mod node;
 mod serving;
+mod snapshots;
+mod storms;
+mod strangers;
+mod voters;
 
-use std::cell::RefCell;
 use std::path::Path;
 use std::rc::Rc;
+use std::time::Duration;
 
-use futures_lite::future;
-use ringmill_cluster::{ControllerRequest, NewTopic, Registration};
-use ringmill_rt::sim::{Sim, SimMachine};
-use ringmill_rt::{HostOptions, Signal};
+use ringmill_cluster::{
+    BrokerState, ControllerRequest, ControllerResponse, Image, NewTopic, QuorumRequest, QuorumResponse, QuorumStatus,
+};
+use ringmill_rt::sim::Sim;
+use ringmill_wire::{BrokerId, ErrorCode};
 
-use super::*;
+use self::node::{DIR, History, LOG, Node};
+use super::{ControllerError, store};
 
-const DIR: &str = "/data/ringmill.metadata";
-const LOG: &str = "/data/ringmill.metadata/log";
+const COMBINED: &str = "broker,controller";
+const CONTROLLER: &str = "controller";
+const BROKER: &str = "broker";
 
-struct Node {
-    sim: Sim,
-    machine: SimMachine,
-    options: ControllerOptions,
-    /// The last image that the rest of the broker was shown.
-    published: Rc<RefCell<Image>>,
-    answers: Rc<RefCell<Vec<ControllerResponse>>>,
+const fn millis(count: u64) -> Duration {
+    Duration::from_millis(count)
 }
 
-impl Node {
-    fn new(seed: u64) -> Self {
-        let sim = Sim::new(seed);
-        let machine = sim.machine("node", [10, 0, 0, 1], HostOptions::default());
-        machine.host().disk().create_dir(Path::new("/data")).unwrap();
-        let options = ControllerOptions {
-            dir: DIR.into(),
-            config: Arc::new(BrokerConfig::load(None, &[]).unwrap().config),
-            directory_id: DirectoryId::from_random(1),
-            found_as: None,
-        };
-        Self { sim, machine, options, published: Rc::default(), answers: Rc::default() }
+const fn secs(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+/// Nodes that are numbered from 1, and live on the machines `n1`, `n2` and so on.
+struct Cluster {
+    sim: Rc<Sim>,
+    nodes: Vec<Node>,
+    /// The founders, as `controller.quorum.bootstrap.servers` gives them.
+    servers: String,
+    history: History,
+}
+
+impl Cluster {
+    /// Those with the controller role are the founders.
+    fn stopped(seed: u64, roles: &[&str]) -> Self {
+        let founders = roles.iter().zip(1..).filter(|(role, _)| **role != BROKER);
+        let servers = founders.map(|(_, id)| format!("n{id}:9093")).collect::<Vec<_>>().join(",");
+        let mut cluster = Self { sim: Sim::new(seed).into(), nodes: Vec::new(), servers, history: History::default() };
+        roles.iter().for_each(|role| _ = cluster.add(role));
+        cluster
     }
 
-    /// A node that has created these topics, each with its own sync, and has stopped.
-    fn with_topics(seed: u64, names: &[&str]) -> Self {
-        let node = Self::new(seed);
-        node.run(names.iter().map(|name| create(name)).collect()).unwrap().unwrap();
+    fn running(seed: u64, roles: &[&str]) -> Self {
+        let cluster = Self::stopped(seed, roles);
+        cluster.nodes.iter().for_each(Node::launch);
+        cluster.until_whole();
+        cluster
+    }
+
+    /// A machine whose node is no founder, and is yet to be launched.
+    fn add(&mut self, role: &str) -> Node {
+        let node = Node::new(&self.sim, self.nodes.len() as u8 + 1, role, &self.servers, self.history.clone());
+        self.nodes.push(node.clone());
         node
     }
 
-    /// As at a real start, each attempt would found a different cluster.
-    fn options(&self) -> ControllerOptions {
-        let found_as = Some(ClusterId::from_random(self.sim.random_u64().into()));
-        ControllerOptions { found_as, ..self.options.clone() }
+    fn running_nodes(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter().filter(|node| node.is_running())
     }
 
-    fn register(&self) -> ControllerRequest {
-        let (id, directories) = (self.options.config.node_id, vec![self.options.directory_id]);
-        ControllerRequest::RegisterBroker(Registration { id, directories, rack: None, endpoints: Default::default() })
+    fn others<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Node> {
+        self.nodes.iter().filter(|other| other.machine.ip() != node.machine.ip())
     }
 
-    /// Starts, registers, submits each request once the last is answered, and stops. `None` if the machine died.
-    fn run(&self, requests: Vec<ControllerRequest>) -> Option<Result<(), ControllerError>> {
-        let (options, published, answers) = (self.options(), self.published.clone(), self.answers.clone());
-        let requests = [self.register()].into_iter().chain(requests);
-        self.sim.block_on(&self.machine, |rt| async move {
-            let shard = ControllerShard::open(&rt, options).await?;
-            published.replace(shard.image().clone());
-            let queue = shard.queue();
-            let client = async {
-                for request in requests {
-                    let (answered, answers) = (Rc::new(Signal::default()), answers.clone());
-                    let signal = answered.clone();
-                    queue.submit(request, move |response| {
-                        answers.borrow_mut().push(response);
-                        signal.notify();
-                    });
-                    answered.wait().await;
-                }
-                queue.stop();
-                future::pending().await
-            };
-            future::or(client, shard.run(|delta| drop(published.replace(delta.image)))).await
-        })
+    fn isolate(&self, node: &Node) {
+        self.others(node).for_each(|other| self.sim.partition(&node.machine, &other.machine));
     }
 
-    /// Starts, and goes no further: the image, and whether the start founded the cluster.
-    fn open_with(&self, options: ControllerOptions) -> Option<Result<(Image, bool), ControllerError>> {
-        self.sim.block_on(&self.machine, |rt| async move {
-            ControllerShard::open(&rt, options).await.map(|shard| (shard.image().clone(), shard.founded()))
-        })
+    /// How long it took.
+    #[track_caller]
+    fn until(&self, what: &str, condition: impl FnMut() -> bool) -> Duration {
+        let start = self.sim.elapsed();
+        assert!(self.sim.run_until(secs(60), condition), "seed {}: waited in vain until {what}", self.sim.seed());
+        self.sim.elapsed() - start
     }
 
-    fn open(&self) -> Result<(Image, bool), ControllerError> {
-        self.open_with(self.options()).unwrap()
+    /// Waits until every running node serves, follows the same controller, and shows the others as active.
+    #[track_caller]
+    fn until_whole(&self) {
+        self.until("the cluster is whole", || {
+            let controller = self.running_nodes().next().and_then(Node::controller);
+            let is_active = |at: &Node, of: &Node| !of.is_broker() || at.state_of(of) == Some(BrokerState::Active);
+            self.running_nodes().all(|node| node.is_ready() && node.controller() == controller && controller.is_some())
+                && self.running_nodes().all(|at| self.running_nodes().all(|of| is_active(at, of)))
+        });
     }
 
-    fn log(&self) -> Option<Vec<u8>> {
-        self.machine.host().disk().read_file(Path::new(LOG)).unwrap()
+    /// The node that is the controller by its own account.
+    #[track_caller]
+    fn controller(&self) -> &Node {
+        let find = || self.running_nodes().find(|node| node.controller() == Some(node.id()));
+        self.until("there is a controller", || find().is_some());
+        find().unwrap()
+    }
+
+    fn follower(&self) -> &Node {
+        self.others(self.controller()).find(|node| node.is_running() && node.has_vote()).unwrap()
+    }
+
+    fn describe(&self) -> QuorumStatus {
+        match self.running_nodes().last().unwrap().ask_quorum(QuorumRequest::Describe) {
+            QuorumResponse::Describe(status) => status,
+            other => panic!("nobody asked for {other:?}"),
+        }
+    }
+
+    fn voters(&self) -> Vec<i32> {
+        self.describe().voters.iter().map(|voter| voter.node.0).collect()
+    }
+
+    /// Creates a topic through one node, and waits until all show it.
+    #[track_caller]
+    fn assert_works(&self, name: &str) {
+        self.running_nodes().last().unwrap().create(name);
+        self.until("all show the topic", || self.running_nodes().all(|node| node.image().topic(name).is_some()));
+    }
+
+    /// How long it takes until every other running node shows `broker` as fenced.
+    #[track_caller]
+    fn until_fenced(&self, broker: &Node) -> Duration {
+        let shows = |node: &Node| !node.is_running() || node.state_of(broker) == Some(BrokerState::Fenced);
+        self.until("the broker is fenced", || self.others(broker).all(shows))
     }
 }
 
@@ -105,12 +143,21 @@ fn create(name: &str) -> ControllerRequest {
 }
 
 /// A request whose records make a checkpoint due.
-fn create_bulky() -> ControllerRequest {
+fn create_bulky(prefix: &str) -> ControllerRequest {
     let value = "0".repeat(32_000);
     let topic = |n| NewTopic {
         configs: vec![("retention.ms".into(), Some(value.clone()))],
-        ..NewTopic::with_defaults(format!("bulky-{n}"))
+        ..NewTopic::with_defaults(format!("{prefix}-{n}"))
     };
     let topics = (0..=store::MIN_APPENDED_BYTES / value.len()).map(topic).collect();
     ControllerRequest::CreateTopics { topics, validate_only: false }
+}
+
+fn is_created(response: &ControllerResponse) -> bool {
+    matches!(response, ControllerResponse::CreateTopics(topics) if topics.iter().all(|topic| topic.result.is_ok()))
+}
+
+#[track_caller]
+fn assert_explains(error: &ControllerError, cause: &str, cure: &str) {
+    assert!(error.to_string().contains(cause) && error.help().contains(cure), "{error}\n  help: {}", error.help());
 }
