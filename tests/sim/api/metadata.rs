@@ -80,7 +80,8 @@ fn the_first_answer_after_a_leader_crashes_names_its_successor() {
             let active = controller(&cluster).await;
             let doomed = if kills_controller { active } else { active % 3 + 1 };
             let (heir, third) = (doomed % 3 + 1, (doomed + 1) % 3 + 1);
-            cluster.client().create_assigned("events", &[&[doomed, heir, third]], &[]).await;
+            // Enough partitions for every shard to follow one, and so to see its leader go.
+            cluster.client().create_assigned("events", &[&[doomed, heir, third][..]; 6], &[]).await;
             let mut client = node(&cluster, third).connect().await;
             come_to_rest(&cluster).await;
 

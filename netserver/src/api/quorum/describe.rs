@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use ringmill_cluster::{MemberStatus, QuorumRequest, QuorumResponse, QuorumStatus};
 use ringmill_shard::Stopping;
-use ringmill_wire::ErrorCode;
 use ringmill_wire::messages::describe_quorum_response::{Listener, Node, PartitionData, ReplicaState, TopicData};
 use ringmill_wire::messages::{DescribeQuorumRequest, DescribeQuorumResponse, TopicName};
 use ringmill_wire::topic::CLUSTER_METADATA;
+use ringmill_wire::{ErrorCode, Uuid};
 
 use super::QuorumAccess;
 use crate::api::waits::unanswered;
@@ -15,11 +15,12 @@ use crate::api::{error_fields, text};
 
 /// Long enough for an election. The request has no timeout of its own, and clients repeat it.
 const TIMEOUT: Duration = Duration::from_secs(5);
+const FIRST_VERSION_WITH_DIRECTORIES_AND_NODES: i16 = 2;
 
 pub(crate) async fn describe(
     quorum: &impl QuorumAccess,
     request: DescribeQuorumRequest,
-    _: i16,
+    version: i16,
 ) -> Result<DescribeQuorumResponse, Stopping> {
     if !names_the_metadata_log(&request) {
         return Ok(unknown_partitions(request));
@@ -28,15 +29,16 @@ pub(crate) async fn describe(
         let (code, message) = error_fields::<()>(&Err(unanswered()));
         return Ok(DescribeQuorumResponse::default().with_error_code(code).with_error_message(message));
     };
+    let is_detailed = version >= FIRST_VERSION_WITH_DIRECTORIES_AND_NODES;
     let node = |voter: &MemberStatus| {
-        let endpoint = voter.endpoint.as_ref()?;
+        let endpoint = voter.endpoint.as_ref().filter(|_| is_detailed)?;
         let listener = Listener::default().with_name(text(&quorum.config().controller_listener));
         let listener = listener.with_host(text(&endpoint.host)).with_port(endpoint.port);
         Some(Node::default().with_node_id(voter.node.0.into()).with_listeners(vec![listener]))
     };
     let topic = TopicData::default().with_topic_name(TopicName(text(CLUSTER_METADATA)));
     Ok(DescribeQuorumResponse::default()
-        .with_topics(vec![topic.with_partitions(vec![partition(&status)])])
+        .with_topics(vec![topic.with_partitions(vec![partition(&status, is_detailed)])])
         .with_nodes(status.voters.iter().filter_map(node).collect()))
 }
 
@@ -55,11 +57,11 @@ fn unknown_partitions(request: DescribeQuorumRequest) -> DescribeQuorumResponse 
     DescribeQuorumResponse::default().with_topics(topics.collect())
 }
 
-fn partition(status: &QuorumStatus) -> PartitionData {
+fn partition(status: &QuorumStatus, with_directories: bool) -> PartitionData {
     let state = |member: &MemberStatus| {
         ReplicaState::default()
             .with_replica_id(member.node.0.into())
-            .with_replica_directory_id(member.directory.0)
+            .with_replica_directory_id(if with_directories { member.directory.0 } else { Uuid::nil() })
             .with_log_end_offset(member.log_end)
             .with_last_fetch_timestamp(member.last_heard_ms)
             .with_last_caught_up_timestamp(member.last_caught_up_ms)
