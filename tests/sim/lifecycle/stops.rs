@@ -8,7 +8,9 @@ use ringmill_net::client::{Topic, requests};
 use ringmill_wire::{ApiError, BrokerId, Offset};
 
 use super::{MIN_ISR_2, ONE, THREE, TWO, state, until_all_in_sync, until_state, write};
-use crate::harness::{Cluster, ClusterClient, Death, Task, batch, millis, outcomes, scenario, secs};
+use crate::harness::{
+    Cluster, ClusterClient, Death, Scenario, Task, batch, each_seed, millis, outcomes, scenario, secs,
+};
 
 async fn produce_at_acks_1(client: &mut ClusterClient, topic: &Topic, index: i32, value: &str) -> Offset {
     let request = requests::produce(topic, [(index, batch(value))]).with_acks(1);
@@ -39,6 +41,33 @@ fn a_stopping_leader_waits_until_its_followers_have_what_it_acknowledged() {
         cluster.node(ONE).end().await.unwrap();
         assert_eq!((cluster.partition(&topic, 0).leader, state(&cluster, ONE)), (TWO, BrokerState::Fenced));
         assert_eq!(client.values(&topic, 0).await, ["first", "a", "b", "c"]);
+    });
+}
+
+#[test]
+fn a_stopping_leader_waits_for_a_follower_that_has_only_just_come_back() {
+    scenario(6, async |world| {
+        let cluster = Cluster::dedicated(&world, 2, 1, &[]).await;
+        let (mut client, one, two) = (cluster.client(), cluster.node(ONE), cluster.node(TWO));
+        let topic = client.create_assigned("t", &[&[1, 2]], MIN_ISR_2).await;
+        two.stop().await.unwrap();
+        for value in ["a", "b", "c"] {
+            produce_at_acks_1(&mut client, &topic, 0, value).await;
+        }
+
+        // It is eligible, and would be elected with none of those records.
+        world.sim.partition(&one.machine, &two.machine);
+        two.start().await;
+        world.until("the leader knows of it", || cluster.image_at(ONE) == cluster.image_at(TWO)).await;
+        one.ask_to_stop();
+        world.sleep(millis(500)).await;
+        world.sim.heal_all();
+        one.end().await.unwrap();
+        assert_eq!(cluster.replica(TWO, &topic, 0).unwrap().end, Offset(3));
+
+        one.start().await;
+        write(&mut client, &topic, &["d"]).await;
+        assert_eq!(client.values(&topic, 0).await, ["a", "b", "c", "d"]);
     });
 }
 
@@ -115,6 +144,35 @@ fn a_whole_cluster_stops_at_once_and_comes_back_with_every_record() {
         write(&mut client, &topic, &["c"]).await;
         assert_eq!(client.values(&topic, 0).await, ["a", "b", "c"]);
     });
+}
+
+#[test]
+fn a_power_loss_at_any_file_operation_of_a_stop_loses_nothing() {
+    each_seed(2, |seed| {
+        let survives = |operation| Scenario::run(seed, async move |world| cut_stop_short(world, operation).await);
+        let operations = (1..).find(|&operation| survives(operation)).unwrap() - 1;
+        assert!(operations > 5, "the stop had only {operations} file operations");
+    });
+}
+
+/// True if the stop ended before that operation.
+async fn cut_stop_short(world: Scenario, operation: u64) -> bool {
+    let cluster = Cluster::dedicated(&world, 2, 1, &[]).await;
+    let (mut client, one) = (cluster.client(), cluster.node(ONE));
+    let topic = client.create_assigned("t", &[&[1, 2]], MIN_ISR_2).await;
+    write(&mut client, &topic, &["a", "b"]).await;
+    cluster.node(TWO).stop().await.unwrap();
+
+    one.kill_at_operation(Death::PowerLoss, operation);
+    one.ask_to_stop();
+    world.until("the node ends", || !one.is_running()).await;
+    one.machine.clear_faults();
+    let has_survived = one.take_outcome().is_some();
+    one.start().await;
+    cluster.node(TWO).start().await;
+    write(&mut client, &topic, &["c"]).await;
+    assert_eq!(client.values(&topic, 0).await, ["a", "b", "c"], "operation {operation}");
+    has_survived
 }
 
 #[test]

@@ -2,10 +2,10 @@
 
 use std::convert::Infallible;
 use std::path::PathBuf;
-use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+use futures_lite::future::BoxedLocal;
 use ringmill_rt::{Instant, Lane};
 
 use super::Life;
@@ -16,7 +16,7 @@ const MIN_TICK: Duration = Duration::from_millis(5);
 
 /// One question at a time, so that they do not pile up behind a hang. The answer is looked for at each tick.
 struct Probe<T> {
-    out: Option<(Instant, Pin<Box<dyn Future<Output = T>>>)>,
+    out: Option<(Instant, BoxedLocal<T>)>,
 }
 
 impl<T> Probe<T> {

@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
-use ringmill_cluster::{BrokerEpoch, BrokerState, ControllerRequest};
+use ringmill_cluster::{BrokerEpoch, BrokerState, ControllerRequest, Image, Partition};
+use ringmill_wire::BrokerId;
 
 use super::{Life, SupervisorError};
 use crate::Stopping;
 use crate::shard::Phase;
 
+/// A broker that has just restarted is ready before it is back in its ISRs, and the next may be stopped at once.
+const CATCH_UP_LIMIT: Duration = Duration::from_secs(3);
 /// Each shard bounds its own wait for the followers. This is for a shard that hangs.
 const HAND_OVER_LIMIT: Duration = Duration::from_secs(5);
 /// Long enough for an election.
@@ -24,6 +27,9 @@ impl Life {
         let has_heirs = image.brokers().any(|other| other.id != broker && other.state != BrokerState::Fenced);
         if !(self.config.cluster.controlled_shutdown && has_heirs && self.has_a_say()) {
             return Ok(());
+        }
+        if self.controller.is_in_contact() {
+            self.rt.timeout(CATCH_UP_LIMIT, self.changed.until(|| !awaits_relief(&self.feed.latest(), broker))).await;
         }
         let handed_over = self.shards.on_each(|shard| async move { shard.hand_over().await });
         self.rt.timeout(HAND_OVER_LIMIT, handed_over).await.transpose()?;
@@ -83,4 +89,15 @@ impl Life {
         let image = self.feed.latest();
         image.brokers().len() == 1 && image.voters().iter().all(|voter| voter.node == self.config.node_id)
     }
+}
+
+/// Whether an ISR would be too small without this broker, while a running replica has yet to join it.
+fn awaits_relief(image: &Image, broker: BrokerId) -> bool {
+    let is_active = |id| image.broker(id).is_some_and(|other| other.state == BrokerState::Active);
+    let is_awaited = |Partition { replicas, isr, offline, min_isr, .. }: &Partition| {
+        isr.contains(&broker)
+            && isr.len() <= *min_isr as usize
+            && replicas.iter().any(|id| !isr.contains(id) && !offline.contains(id) && is_active(*id))
+    };
+    image.topics().any(|topic| topic.partitions().any(|(_, partition)| is_awaited(partition)))
 }
