@@ -13,7 +13,7 @@ use ringmill_rt::{Instant, Queue, Rt, ShardId, Signal, Socket};
 use ringmill_shard::Shard;
 use ringmill_wire::batch::Validator;
 
-use crate::api::{RequestError, SessionSlots, Succession};
+use crate::api::{Recent, RequestError, SessionSlots};
 use crate::connection::{Carried, Connection, Handover};
 
 /// How long a stop waits for clients to take the answers that they are owed.
@@ -64,7 +64,7 @@ pub(crate) struct Server {
     pub(crate) budget: Budget,
     pub(crate) validator: RefCell<Validator>,
     pub(crate) session_slots: Rc<SessionSlots>,
-    pub(crate) succession: Cell<Succession>,
+    pub(crate) recent: Recent,
     connections: Cell<usize>,
     connection_ended: Signal,
     closes: LogQuota,
@@ -78,7 +78,7 @@ impl Server {
             budget: Budget::new(memory_bytes),
             validator: RefCell::new(Validator::new()),
             session_slots: Rc::new(SessionSlots::new(sessions)),
-            succession: Cell::default(),
+            recent: Recent::default(),
             connections: Cell::new(0),
             connection_ended: Signal::default(),
             closes: LogQuota::new(shard.rt().now()),
@@ -107,7 +107,7 @@ impl Server {
             }
             self.shard.stopping().await;
         };
-        let watch = future::or(relay, Succession::follow(&self.succession, &self.shard));
+        let watch = future::or(relay, self.recent.follow(&self.shard));
         future::or(self.shard.stopping(), future::or(admit, watch)).await;
         self.connection_ended.until(|| self.connections.get() == 0).await;
     }

@@ -40,7 +40,7 @@ use ringmill_wire::{MAX_REQUEST_ELEMENTS, decode_request, encode_response};
 pub(crate) use self::arrivals::Respite;
 pub(crate) use self::describe_cluster::describe_controllers;
 pub(crate) use self::fetch::{Session as FetchSession, SessionSlots, SessionState};
-pub(crate) use self::metadata::Succession;
+pub(crate) use self::metadata::Recent;
 pub(crate) use self::produce::PendingProduce;
 use crate::connection::Affinity;
 use crate::server::Server;

@@ -38,6 +38,26 @@ fn a_dead_broker_is_unlisted_and_its_replicas_are_offline_at_every_version() {
 }
 
 #[test]
+fn a_broker_that_has_just_been_fenced_stays_listed_a_moment_for_those_who_ask_for_leaders() {
+    scenario(2, async |world| {
+        let cluster = Cluster::dedicated(&world, 2, 1, &[]).await;
+        cluster.client().create_assigned("events", &[&[1, 2]], &[]).await;
+        let mut client = node(&cluster, 2).connect().await;
+        node(&cluster, 1).kill(Death::Crash);
+        while partitions(&mut client, 13, "events").await[0].leader_id.0 != 2 {}
+
+        let mut listed = async |topics: Option<&[&str]>| {
+            Vec::from_iter(client.metadata(topics).await.unwrap().brokers.iter().map(|broker| broker.node_id.0))
+        };
+        assert_eq!(listed(Some(&["events"])).await, [1, 2]);
+        assert_eq!(listed(Some(&[])).await, [2]);
+        assert_eq!(listed(None).await, [2]);
+        come_to_rest(&cluster).await;
+        assert_eq!(listed(Some(&["events"])).await, [2]);
+    });
+}
+
+#[test]
 fn describe_cluster_shows_a_fenced_broker_only_when_asked_and_never_a_dedicated_controller() {
     scenario(2, async |world| {
         let cluster = Cluster::dedicated(&world, 2, 1, &[]).await;

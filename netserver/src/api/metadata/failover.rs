@@ -3,14 +3,12 @@
 //! A client asks as soon as its leader dies. Told of the same leader again, it backs off for longer than the election
 //! takes.
 
-use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
 use futures_lite::future;
 use ringmill_cluster::{Image, Topic};
 use ringmill_rt::Instant;
-use ringmill_shard::Shard;
 use ringmill_wire::BrokerId;
 
 use crate::server::Server;
@@ -23,22 +21,14 @@ const FENCING: Duration = Duration::from_millis(200);
 
 /// What a shard has seen of the controllers. A node that has just ceased to be one may well have died.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Succession {
+pub(super) struct Succession {
     controller: Option<BrokerId>,
     /// The one before, and until when it is under suspicion.
     former: Option<(BrokerId, Instant)>,
 }
 
 impl Succession {
-    /// Keeps `seen` up to date, and never ends.
-    pub(crate) async fn follow(seen: &Cell<Self>, shard: &Shard) {
-        loop {
-            seen.set(seen.get().after(shard.controller_id(), shard.rt().now()));
-            shard.published.wait().await;
-        }
-    }
-
-    fn after(self, controller: Option<BrokerId>, now: Instant) -> Self {
+    pub(super) fn after(self, controller: Option<BrokerId>, now: Instant) -> Self {
         let lost = self.controller.filter(|old| controller != Some(*old)).map(|old| (old, now + SUSPICION));
         let former = lost.or(self.former).filter(|(former, _)| controller != Some(*former));
         let soon = |(former, until): (_, Instant)| (former, until.min(now + FENCING));
@@ -67,7 +57,7 @@ pub(in crate::api) async fn await_successors(server: &Server, is_asked: impl Fn(
 /// When the suspicion ends of the first such leader.
 async fn suspect_leads_until(server: &Server, image: &Image, is_asked: impl Fn(&Topic) -> bool) -> Option<Instant> {
     let (shard, now) = (&server.shard, server.rt().now());
-    let succession = server.succession.get().after(shard.controller_id(), now);
+    let succession = server.recent.succession(shard);
     let suspect = |id| {
         let until = shard.unreachable_since(id).map(|since| since + SUSPICION).max(succession.suspects_until(id));
         Some((id, until.filter(|until| now < *until && id != shard.node_id())?))

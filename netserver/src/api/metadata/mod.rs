@@ -2,6 +2,7 @@
 
 mod creation;
 mod failover;
+mod recent;
 
 use indexmap::IndexSet;
 use ringmill_cluster::{Partition, Topic};
@@ -14,9 +15,9 @@ use ringmill_wire::messages::{MetadataRequest, MetadataResponse, TopicName};
 use ringmill_wire::{BrokerId, ErrorCode, NodeEndpoint, StrBytes, TopicId, TopicRef, topic};
 
 pub(super) use self::creation::create_offsets_topic;
-pub(crate) use self::failover::Succession;
 pub(super) use self::failover::await_successors;
-use super::view::{View, broker_ids};
+pub(crate) use self::recent::Recent;
+use super::view::{self, View, broker_ids};
 use super::{Client, operations, text};
 
 const FIRST_VERSION_WITH_DEAD_REPLICAS: i16 = 1;
@@ -35,6 +36,14 @@ impl Asked {
             Self::All => Vec::new(),
             Self::Ids(ids) => ids.iter().copied().map(TopicRef::Id).collect(),
             Self::Names(names) => names.iter().cloned().map(TopicRef::Name).collect(),
+        }
+    }
+
+    fn names_any(&self) -> bool {
+        match self {
+            Self::All => false,
+            Self::Ids(ids) => !ids.is_empty(),
+            Self::Names(names) => !names.is_empty(),
         }
     }
 
@@ -80,6 +89,7 @@ pub(super) async fn handle(
     await_successors(client.server, |topic| asked.includes(topic)).await;
 
     let view = &View::of(client);
+    let brokers = brokers(client, view, &asked);
     let listing = &Listing { view, version };
     let described: &mut dyn Iterator<Item = _> = match asked {
         Asked::All => &mut view.shown.topics().map(|topic| listing.topic(topic)),
@@ -94,11 +104,23 @@ pub(super) async fn handle(
     }
     let on_cluster = operations::if_asked(request.include_cluster_authorized_operations, operations::ON_CLUSTER);
     Ok(MetadataResponse::default()
-        .with_brokers(view.brokers().cloned().map(broker).collect())
+        .with_brokers(brokers)
         .with_cluster_id(Some(text(&view.shown.cluster_id().to_string())))
         .with_controller_id(view.controller(shard).0.into())
         .with_topics(topics)
         .with_cluster_authorized_operations(on_cluster))
+}
+
+/// A client that asks for leaders is still told of a broker that has just been fenced. When one answer both drops a
+/// broker and names its successor, librdkafka forgets the successor too, for up to a second.
+fn brokers(client: &Client<'_>, view: &View, asked: &Asked) -> Vec<MetadataResponseBroker> {
+    let mut endpoints: Vec<_> = view.brokers().cloned().collect();
+    if asked.names_any() {
+        let fenced = client.server.recent.just_fenced(&client.server.shard);
+        endpoints.extend(fenced.into_iter().filter_map(|id| view::endpoint(view.latest.broker(id)?, client.listener)));
+        endpoints.sort_unstable_by_key(|endpoint| endpoint.id);
+    }
+    endpoints.into_iter().map(broker).collect()
 }
 
 fn broker(NodeEndpoint { id, host, port, rack }: NodeEndpoint) -> MetadataResponseBroker {
