@@ -1,12 +1,13 @@
 //! Who leads, and who is in sync, as brokers come and go.
 
+use nix::sys::signal::Signal;
 use ringmill_net::client::{Topic, requests};
-use ringmill_wire::ErrorCode;
+use ringmill_wire::{ErrorCode, Offset};
 
 use super::MIN_ISR_2;
 use crate::harness::batches::batch;
 use crate::harness::responses::outcomes;
-use crate::harness::{Cluster, Roles, ringmill_only};
+use crate::harness::{Cluster, FOREVER_MS, Roles, eventually, ringmill_only};
 
 const NO_LEADER: i32 = -1;
 
@@ -49,6 +50,25 @@ fn four_replicas_stay_writable_while_two_brokers_stop_and_return_and_a_third_sto
     for partition in 0..4 {
         assert_eq!(cluster.values(&topic, partition), steps);
     }
+}
+
+#[test]
+fn a_planned_stop_waits_until_the_follower_has_what_the_leader_acknowledged_alone() {
+    ringmill_only!();
+    let mut cluster = Cluster::of_brokers(2, &[]);
+    let topic = cluster.assigned_topic(&[&[1, 2]], &[]);
+    let (mut consumer, values) = (cluster.leader(&topic, 0), ["a", "b", "c", "d", "e"]);
+    cluster.pause(2);
+    for (offset, value) in (0..).zip(values) {
+        assert_eq!(produce_with_acks_1(&cluster, 1, &topic, value), Ok(offset));
+    }
+
+    cluster[1].signal(Signal::SIGTERM);
+    eventually("the stop begins", || cluster[1].logged(&["stopping on SIGTERM"]));
+    let _still_led = consumer.park(&requests::fetch(&topic, [(0, Offset(0))]).with_max_wait_ms(FOREVER_MS));
+    cluster.resume(2);
+    assert_eq!(cluster[1].take_process().wait().code(), Some(0));
+    assert_eq!(cluster.values(&topic, 0), values);
 }
 
 #[test]
