@@ -7,13 +7,18 @@
 mod harness;
 
 mod allocations;
+mod api;
 mod back_pressure;
+mod campaign;
 mod cold_reads;
 mod connections;
 mod coordinators;
 mod crash_points;
 mod crashes;
 mod flushing;
+mod lifecycle;
 mod moves;
 mod ordering;
+mod quorum;
 mod replay;
+mod replication;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_lite::future;
 use ringmill_cluster::{ControllerRequest, LogReport};
 use ringmill_rt::Signal;
-use ringmill_wire::PartitionId;
+use ringmill_wire::{LeaderEpoch, Offset, PartitionId};
 
 use crate::Shard;
 
@@ -75,13 +75,18 @@ impl Shard {
         for id in ids {
             let hosted = self.partitions.borrow().get(&id).cloned();
             if let (Some(hosted), Some(state)) = (hosted, image.partition(id)) {
-                match hosted.filter(|partition| partition.log.health().is_ok()) {
-                    Some(_) if state.offline.contains(&node) => owed.restored.push(id),
-                    Some(partition) if state.awaits_log_of(node) => {
+                let is_sound = hosted.as_ref().is_some_and(|partition| partition.log.health().is_ok());
+                match (is_sound, state.offline.contains(&node)) {
+                    (true, true) => owed.restored.push(id),
+                    (false, false) => owed.offline.push(id),
+                    // A log that has failed since it opened may still be the only complete one. One that did not
+                    // open counts as lost.
+                    _ if state.awaits_log_of(node) => {
+                        let (leader_epoch, last_epoch) = (state.leader_epoch, LeaderEpoch::NONE);
+                        let lost = LogReport { id, leader_epoch, last_epoch, end: Offset(0) };
                         owed.is_awaited = true;
-                        owed.logs.extend(partition.log_report());
+                        owed.logs.extend(hosted.map_or(Some(lost), |partition| partition.log_report()));
                     }
-                    None if !state.offline.contains(&node) => owed.offline.push(id),
                     _ => {}
                 }
             }

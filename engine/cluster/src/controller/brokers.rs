@@ -24,7 +24,7 @@ impl Controller {
             self.revise_all_of(id, |_, revision| {
                 revision.exclude(id);
                 // It will say afresh which of its logs it cannot use.
-                revision.restore(id);
+                revision.reopen(id);
                 if let Some(loss) = loss {
                     revision.distrust(id, loss);
                 }

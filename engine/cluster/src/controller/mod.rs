@@ -137,7 +137,10 @@ impl Controller {
             Request::ReportReplicas { broker, epoch, offline, restored, logs, deleted } => {
                 if self.state_of(broker, epoch).is_ok() {
                     offline.into_iter().for_each(|id| self.revise(id, |revision| revision.take_offline(broker)));
-                    restored.into_iter().for_each(|id| self.revise(id, |revision| revision.restore(broker)));
+                    for id in restored {
+                        self.revise(id, |revision| revision.restore(broker));
+                        self.revise(id, |_| {});
+                    }
                     logs.into_iter().for_each(|report| self.note_log(broker, epoch, report));
                     deleted.into_iter().for_each(|topic| self.note_deletion(broker, topic));
                 }

@@ -17,7 +17,7 @@ pub(super) enum Loss {
     Possible,
     /// It is damaged, or may have been on a disk that is gone.
     Some,
-    /// Its broker has none of its former disks.
+    /// It has been replaced, or its broker has none of its former disks.
     All,
 }
 
@@ -45,7 +45,7 @@ pub(super) struct Revision<'a> {
     image: &'a Image,
     before: &'a Partition,
     next: Partition,
-    /// A broker that is being fenced, though the image does not show it yet.
+    /// A broker that this change must not elect, though the image may show it active.
     excluded: Option<BrokerId>,
     must_be_recorded: bool,
 }
@@ -68,8 +68,17 @@ impl<'a> Revision<'a> {
         }
     }
 
-    /// The replica is no longer offline. It is trusted no more than it was.
+    /// The replica is no longer offline, as an empty log has replaced it. It takes another revision to elect it.
     pub(super) fn restore(&mut self, broker: BrokerId) {
+        if self.next.offline.contains(&broker) {
+            self.excluded = Some(broker);
+            self.distrust(broker, Loss::All);
+            remove(&mut self.next.offline, broker);
+        }
+    }
+
+    /// The replica is no longer offline, as its broker has started again. Its log may be as long as it was.
+    pub(super) fn reopen(&mut self, broker: BrokerId) {
         remove(&mut self.next.offline, broker);
     }
 
@@ -158,21 +167,21 @@ impl<'a> Revision<'a> {
         Some(risk)
     }
 
-    /// Any of the last known may be the only one that has lost nothing, so all must have been heard from. A log that
-    /// has failed may never be read again, and counts as lost.
+    /// Any of the last known may be the only one that has lost nothing, so all must have been heard from. If the
+    /// longest log has failed, as on a full disk, the election waits for its broker to start again.
     fn longest_last_known(&self, reaches: Option<&Reaches>) -> Option<BrokerId> {
-        let last_known: Vec<_> = self.readable_last_known().collect();
+        let last_known = &self.next.last_known;
         if !self.next.elr.is_empty() {
             return None;
         }
         if last_known.len() == 1 {
-            return self.first_able(&last_known);
+            return self.first_able(last_known);
         }
         let reach_of = |id: BrokerId| {
             let reach = reaches?.get(&id)?;
             (self.image.broker(id)?.epoch == reach.broker_epoch).then_some((id, reach))
         };
-        let logs = last_known.into_iter().map(reach_of).collect::<Option<Vec<_>>>()?;
+        let logs = last_known.iter().copied().map(reach_of).collect::<Option<Vec<_>>>()?;
         // An empty log has no epoch to compare, but all below its end was committed before it was deleted.
         let empty = logs.iter().filter(|(_, reach)| reach.last_epoch == LeaderEpoch::NONE);
         let committed = empty.map(|(_, reach)| reach.end).max();
@@ -182,13 +191,8 @@ impl<'a> Revision<'a> {
     }
 
     fn expects_all_reports(&self) -> bool {
-        self.next.elr.is_empty()
-            && self.readable_last_known().next().is_some()
-            && self.readable_last_known().all(|id| self.can_lead(id))
-    }
-
-    fn readable_last_known(&self) -> impl Iterator<Item = BrokerId> {
-        self.next.last_known.iter().copied().filter(|id| !self.next.offline.contains(id))
+        let Partition { elr, last_known, .. } = &self.next;
+        elr.is_empty() && !last_known.is_empty() && last_known.iter().all(|id| self.can_lead(*id))
     }
 
     /// Of the `candidates` that can lead, the first in the assignment.

@@ -38,15 +38,16 @@ pub struct Leader {
     syncs_first: bool,
     /// As committed.
     isr: Vec<BrokerId>,
-    /// Outside the ISR, and yet electable.
-    remembered: Vec<BrokerId>,
+    elr: Vec<BrokerId>,
+    last_known: Vec<BrokerId>,
     offline: Vec<BrokerId>,
     min_isr: usize,
     /// It may land at any time until the partition epoch rises, so nothing else ends it.
     proposal: Option<IsrProposal>,
     followers: Vec<Progress>,
     probe: u64,
-    is_handing_over: bool,
+    /// During a handover, the members of the ELR that the controller could elect.
+    handover: Option<Vec<BrokerId>>,
 }
 
 impl Leader {
@@ -66,13 +67,14 @@ impl Leader {
             clean_limit: clean_limit.min(log_end),
             syncs_first,
             isr: Vec::new(),
-            remembered: Vec::new(),
+            elr: Vec::new(),
+            last_known: Vec::new(),
             offline: Vec::new(),
             min_isr: 1,
             proposal: None,
             followers: Vec::new(),
             probe: 0,
-            is_handing_over: false,
+            handover: None,
         };
         leader.handle_metadata(partition);
         leader
@@ -95,7 +97,8 @@ impl Leader {
             follower.must_echo = self.probe;
         }
         self.isr.clone_from(&partition.isr);
-        self.remembered = [partition.elr.as_slice(), &partition.last_known].concat();
+        self.elr.clone_from(&partition.elr);
+        self.last_known.clone_from(&partition.last_known);
         self.offline.clone_from(&partition.offline);
         self.min_isr = partition.min_isr as usize;
         self.followers.retain(|follower| partition.replicas.contains(&follower.id));
@@ -148,7 +151,8 @@ impl Leader {
         log: &impl History,
     ) -> bool {
         let (is_current, log_end) = (position.leader_epoch == self.epoch, self.log_end);
-        let is_vouched = self.isr_followers().any(|id| id == from) || self.remembered.contains(&from);
+        let is_vouched =
+            self.isr_followers().any(|id| id == from) || self.elr.contains(&from) || self.last_known.contains(&from);
         let standing = if is_vouched { Standing::Vouched } else { Standing::Outside };
         match self.follower_mut(from) {
             Some(follower) if is_current && broker_epoch >= follower.broker_epoch => {
@@ -162,12 +166,12 @@ impl Leader {
 
     /// Whether there is a follower outside the ISR that could be proposed now.
     pub fn may_grow(&self) -> bool {
-        self.proposal.is_none() && !self.is_handing_over && self.isr.len() <= self.followers.len()
+        self.proposal.is_none() && self.handover.is_none() && self.isr.len() <= self.followers.len()
     }
 
     /// Proposes the followers that have caught up, and says whether there were any. `is_active` tells whether the
     /// metadata has that start of that broker in service.
-    pub fn consider_growing(&mut self, is_active: impl Fn(BrokerId, BrokerEpoch) -> bool) -> bool {
+    pub fn consider_growing(&mut self, log_start: Offset, is_active: impl Fn(BrokerId, BrokerEpoch) -> bool) -> bool {
         if !self.may_grow() {
             return false;
         }
@@ -176,7 +180,7 @@ impl Leader {
         let may_join = |follower: &&Progress| {
             !self.isr.contains(&follower.id)
                 && follower.stored_end(self.syncs_first) >= needed
-                && follower.position.is_some_and(|position| position.probe >= follower.must_echo)
+                && follower.position.is_some_and(|at| at.probe >= follower.must_echo && at.start >= log_start)
                 && !self.offline.contains(&follower.id)
                 && is_active(follower.id, follower.broker_epoch)
         };
@@ -188,10 +192,10 @@ impl Leader {
     }
 
     /// To be called several times in each `max_lag`. Proposes an ISR without those who lag, and says whether any do.
-    pub fn consider_shrinking(&mut self, now: Duration, max_lag: Duration) -> bool {
-        let mut kept = self.isr.clone();
+    pub fn consider_shrinking(&mut self, now: Duration, max_lag: Duration, log_start: Offset) -> bool {
+        let (mut kept, marks) = (self.isr.clone(), self.marks(log_start));
         for follower in self.followers.iter_mut().filter(|follower| self.isr.contains(&follower.id)) {
-            if follower.lags(now, max_lag, self.syncs_first, self.log_end) {
+            if follower.lags(now, max_lag, marks, self.log_end) {
                 kept.retain(|id| *id != follower.id);
             }
         }
@@ -241,24 +245,30 @@ impl Leader {
         self.has_min_isr() && self.all_in_sync(|position| position.probe >= probe)
     }
 
-    /// Whether the whole ISR has moved its log start offset this far.
+    /// Whether all who could be elected have moved their log start offsets this far.
     pub fn has_replicated_start(&self, start: Offset) -> bool {
-        self.all_in_sync(|position| position.start >= start)
+        self.has_min_isr() && self.all_in_sync(|position| position.start >= start)
     }
 
-    /// From now on the ISR does not grow, and appends wait for the next leader if there can be one.
-    pub fn begin_handover(&mut self) {
-        self.is_handing_over = true;
+    /// From now on the ISR does not grow, and appends wait for the next leader if there can be one. To be called
+    /// again when the metadata changes.
+    pub fn hand_over(&mut self, is_active: impl Fn(BrokerId) -> bool) {
+        self.handover = Some(self.elr.iter().copied().filter(|id| is_active(*id)).collect());
     }
 
     /// Whether appends are to wait.
     pub fn holds_appends(&self) -> bool {
-        self.is_handing_over && self.in_sync_followers().next().is_some()
+        self.handover.is_some() && self.heirs().next().is_some()
     }
 
-    /// Whether any member of the ISR could take over with every record.
+    /// Whether whoever takes over has every record.
     pub fn is_fully_replicated(&self) -> bool {
-        self.all_in_sync(|position| position.end >= self.log_end)
+        self.heirs().all(|follower| follower.position.is_some_and(|position| position.end >= self.log_end))
+    }
+
+    fn heirs(&self) -> impl Iterator<Item = &Progress> {
+        let is_eligible = |follower: &&Progress| self.handover.iter().flatten().any(|id| *id == follower.id);
+        self.in_sync_followers().chain(self.followers.iter().filter(is_eligible))
     }
 
     /// Of the followers in the committed ISR that `is_near`, the one to send a consumer at `offset` to.
@@ -287,11 +297,6 @@ impl Leader {
     /// The followers in the committed ISR or the proposed one. The controller may have either by now.
     pub fn isr_followers(&self) -> impl Iterator<Item = BrokerId> {
         self.in_sync_followers().map(|follower| follower.id)
-    }
-
-    /// The assigned replicas that have not been heard from in this epoch.
-    pub fn absent_followers(&self) -> impl Iterator<Item = BrokerId> {
-        self.followers.iter().filter(|follower| follower.position.is_none()).map(|follower| follower.id)
     }
 
     /// Whether the partition has other replicas.

@@ -16,9 +16,7 @@ use ringmill_wire::{LeaderEpoch, Offset};
 
 pub use self::follower::{Follower, Step};
 pub use self::leader::{Leader, LeaderStart};
-pub use self::message::{
-    Answer, Greeting, Position, Reply, Report, Watermarks, decode_frame, encode_frame,
-};
+pub use self::message::{Answer, Greeting, Position, Reply, Report, Watermarks, decode_frame, encode_frame};
 pub use self::progress::Owed;
 
 /// What a replica's log says of itself.

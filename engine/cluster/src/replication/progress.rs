@@ -32,8 +32,9 @@ pub(super) struct Progress {
     /// Its unanswered fetch.
     fetch: Option<Owed>,
     told: Option<Watermarks>,
-    /// Where the leader's log ended at some time. A follower is in sync while it reaches each such goal soon enough.
-    goal: Option<(Duration, Offset)>,
+    /// Where the leader's log ended at some time, and its marks then. A follower is in sync while it reaches each such
+    /// goal soon enough.
+    goal: Option<(Duration, Offset, Watermarks)>,
     /// The probe that it must echo to join the ISR. What it said before it left proves nothing about it now.
     pub(super) must_echo: u64,
 }
@@ -104,11 +105,15 @@ impl Progress {
     }
 
     /// Whether it has missed its goal by more than `max_lag`. If it has met it, it gets the next.
-    pub(super) fn lags(&mut self, now: Duration, max_lag: Duration, syncs_first: bool, log_end: Offset) -> bool {
+    pub(super) fn lags(&mut self, now: Duration, max_lag: Duration, marks: Watermarks, log_end: Offset) -> bool {
+        let has_met = |end, then: Watermarks| {
+            self.stored_end(marks.syncs_first) >= end
+                && self.position.is_some_and(|at| at.probe >= then.probe && at.start >= then.start)
+        };
         match self.goal {
-            Some((set_at, goal)) if self.stored_end(syncs_first) < goal => now - set_at > max_lag,
+            Some((set_at, end, then)) if !has_met(end, then) => now - set_at > max_lag,
             _ => {
-                self.goal = Some((now, log_end));
+                self.goal = Some((now, log_end, marks));
                 false
             }
         }

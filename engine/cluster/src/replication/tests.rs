@@ -97,11 +97,11 @@ impl Scenario {
     }
 
     fn grows(&mut self) -> bool {
-        self.leader.consider_growing(|_, epoch| epoch == BrokerEpoch(7))
+        self.leader.consider_growing(self.log.start(), |_, epoch| epoch == BrokerEpoch(7))
     }
 
     fn shrinks_at(&mut self, seconds: u64) -> bool {
-        self.leader.consider_shrinking(Duration::from_secs(seconds), MAX_LAG)
+        self.leader.consider_shrinking(Duration::from_secs(seconds), MAX_LAG, self.log.start())
     }
 
     fn committed(&self) -> i64 {
@@ -212,7 +212,7 @@ fn a_follower_joins_only_at_the_epoch_start_and_under_its_current_broker_epoch()
     cluster.reach(2, 1);
     assert!(!cluster.grows(), "it has reached only the stale high watermark");
     cluster.reach(2, 2);
-    assert!(!cluster.leader.consider_growing(|_, epoch| epoch == BrokerEpoch(8)));
+    assert!(!cluster.leader.consider_growing(Offset(0), |_, epoch| epoch == BrokerEpoch(8)));
     assert!(cluster.grows());
     assert_eq!(cluster.leader.proposal().unwrap().added, [(BrokerId(2), BrokerEpoch(7))]);
 }
@@ -335,12 +335,48 @@ fn leadership_is_confirmed_only_by_an_echo_that_follows_the_question() {
 fn a_handover_holds_appends_only_while_another_replica_can_take_over() {
     let mut cluster = Scenario::new(&[1, 2], 1, &[]);
     cluster.produce();
-    cluster.leader.begin_handover();
+    cluster.leader.hand_over(|_| true);
     assert!(cluster.leader.holds_appends() && !cluster.leader.is_fully_replicated());
     cluster.reach(2, 1);
     assert!(cluster.leader.is_fully_replicated());
     cluster.commit_isr(&[1]);
     assert!(!cluster.leader.holds_appends() && !cluster.grows());
+}
+
+#[test]
+fn a_handover_waits_for_an_eligible_replica_that_is_back_though_outside_the_isr() {
+    let mut cluster = Scenario::new(&[1, 2], 2, &[]);
+    cluster.state.elr = ids(&[2]);
+    cluster.commit_isr(&[1]);
+    cluster.produce();
+    cluster.leader.hand_over(|_| false);
+    assert!(!cluster.leader.holds_appends());
+    cluster.leader.hand_over(|_| true);
+    assert!(cluster.leader.holds_appends() && !cluster.leader.is_fully_replicated());
+    cluster.reach(2, 1);
+    assert!(cluster.leader.is_fully_replicated());
+}
+
+#[test]
+fn a_follower_that_has_every_record_and_echoes_no_probe_lags() {
+    let mut cluster = Scenario::new(&[1, 2], 1, &[]);
+    cluster.reach(2, 0);
+    assert!(!cluster.shrinks_at(0) && !cluster.shrinks_at(100));
+    cluster.leader.start_probe();
+    assert!(!cluster.shrinks_at(101) && cluster.shrinks_at(132));
+}
+
+#[test]
+fn a_new_log_start_holds_only_once_nobody_who_lacks_it_can_be_elected() {
+    let mut cluster = Scenario::new(&[1], 2, &[1, 1]);
+    cluster.log.1 = 1;
+    assert!(!cluster.leader.has_replicated_start(Offset(1)), "an eligible replica may lack it");
+    cluster.reach(2, 2);
+    assert!(!cluster.grows());
+    cluster.report(2, cluster.log.position());
+    assert!(cluster.grows());
+    cluster.commit_isr(&[1, 2]);
+    assert!(cluster.leader.has_replicated_start(Offset(1)));
 }
 
 #[test]

@@ -108,6 +108,11 @@ impl Log {
         await_or_hand_over(work, |rest| self.rt().spawn(Queue::Background, async { drop(rest.await) })).await
     }
 
+    /// Fails the log, because the bytes of some [`Records`](crate::Records) that it gave out could not be read.
+    pub fn fail_by_read(&self, source: std::io::Error) -> LogError {
+        self.fail_unless_failed(LogError::io("read a segment of", self.dir().to_owned(), source))
+    }
+
     /// After a write or a sync that did not succeed, what the file holds is unknown.
     pub(super) fn fail(&self, fault: LogError) -> LogError {
         tracing::error!("{} is offline: {fault}\n  help: {}", self.dir().display(), fault.help());

@@ -145,9 +145,10 @@ impl Partition {
 
     async fn copy(&self, records: Bytes, epoch: LeaderEpoch) -> Result<(), CopyError> {
         match self.log.append_copied(records.clone(), epoch).await {
-            // The leader's log starts inside a batch, and this one has been started there.
+            // The leader's log starts inside a batch, and this one has been started there. It loses nothing, so
+            // the marks that came with these records still hold.
             Err(CopyError::StartsBelowEnd(base)) if self.log.start_offset() == self.log.end_offset() => {
-                Box::pin(self.cut(Step::Restart(base))).await.map_err(CopyError::Storage)?;
+                Box::pin(self.log.restart_at(base)).await.map_err(CopyError::Storage)?;
                 Box::pin(self.log.append_copied(records, epoch)).await
             }
             copied => copied,

@@ -178,7 +178,7 @@ impl Partition {
             image.broker(id).is_some_and(|broker| broker.epoch == epoch && broker.state == BrokerState::Active)
         };
         if self.ask_leader(Leader::may_grow) == Some(true)
-            && self.lead(|leader| leader.consider_growing(is_active)) == Some(true)
+            && self.lead(|leader| leader.consider_growing(self.log.start_offset(), is_active)) == Some(true)
         {
             shard.replication.propose(self);
         }
@@ -192,7 +192,7 @@ impl Partition {
         }
         let shrinks = self.lead(|leader| {
             leader.handle_cleaned(self.log.cleaned_offset());
-            leader.consider_shrinking(now, max_lag)
+            leader.consider_shrinking(now, max_lag, self.log.start_offset())
         });
         if shrinks == Some(true) {
             shard.replication.propose(self);
@@ -203,12 +203,16 @@ impl Partition {
         self.ask_leader(|leader| leader.proposal().cloned())?
     }
 
-    /// Holds further appends back for the next leader.
-    pub(crate) fn begin_handover(self: &Rc<Self>) {
-        self.lead(Leader::begin_handover);
+    /// Holds further appends back for the next leader, if the broker is stopping.
+    pub(crate) fn consider_handing_over(self: &Rc<Self>, shard: &Shard) {
+        if shard.replication.is_handing_over() {
+            let image = shard.latest_image();
+            let is_active = |id| image.broker(id).is_some_and(|broker| broker.state == BrokerState::Active);
+            self.lead(|leader| leader.hand_over(is_active));
+        }
     }
 
-    /// Ends once any member of the ISR could take over and lose nothing, or this replica does not lead.
+    /// Ends once whoever takes over would lose nothing, or this replica does not lead.
     pub(crate) async fn handed_over(&self) {
         let is_ready =
             |leader: &Leader| !leader.holds_appends() || (self.change.get().is_none() && leader.is_fully_replicated());

@@ -15,6 +15,7 @@ use super::follow::Following;
 use super::lead::Leading;
 use crate::{ReplicaRole, ReplicaView, Shard};
 
+#[expect(clippy::large_enum_variant, reason = "a box would put a pointer in the way of every write")]
 pub(super) enum Role {
     Idle,
     Leading(Leading),
@@ -67,6 +68,7 @@ impl Partition {
             following.is_in_sync = state.isr.contains(&shard.node_id());
         }
         self.lead(|leader| leader.handle_metadata(state));
+        self.consider_handing_over(shard);
         self.consider_growing(shard);
         self.resume_intake();
     }
@@ -77,13 +79,11 @@ impl Partition {
         let syncs_first = self.settings.get().syncs_first();
         let start = LeaderStart { log_end, durable_end, high_watermark, clean_limit, syncs_first };
         self.log.begin_epoch(state.leader_epoch);
-        let mut leader = Leader::new(self.id, state, start);
-        if shard.replication.is_handing_over() {
-            leader.begin_handover();
-        }
+        let leader = Leader::new(self.id, state, start);
         let has_followers = leader.has_followers();
         self.role.replace(Role::Leading(Leading::new(leader)));
         self.show();
+        self.consider_handing_over(shard);
         if has_followers {
             shard.welcome_followers(self);
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures_lite::future;
 use ringmill_cluster::BrokerEpoch;
-use ringmill_cluster::replication::{Answer, Greeting, Position, Report, decode_frame, encode_frame};
+use ringmill_cluster::replication::{Answer, Greeting, Position, Reply, Report, decode_frame, encode_frame};
 use ringmill_log::Records;
 use ringmill_net::server::{ConnectionError, FileRange, Inbound, Outbound};
 use ringmill_rt::{Instant, Signal, Stream};
@@ -161,7 +161,11 @@ impl Feed {
                     position: it.position(),
                     length: it.length(),
                 });
-                outbound.flush(stream, &ranges.collect::<Vec<_>>()).await?;
+                let sent = outbound.flush(stream, &ranges.collect::<Vec<_>>()).await;
+                if let Err(ConnectionError::File(_)) = sent {
+                    Box::pin(fail_the_unreadable(shard, &answers, &records)).await;
+                }
+                sent?;
             }
             answers.clear();
             records.clear();
@@ -208,6 +212,15 @@ impl Feed {
             }
             self.owes_ping.set(true);
             self.became_due.notify();
+        }
+    }
+}
+
+/// A follower would ask for the same range for ever, and hold up every partition that shares its frames.
+async fn fail_the_unreadable(shard: &Shard, answers: &[Answer], records: &[Records]) {
+    for (answer, records) in answers.iter().filter(|answer| matches!(answer.reply, Reply::Records(_))).zip(records) {
+        if let (Err(source), Ok(partition)) = (records.read(shard.rt()).await, shard.partition(answer.id)) {
+            partition.report(&partition.log.fail_by_read(source));
         }
     }
 }

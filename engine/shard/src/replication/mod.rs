@@ -125,7 +125,7 @@ impl Shard {
         self.replication.is_handing_over.set(true);
         let partitions = self.online_partitions();
         for partition in &partitions {
-            partition.begin_handover();
+            partition.consider_handing_over(self);
             self.rt().yield_if_needed().await;
         }
         let replicated = async {

@@ -114,8 +114,18 @@ fn a_report_lasts_only_as_long_as_its_broker_its_controller_and_its_outage() {
 }
 
 #[test]
-fn a_failed_or_replaced_disk_is_not_waited_for() {
-    after_an_outage().fail_log(1).shows("leader 2, isr [2], last known [1], offline [1]");
+fn a_failed_log_is_waited_for_only_if_it_is_the_longest() {
+    let mut cluster = after_an_outage();
+    cluster.fail_log(1).tell_log(2, 0, 90).shows("no leader, last known [1, 2], offline [1]");
+    cluster.tell_log(1, 0, 90).shows("leader 2, isr [2], last known [1], offline [1]");
+
+    let mut cluster = after_an_outage();
+    cluster.fail_log(1).tell_log(1, 0, 100).tell_log(2, 0, 90).shows("no leader, last known [1, 2], offline [1]");
+    cluster.start(1, Crash).tell_log(1, 0, 100).shows("leader 1, isr [1], last known [2]");
+}
+
+#[test]
+fn a_replaced_disk_is_not_waited_for() {
     after_an_outage().fence(1).boot(1, Wipe).shows("leader 2, isr [2]");
 }
 
@@ -142,6 +152,18 @@ fn a_failed_log_gives_up_the_lead_and_rejoins_only_once_restored() {
     cluster.fail_log(1).shows("leader 2, isr [2, 3], offline [1]");
     cluster.propose(&[2, 3, 1]).shows("leader 2, isr [2, 3], offline [1]");
     cluster.restore_log(1).shows("leader 2, isr [2, 3]").propose(&[2, 3, 1]).shows("leader 2, isr [1, 2, 3]");
+}
+
+#[test]
+fn a_restored_log_is_empty_and_so_is_not_elected_over_one_that_may_return() {
+    let mut cluster = Cluster::holding(&[1, 2], 2);
+    cluster.fail_log(1).fail_log(2).restore_log(1).shows("no leader, last known [2], offline [2]");
+    cluster.restore_log(2).tell_log(1, 0, 7).tell_log(2, -1, 0).shows("leader 1, isr [1], last known [2]");
+}
+
+#[test]
+fn a_restored_log_leads_if_there_is_no_other() {
+    Cluster::holding(&[1], 1).fail_log(1).restore_log(1).shows("leader 1, isr [1]");
 }
 
 #[test]

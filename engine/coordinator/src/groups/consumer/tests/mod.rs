@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 
 use ringmill_cluster::{Image, LogIndex, Partition, Record as Change, RemovedTopic, Slot};
 use ringmill_wire::messages::consumer_group_heartbeat_request::TopicPartitions;
-use ringmill_wire::{BrokerId, ClusterId, LeaderEpoch};
+use ringmill_wire::{BrokerId, ClusterId};
 
 use super::*;
 use crate::groups::GroupRequest;
