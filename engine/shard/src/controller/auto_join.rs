@@ -14,12 +14,15 @@ const RETRY: Duration = Duration::from_secs(1);
 /// It stops asking once it has had a vote, so that an operator can take that away.
 pub(super) async fn run(handle: &ControllerHandle, options: &MemberOptions) -> Infallible {
     let (shared, cluster) = (&handle.0, &options.config.cluster);
-    while cluster.auto_join && cluster.is_controller {
+    if !(cluster.auto_join && cluster.is_controller) {
+        return forever().await;
+    }
+    loop {
         // A broker's registration shows that no other running node has its id.
         let may_ask = || handle.is_in_contact() && (shared.is_registered.get() || !cluster.is_broker);
         shared.polled.until(may_ask).await;
         if handle.has_vote() {
-            break;
+            return forever().await;
         }
         if let Some(Err(refusal)) = take_step(handle, options).await {
             tracing::warn!("cannot join the quorum yet: {}", refusal.message_or_default());
@@ -27,7 +30,6 @@ pub(super) async fn run(handle: &ControllerHandle, options: &MemberOptions) -> I
         }
         future::yield_now().await;
     }
-    forever().await
 }
 
 /// Removes the vote of this node's former directory if there is one, and otherwise adds this one's.

@@ -22,7 +22,10 @@ pub(super) const LOG: &str = "/data/ringmill.metadata/log";
 
 /// What each index has been published as, by any node of one cluster. It may never be published as anything else.
 #[derive(Clone, Default)]
-pub(super) struct History(Arc<Mutex<BTreeMap<(ClusterId, LogIndex), (u64, Image)>>>);
+pub(super) struct History(Arc<Mutex<Published>>);
+
+/// The term and the image.
+type Published = BTreeMap<(ClusterId, LogIndex), (u64, Image)>;
 
 /// What a process shows the test, and what the test asks of it.
 #[derive(Default)]
@@ -341,7 +344,10 @@ impl Process {
         let (broker, image) = (self.config.node_id, || self.window.lock().image.clone());
         handle.ask(ControllerRequest::Sync).await?;
         self.window.lock().cluster = Some(image().cluster_id());
-        let Some((_, endpoint)) = &self.broker else { return Some(self.window.lock().is_ready = true) };
+        let Some((_, endpoint)) = &self.broker else {
+            self.window.lock().is_ready = true;
+            return Some(());
+        };
         let (incarnation, endpoints) = (rt.random_u128(), BTreeMap::from([(String::new(), endpoint.clone())]));
         let registration = Registration { id: broker, incarnation, endpoints, ..Registration::default() };
         let epoch = loop {

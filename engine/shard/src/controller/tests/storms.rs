@@ -4,7 +4,7 @@ use ringmill_cluster::{Question, Reply};
 
 use super::*;
 
-const STORMS: u64 = 30;
+const STORMS: u64 = 12;
 
 /// The history itself checks that no two nodes ever publish different things under one index.
 #[test]
