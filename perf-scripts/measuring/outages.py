@@ -1,8 +1,6 @@
 """One failure of a partition's leader under a producer, and how long it lasted."""
 
-import os
 import random
-import signal
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -103,12 +101,11 @@ def _freeze(cluster: Cluster, victim: int, others: list[int], topic: str) -> int
         state = connection.metadata(topic).partitions[Partition(topic, 0)]
         return state.leader not in (victim, NO_LEADER)
 
-    pid = cluster.nodes[victim].pid
     with ExitStack() as stack:
         connections = [stack.enter_context(cluster.connect(node)) for node in others]
-        stack.callback(os.kill, pid, signal.SIGCONT)
+        stack.callback(cluster.nodes[victim].thaw)
         frozen_ns = time.monotonic_ns()
-        os.kill(pid, signal.SIGSTOP)
+        cluster.nodes[victim].freeze()
         wait_until(
             "a new leader is named",
             lambda: all(map(names_successor, connections)),

@@ -118,11 +118,11 @@ class Testbed:
             self.start(self._running[key], settings)
         broker = self._running[key]
         broker.assert_running()
-        os.kill(broker.pid, signal.SIGCONT)
+        broker.thaw()
         yield broker
         # An idle Kafka wakes often enough to show in another broker's latency.
         if name == KAFKA:
-            os.kill(broker.pid, signal.SIGSTOP)
+            broker.freeze()
 
     def retire_ringmills(self) -> None:
         """Kafka stays, to keep what its compiler has done."""

@@ -1,5 +1,6 @@
 """Ringmill and Kafka as child processes, started from the same properties file."""
 
+import signal
 import socket
 import subprocess
 from abc import ABC, abstractmethod
@@ -115,6 +116,15 @@ class Broker(ABC):
             self._process.wait(LIMIT_S)
         finally:
             self._process = None
+
+    def freeze(self) -> None:
+        """SIGSTOP, if it runs."""
+        if self._process is not None:
+            self._process.send_signal(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        if self._process is not None:
+            self._process.send_signal(signal.SIGCONT)
 
     def end_of_output(self) -> str:
         output = self.output.read_text(errors="replace") if self.output.exists() else ""

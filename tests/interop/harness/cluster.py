@@ -1,7 +1,5 @@
 """Several nodes of Ringmill or of Kafka, as one cluster."""
 
-import os
-import signal
 from base64 import urlsafe_b64encode
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
@@ -36,10 +34,7 @@ class Cluster(AbstractContextManager["Cluster"]):
         self._settings: dict[int, Settings] = {}
 
     def __exit__(self, *_: object) -> None:
-        # All of them, even if one turns out to have died by itself.
-        with ExitStack() as stack:
-            for node in self.nodes.values():
-                stack.callback(node.kill)
+        self.kill(*self.nodes)
 
     @property
     def bootstrap(self) -> str:
@@ -84,11 +79,12 @@ class Cluster(AbstractContextManager["Cluster"]):
 
     def kill(self, *nodes: int) -> None:
         """`kill -9`, so that none of them sees another die."""
-        if len(nodes) > 1:
+        # All of them, even if one turns out to have died by itself.
+        with ExitStack() as stack:
             for node in nodes:
-                os.kill(self.nodes[node].pid, signal.SIGSTOP)
-        for node in nodes:
-            self.nodes[node].kill()
+                if len(nodes) > 1:
+                    self.nodes[node].freeze()
+                stack.callback(self.nodes[node].kill)
 
     def wipe(self, node: int) -> None:
         """Replaces a stopped node's disk with an empty one."""

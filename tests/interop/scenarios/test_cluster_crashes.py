@@ -109,7 +109,6 @@ def test_two_replicas_with_a_minimum_of_one_survive_either_broker(new_cluster: C
         load.finish()
 
 
-@pytest.mark.slow
 @pytest.mark.ringmill_only
 def test_a_rolling_restart_loses_nothing_at_acks_1(new_cluster: Cluster) -> None:
     cluster = new_cluster
