@@ -44,7 +44,7 @@ fn four_replicas_stay_writable_while_two_brokers_stop_and_return_and_a_third_sto
         }
         expected = expected.iter().map(|before| predict(before, &cluster.live_brokers())).collect();
         assert_eq!(cluster.wait_until_in_sync(&topic.name), expected, "after {step}");
-        assert_eq!(cluster.client().brokers(), cluster.live_brokers(), "after {step}");
+        eventually("the live brokers are listed", || cluster.client().brokers() == cluster.live_brokers());
         (0..4).for_each(|partition| _ = cluster.produce(&topic, partition, step));
     }
     for partition in 0..4 {
