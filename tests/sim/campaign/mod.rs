@@ -10,6 +10,7 @@ mod invariants;
 mod moments;
 mod plan;
 mod run;
+mod scripted;
 mod sweep;
 mod workload;
 

@@ -96,7 +96,7 @@ impl Plan {
             settings: choose_settings(world, promise, brokers, session_timeout),
             faults: Fault::choose_some(world),
             concurrent_faults: world.pick(2..4),
-            fault_time: session_timeout * 10,
+            fault_time: session_timeout * 8,
             pace: session_timeout / world.choose(&[2, 3, 5]),
             nodes,
             promise,

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use futures_lite::future;
 use ringmill_rt::sim::SimMachine;
+use ringmill_wire::BrokerId;
 
 use super::Nemesis;
 use crate::harness::{Broker, Death};
@@ -27,6 +28,20 @@ impl Nemesis {
 
     pub(super) async fn isolate(&self, node: &Broker) {
         self.silence(node, self.peers_of(node), self.span()).await;
+    }
+
+    /// Both the old leader and the new one are given writes, so that their logs part.
+    pub(super) async fn depose(&self) {
+        let (run, world) = (&self.run, self.world());
+        let id = world.choose(&run.subjects.borrow()).id;
+        let leader = || run.invariants.ledger(id, |ledger| ledger.metadata().leader);
+        let Some(old) = Some(leader()).filter(|old| *old != BrokerId::NONE).map(|old| self.node(old)) else { return };
+        tracing::info!("deposing node {}", old.id);
+        self.peers_of(old).iter().for_each(|peer| world.sim.partition(&old.machine, peer));
+        run.stirred.notify();
+        run.happens(run.plan.session_timeout * 3, || leader() != old.id).await;
+        world.sleep(world.pick_time(run.plan.session_timeout)).await;
+        self.peers_of(old).iter().for_each(|peer| world.sim.heal(&old.machine, peer));
     }
 
     /// A node and some other machine, in either order.

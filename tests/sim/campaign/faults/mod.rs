@@ -34,6 +34,8 @@ pub enum Fault {
     LostFiles,
     /// From every other node, and not from the clients.
     Isolation,
+    /// The same, of a leader until another has taken over.
+    Coup,
     /// Of one link, in one direction or both.
     Cut,
     Reset,
@@ -41,39 +43,30 @@ pub enum Fault {
 }
 
 impl Fault {
-    /// Each comes as often as it is listed.
-    const ALL: [Self; 23] = {
-        use Fault::*;
-        [
-            Crash,
-            Crash,
-            Crash,
-            PowerLoss,
-            PowerLoss,
-            PowerLoss,
-            Blackout,
-            PlannedStop,
-            PlannedStop,
-            Pause,
-            PauseShard,
-            ClockJump,
-            DiskError,
-            FullDisk,
-            SlowDisk,
-            LostFiles,
-            Isolation,
-            Isolation,
-            Cut,
-            Cut,
-            Reset,
-            LateDelivery,
-            LateDelivery,
-        ]
-    };
+    /// Each with its weight.
+    const ALL: [(Self, usize); 16] = [
+        (Self::Crash, 3),
+        (Self::PowerLoss, 3),
+        (Self::Blackout, 1),
+        (Self::PlannedStop, 2),
+        (Self::Pause, 1),
+        (Self::PauseShard, 1),
+        (Self::ClockJump, 1),
+        (Self::DiskError, 1),
+        (Self::FullDisk, 1),
+        (Self::SlowDisk, 1),
+        (Self::LostFiles, 1),
+        (Self::Isolation, 1),
+        (Self::Coup, 3),
+        (Self::Cut, 2),
+        (Self::Reset, 1),
+        (Self::LateDelivery, 2),
+    ];
 
     pub fn choose_some(world: &Scenario) -> Vec<Self> {
-        let always = world.choose(&[Self::Crash, Self::Isolation]);
-        Self::ALL.into_iter().filter(|_| world.one_in(2)).chain([always]).collect()
+        let always = world.choose(&[Self::Crash, Self::Coup]);
+        let all = Self::ALL.into_iter().flat_map(|(fault, weight)| vec![fault; weight]);
+        all.filter(|_| world.one_in(2)).chain([always]).collect()
     }
 }
 
@@ -141,6 +134,7 @@ impl Nemesis {
         tracing::info!("{fault:?} at node {}", node.id);
         match fault {
             Fault::Isolation => self.isolate(node).await,
+            Fault::Coup => self.depose().await,
             Fault::Cut => self.cut(node).await,
             Fault::Reset => self.reset(node),
             Fault::LateDelivery => self.deliver_late(node).await,

@@ -36,6 +36,7 @@ pub(super) struct Term {
     pub(super) leader: (BrokerId, BrokerEpoch),
     pub(super) start: Offset,
     pub(super) high_watermark: Offset,
+    epoch_starts: Vec<(LeaderEpoch, Offset)>,
 }
 
 struct Position {
@@ -101,7 +102,8 @@ impl Ledger {
     pub(super) fn handle_view(&mut self, node: BrokerId, view: &ReplicaView) -> Verdict {
         let old = self.views.insert(node, view.clone());
         old.iter().for_each(|old| self.notice_change(node, old, view));
-        if view.is_failed {
+        // A leader whose log has failed still commits what it had written. Another replica's may have stopped halfway.
+        if view.is_failed && view.role != ReplicaRole::Leader {
             return Ok(());
         }
         let ReplicaView { start, high_watermark, durable_end, end, leader_epoch, broker_epoch, .. } = *view;
@@ -119,6 +121,7 @@ impl Ledger {
                 self.handle_leader(node, old.filter(|old| old.broker_epoch == broker_epoch), view)?
             }
             ReplicaRole::Follower => {
+                old.iter().try_for_each(|old| self.check_cut(node, old, view))?;
                 let position = Position { broker_epoch, end, durable_end, last_epoch: last_epoch(view) };
                 self.positions.entry((leader_epoch, node)).or_default().push(position);
             }
@@ -147,7 +150,7 @@ impl Ledger {
         let term = self.terms.entry(epoch).or_insert_with(|| {
             self.noticed.push((State::Elected, node, None));
             self.noticed.extend((high_watermark < start).then_some((State::ElectedWithUncommittedTail, node, None)));
-            Term { leader: (node, view.broker_epoch), start, high_watermark }
+            Term { leader: (node, view.broker_epoch), start, high_watermark, epoch_starts: view.epoch_starts.clone() }
         });
         demand!(term.leader == (node, view.broker_epoch), "node {node} leads in epoch {epoch} again after a restart");
         demand!(term.high_watermark <= high_watermark, "the leader's high watermark falls");
@@ -178,6 +181,16 @@ impl Ledger {
             demand!(missing.is_none(), "node {node} leads without the committed record at {}", missing.unwrap());
         }
         self.committed.extend(view);
+        Ok(())
+    }
+
+    /// A follower cuts its log only where it parts from its leader's.
+    fn check_cut(&self, node: BrokerId, old: &ReplicaView, new: &ReplicaView) -> Verdict {
+        let is_cut = old.leader_epoch == new.leader_epoch && new.start < new.end && new.end < old.end;
+        if let Some(term) = self.terms.get(&new.leader_epoch).filter(|_| is_cut && !self.is_compacted) {
+            let is_shared = epoch_at(&old.epoch_starts, new.end) == epoch_at(&term.epoch_starts, new.end);
+            demand!(!is_shared, "node {node} cuts the record at {}, which its leader has too", new.end);
+        }
         Ok(())
     }
 

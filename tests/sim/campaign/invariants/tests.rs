@@ -93,6 +93,13 @@ fn a_member_of_the_isr_may_not_cut_committed_records() {
 }
 
 #[test]
+fn no_follower_cuts_what_its_leader_has() {
+    let mut story = Story::new();
+    story.show(3, &[0, 0], 1, &[]).unwrap();
+    refused(story.show(3, &[0], 1, &[]), "node 3 cuts the record at 1");
+}
+
+#[test]
 fn a_commit_needs_every_member_and_the_minimum_isr() {
     refused(Story::new().show(1, &[0, 0, 0], 3, &[]), "which node 2 lacked");
 

@@ -8,6 +8,7 @@ use ringmill_wire::{ErrorCode, PartitionId};
 use super::{Clients, expect_retriable, new_client, rest};
 use crate::campaign::moments::State;
 use crate::campaign::run::Run;
+use crate::harness::millis;
 
 const GROUP: &str = "readers";
 
@@ -64,10 +65,10 @@ async fn read(run: Rc<Run>, topic: Topic, offsets: PartitionId) {
                 None => {}
             }
         }
-        // Half of the time it stays with a coordinator that has been deposed.
-        if let Some(elected) = rest(&run, offsets, run.plan.session_timeout).await.filter(|_| run.world.one_in(2)) {
+        // At times it stays with a coordinator that has been deposed.
+        if let Some(elected) = rest(&run, offsets, run.plan.session_timeout).await.filter(|_| !run.world.one_in(3)) {
             client.learn_coordinator(GROUP, elected);
-            run.world.sleep(run.world.pick_time(run.plan.session_timeout / 50)).await;
+            run.world.sleep(run.world.pick_time(millis(run.world.choose(&[0, 5])))).await;
         }
     }
 }

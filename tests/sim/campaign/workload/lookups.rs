@@ -6,6 +6,7 @@ use ringmill_wire::{ErrorCode, Offset};
 use super::{Visitor, expect_retriable};
 use crate::campaign::history::Lookup;
 use crate::campaign::moments::State;
+use crate::campaign::plan::Kind;
 
 pub(super) async fn look_up(mut visitor: Visitor) {
     let (run, subject) = (visitor.run.clone(), visitor.subject.clone());
@@ -35,8 +36,8 @@ async fn ask(visitor: &mut Visitor) -> Option<()> {
     let answer = visitor.client.call(node, &request).await?.topics.remove(0).partitions.remove(0);
     let (code, latest) = (ErrorCode::from_code(answer.error_code), Offset(answer.offset));
     match code {
-        // The request names no topic id, so the answer may be about the topic that has taken the name.
-        ErrorCode::None if subject.is_deleted.get() => {}
+        // The request names no topic id, so the answer may be about another topic that has had the name.
+        ErrorCode::None if subject.kind == Kind::Transient && (subject.is_deleted.get() || before.0 < 0) => {}
         ErrorCode::None => {
             subject.history.borrow_mut().lookups.push(Lookup { asked, answered: run.tick(), epoch, latest });
             run.invariants.check(subject.id, |ledger| ledger.check_fencing(node, before, epoch));

@@ -51,7 +51,8 @@ fn set_to_work(run: &Rc<Run>, topic: &Topic, kind: Kind, partitions: i32) -> Cli
         add("consumer", run.world.spawn(consumer::consume(visitor())));
         add("offset lookups", run.world.spawn(lookups::look_up(visitor())));
         if !is_compacted && index == 0 {
-            add("plain producer", run.world.spawn(producer::produce_once_each(visitor())));
+            add("acks=1 producer", run.world.spawn(producer::produce_once_each(visitor(), 1)));
+            add("patient producer", run.world.spawn(producer::produce_once_each(visitor(), -1)));
         }
     }
     clients

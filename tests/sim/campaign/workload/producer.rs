@@ -1,4 +1,4 @@
-//! Producers: one that is idempotent and retries as real ones do, and one that sends each batch once.
+//! Producers: one that is idempotent and retries as real ones do, and others that send each batch once.
 
 use std::collections::VecDeque;
 
@@ -103,15 +103,20 @@ impl Stream {
     }
 }
 
-/// Mostly with acks=1, which gives a cut-off leader a tail that nobody else has.
-pub(super) async fn produce_once_each(mut visitor: Visitor) {
+/// With acks=1 it gives a cut-off leader a tail that nobody else has. With acks=all it writes seldom except at faults,
+/// and waits for its answer until a deposed leader has caught up again.
+pub(super) async fn produce_once_each(mut visitor: Visitor, acks: i16) {
     let (run, subject) = (visitor.run.clone(), visitor.subject.clone());
+    let pace = run.plan.pace * if acks == 1 { 3 } else { 20 };
+    if acks != 1 {
+        visitor.client.timeout = run.plan.session_timeout * 6;
+    }
     while !subject.is_deleted.get() && !run.is_healed.get() {
         let Some((leader, _)) = visitor.client.try_leader(&subject.topic, subject.id.index).await else {
             visitor.back_off().await;
             continue;
         };
-        let (batch, acks) = (new_batch(&run, &subject, None), run.world.choose(&[1, 1, 1, -1]));
+        let batch = new_batch(&run, &subject, None);
         let request = request(&run, &subject, BatchBuilder::default(), &batch).with_acks(acks);
         let Some(response) = visitor.client.call(leader, &request).await else {
             visitor.back_off().await;
@@ -127,7 +132,7 @@ pub(super) async fn produce_once_each(mut visitor: Visitor) {
                 visitor.client.forget_leader(&subject.topic, subject.id.index);
             }
         }
-        visitor.rest(run.plan.pace * 2).await;
+        visitor.rest(pace).await;
     }
 }
 
