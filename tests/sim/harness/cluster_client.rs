@@ -253,10 +253,6 @@ impl ClusterClient {
         deleted.await.unwrap();
     }
 
-    pub async fn set_topic_configs(&mut self, name: &str, configs: &[(&str, &str)]) {
-        self.at_any(async |client| set_configs(client, name, configs).await).await.unwrap();
-    }
-
     pub async fn try_set_topic_configs(
         &mut self,
         name: &str,

@@ -36,7 +36,7 @@ pub(super) async fn produce_idempotently(mut visitor: Visitor) {
     assert!(!is_taken, "{:?} was given out twice", producer.id);
     let (mut stream, mut is_last) = (Stream { producer, sequence: 0, unacknowledged: VecDeque::new() }, false);
 
-    while !subject.is_deleted.get() && !(is_last && stream.unacknowledged.is_empty()) {
+    while !(subject.is_deleted.get() || (is_last && stream.unacknowledged.is_empty())) {
         // A broker takes any sequence from a producer that it does not know, or has forgotten with a log's start.
         let is_known = stream.sequence > 0 && matches!(subject.kind, Kind::Plain | Kind::Transient);
         let wanted = if is_known && run.world.one_in(4) { run.world.pick(2..MAX_IN_FLIGHT + 1) } else { 1 };
