@@ -4,7 +4,7 @@
 //! task then writes every partition that has any, so the batches that arrived together leave in one write each.
 
 use std::cell::{Cell, RefCell};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
@@ -64,7 +64,7 @@ pub(crate) enum ProduceMessage {
 /// Who waits for a call.
 enum Caller {
     Local { credit: Cell<Option<Credit>>, waker: Cell<Option<Waker>> },
-    Peer { shard: Rc<Shard>, origin: ShardId, call: usize },
+    Peer { shard: Weak<Shard>, origin: ShardId, call: usize },
 }
 
 /// The batches of one request, or of the part of it that another shard sent here.
@@ -104,14 +104,18 @@ impl Call {
             }
             Caller::Peer { shard, origin, call } if all_answered => {
                 let answered = ProduceMessage::Answered { call: *call, responses: self.responses.take() };
-                shard.send(*origin, Message::Produce(answered));
+                reply(shard, *origin, answered);
             }
             Caller::Peer { shard, origin, call } if all_written => {
-                shard.send(*origin, Message::Produce(ProduceMessage::Written { call: *call }));
+                reply(shard, *origin, ProduceMessage::Written { call: *call });
             }
             Caller::Peer { .. } => {}
         }
     }
+}
+
+fn reply(shard: &Weak<Shard>, to: ShardId, message: ProduceMessage) {
+    shard.upgrade().expect("a shard outlives the running of its tasks").send(to, Message::Produce(message));
 }
 
 /// One batch's claim on its call.
@@ -225,7 +229,7 @@ impl Shard {
         match message {
             ProduceMessage::Append { call, acks, timeout, submissions } => {
                 let blank = |_| PartitionResponse::failed(0, ringmill_wire::ErrorCode::UnknownServerError);
-                let caller = Caller::Peer { shard: self.clone(), origin: from, call };
+                let caller = Caller::Peer { shard: Rc::downgrade(self), origin: from, call };
                 let call = Call::new(acks, timeout, submissions.iter().map(blank).collect(), submissions.len(), caller);
                 for (place, submission) in submissions.into_iter().enumerate() {
                     self.take_in(&call, place, submission);
