@@ -38,6 +38,8 @@ pub enum Lane {
     Background,
     /// Long computing that nobody waits for, on one thread of low priority.
     Cleaner,
+    /// Resolving host names, which can take seconds.
+    Names,
 }
 
 /// Room for one task, for [`Rt::run_or_spawn_in`].

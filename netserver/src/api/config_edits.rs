@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ringmill_cluster::{ConfigResource, ControllerRequest, ControllerResponse};
 use ringmill_config::{ConfigEdit, ConfigOperation};
-use ringmill_shard::{Shard, Stopping};
+use ringmill_shard::Stopping;
 use ringmill_wire::{ApiError, BrokerId, ErrorCode};
 
 use super::config_resource::{LOG_LEVEL, ROOT_LOGGER, ResourceType, invalid_request, unknown_type};
+use super::waits::administer;
+use crate::server::Server;
 
 pub(super) const SET: i8 = 0;
 const DELETE: i8 = 1;
@@ -35,7 +37,7 @@ pub(super) struct Manner {
 
 /// What became of each resource. By then every shard goes by the new values.
 pub(super) async fn alter(
-    shard: &Shard,
+    server: &Server,
     resources: Vec<Resource<'_>>,
     Manner { replace, validate_only }: Manner,
 ) -> Result<Vec<Result<(), ApiError>>, Stopping> {
@@ -45,17 +47,17 @@ pub(super) async fn alter(
     let (mut results, mut places, mut edits) = (Vec::new(), Vec::new(), Vec::new());
     for resource in &resources {
         let checked = match mentions[&(resource.kind, resource.name)] {
-            1 => check(resource, replace, shard.config().node_id),
+            1 => check(resource, replace, server.shard.node_id()),
             _ => Err(invalid_request("Each resource must appear at most once.")),
         };
         results.push(checked.map(|edit| {
             places.extend(edit.as_ref().map(|_| results.len()));
             edits.extend(edit);
         }));
-        shard.rt().yield_if_needed().await;
+        server.rt().yield_if_needed().await;
     }
     if !edits.is_empty() {
-        let answer = shard.ask_controller(ControllerRequest::AlterConfigs { edits, validate_only }).await?;
+        let answer = administer(server, ControllerRequest::AlterConfigs { edits, validate_only }, 0).await?;
         let ControllerResponse::AlterConfigs(decided) = answer else {
             unreachable!("an answer is of its request's kind")
         };

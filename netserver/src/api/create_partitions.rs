@@ -17,7 +17,7 @@ pub(super) async fn handle(
 ) -> Result<CreatePartitionsResponse, Stopping> {
     let (topics, validate_only) = (request.topics.into_iter().map(new_partitions).collect(), request.validate_only);
     let asked = ControllerRequest::CreatePartitions { topics, validate_only };
-    let answer = administer(&client.server.shard, asked, request.timeout_ms).await?;
+    let answer = administer(client.server, asked, request.timeout_ms).await?;
     let ControllerResponse::CreatePartitions(results) = answer else {
         unreachable!("an answer is of its request's kind")
     };

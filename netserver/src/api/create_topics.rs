@@ -21,7 +21,8 @@ pub(super) async fn handle(
     let shard = &client.server.shard;
     let (topics, validate_only) = (request.topics.into_iter().map(new_topic).collect(), request.validate_only);
     let answer =
-        administer(shard, ControllerRequest::CreateTopics { topics, validate_only }, request.timeout_ms).await?;
+        administer(client.server, ControllerRequest::CreateTopics { topics, validate_only }, request.timeout_ms)
+            .await?;
     let ControllerResponse::CreateTopics(results) = answer else { unreachable!("an answer is of its request's kind") };
     let mut response = CreateTopicsResponse::default();
     for result in results {

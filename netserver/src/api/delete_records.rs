@@ -1,12 +1,13 @@
 //! DeleteRecords, which moves a log's start. It is acknowledged once the replicas have the new start.
 
+use futures_lite::future;
 use ringmill_shard::{Route, Stopping};
 use ringmill_wire::messages::delete_records_response::{DeleteRecordsPartitionResult, DeleteRecordsTopicResult};
 use ringmill_wire::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
 use ringmill_wire::{ErrorCode, LeaderEpoch, Offset, TopicRef, topic};
 
 use super::Client;
-use super::waits::millis;
+use super::waits::{LONGEST, crowding, millis};
 
 pub(super) async fn handle(
     client: &Client<'_>,
@@ -26,7 +27,13 @@ pub(super) async fn handle(
         shard.rt().yield_if_needed().await;
     }
 
-    let mut answers = shard.delete_records(questions, millis(request.timeout_ms)).await?.into_iter();
+    let timed_out = questions.iter().map(|question| question.and(Err(ErrorCode::RequestTimedOut))).collect();
+    let given_up = async {
+        crowding(client.server).await;
+        Ok(timed_out)
+    };
+    let deleted = shard.delete_records(questions, millis(request.timeout_ms).min(LONGEST));
+    let mut answers = future::or(deleted, given_up).await?.into_iter();
     let topics = request.topics.into_iter().map(|topic| {
         let partitions = topic.partitions.iter().zip(answers.by_ref()).map(|(asked, answer)| {
             let result = DeleteRecordsPartitionResult::default().with_partition_index(asked.partition_index);

@@ -23,7 +23,7 @@ pub(super) async fn handle(
         id: TopicId(topic.topic_id),
     });
     let asked = ControllerRequest::DeleteTopics(by_name.chain(by_either).collect());
-    let answer = administer(&client.server.shard, asked, request.timeout_ms).await?;
+    let answer = administer(client.server, asked, request.timeout_ms).await?;
     let ControllerResponse::DeleteTopics(results) = answer else { unreachable!("an answer is of its request's kind") };
 
     let result = |topic: DeletedTopic| {

@@ -11,7 +11,7 @@ use ringmill_wire::messages::{
 };
 
 use super::{code, come_to_rest, crash, describe_quorum, node, partitions};
-use crate::harness::{Client, Cluster, batch, millis, refusal, scenario, secs};
+use crate::harness::{Client, Cluster, NodePlan, Roles, batch, batch_of, millis, refusal, scenario, secs};
 
 const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
@@ -82,6 +82,26 @@ fn a_brokers_own_configs_and_log_dirs_are_asked_of_that_broker() {
         let dirs = second.call(&DescribeLogDirsRequest::default().with_topics(None)).await.unwrap();
         let hosted = dirs.results[0].topics[0].partitions.iter().map(|partition| partition.partition_index);
         assert_eq!(Vec::from_iter(hosted), [0, 1]);
+    });
+}
+
+#[test]
+fn without_a_quorum_large_changes_give_up_the_memory_that_producers_need() {
+    scenario(2, async |world| {
+        let plans = [NodePlan::new(Roles::Broker, 1), NodePlan::new(Roles::Controller, 1)];
+        let cluster = Cluster::stopped(&world, &plans, &["ringmill.memory.bytes=2097152"]);
+        cluster.start().await;
+        let topic = cluster.client().create_assigned("events", &[&[1]], &[]).await;
+        crash(&cluster, &[2]).await;
+
+        let mut admin = node(&cluster, 1).connect().await;
+        let create = requests::create_topic("new", 1, 1, &[("retention.ms", &"1".repeat(30_000))]);
+        let waiting = world.spawn(async move { admin.call(&create.with_timeout_ms(60_000)).await.unwrap() });
+        world.sleep(millis(100)).await;
+
+        let mut producer = node(&cluster, 1).connect().await;
+        world.within(secs(10), "a large write", producer.produce(&topic, 0, batch_of(500_000))).await.unwrap();
+        assert_eq!(code(waiting.join().await.topics[0].error_code), ErrorCode::RequestTimedOut);
     });
 }
 

@@ -30,6 +30,8 @@ pub struct ClusterConfig {
     pub inter_broker_listener: Option<String>,
     /// The name of the listener that the quorum uses: the first of `controller.listener.names`, or else `CONTROLLER`.
     pub controller_listener: String,
+    /// Whether the offsets topic gets one replica, whatever it should have, if no other broker has joined by then.
+    pub may_have_one_offsets_replica: bool,
     /// `controller.quorum.auto.join.enable`.
     pub auto_join: bool,
     /// `broker.heartbeat.interval.ms`.
@@ -64,6 +66,7 @@ impl ClusterConfig {
         roles: Roles,
         founders: Vec<QuorumAddress>,
         inter_broker_listener: Option<String>,
+        has_controller_listener: bool,
     ) -> Self {
         let value = |name| settings.value(name);
         let millis = |name| Duration::from_millis(value(name).number());
@@ -78,7 +81,10 @@ impl ClusterConfig {
         }
         let controller_name = value(CONTROLLER_NAMES).list().first().map(|name| name.to_ascii_uppercase());
         let selector = settings.explicit("replica.selector.class");
+        // Others can join a node that has a controller listener, and a file that asks for replicas expects them to.
+        let awaits_others = has_controller_listener && settings.get(OFFSETS_REPLICAS).is_some();
         Self {
+            may_have_one_offsets_replica: roles.is_broker && founders.is_empty() && !awaits_others,
             is_broker: roles.is_broker,
             is_controller: roles.is_controller,
             founders,
@@ -122,7 +128,7 @@ impl ClusterConfig {
                 let message = "while there is one node, only a topic that asks for one replica can be created";
                 cautions.extend(settings.caution(DEFAULT_REPLICAS, message));
             }
-            if number(OFFSETS_REPLICAS) > 1 {
+            if number(OFFSETS_REPLICAS) > 1 && self.may_have_one_offsets_replica {
                 cautions.extend(settings.caution(OFFSETS_REPLICAS, ONE_OFFSETS_REPLICA));
             }
         } else if number(DEFAULT_REPLICAS) >= 3 && number(MIN_ISR) == 1 {

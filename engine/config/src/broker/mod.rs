@@ -142,7 +142,8 @@ impl BrokerConfig {
         quorum::listed(&settings, node_id, roles)?;
         let mut listeners = listeners::resolve(&settings, roles, notices)?;
         let founders = quorum::founders(&settings, node_id, roles, &mut listeners.controllers, notices)?;
-        let cluster = ClusterConfig::new(&settings, roles, founders, listeners.inter_broker);
+        let has_controller_listener = !listeners.controllers.is_empty();
+        let cluster = ClusterConfig::new(&settings, roles, founders, listeners.inter_broker, has_controller_listener);
         consistency::conflicts(&settings).into_iter().next().map_or(Ok(()), Err)?;
 
         let value = |name| settings.value(name);

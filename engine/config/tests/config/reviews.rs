@@ -43,3 +43,14 @@ fn a_file_that_is_not_text_has_one_error_and_no_findings() {
     let review = Review::of(b"n\0o\0", &[]);
     assert_eq!((review.starts(), review.errors.len(), review.findings.len()), (false, 1, 0));
 }
+
+#[test]
+fn a_sole_voter_that_asks_for_offsets_replicas_waits_for_other_brokers() {
+    let file = "node.id=1\nprocess.roles=broker,controller\nlisteners=PLAINTEXT://:9092,C://:9093\n\
+                controller.listener.names=C\ncontroller.quorum.voters=1@localhost:9093\n";
+    let has_one = |more: &str| {
+        let loaded = ringmill_config::BrokerConfig::load(Some([file, more].concat().as_bytes()), &[]).unwrap();
+        loaded.config.cluster.may_have_one_offsets_replica
+    };
+    assert!(has_one("") && !has_one("offsets.topic.replication.factor=3"));
+}

@@ -11,6 +11,8 @@ use crate::{Disk, Lane};
 const DISK_THREADS: usize = 4;
 /// Few, as they compete with the shards for CPUs.
 const COMPUTE_THREADS: usize = 2;
+/// So that a name which is slow to resolve does not hold up the rest.
+const RESOLVER_THREADS: usize = 4;
 /// Against a busy shard on its CPU, the cleaner gets about a tenth of the time.
 const CLEANER_NICENESS: i32 = 10;
 
@@ -21,6 +23,7 @@ pub(super) struct BlockingHelpers {
     compute: flume::Sender<BlockingJob>,
     background: flume::Sender<BlockingJob>,
     cleaner: flume::Sender<BlockingJob>,
+    names: flume::Sender<BlockingJob>,
 }
 
 impl BlockingHelpers {
@@ -31,6 +34,7 @@ impl BlockingHelpers {
             compute: start_lane("compute", COMPUTE_THREADS, disk)?,
             background: start_lane("io-slow", DISK_THREADS, disk)?,
             cleaner: start_lane("cleaner", 1, disk)?,
+            names: start_lane("resolver", RESOLVER_THREADS, disk)?,
         };
         helpers.run(Lane::Cleaner, Box::new(|_| lower_priority()));
         Ok(helpers)
@@ -43,6 +47,7 @@ impl BlockingHelpers {
             Lane::Compute => &self.compute,
             Lane::Background => &self.background,
             Lane::Cleaner => &self.cleaner,
+            Lane::Names => &self.names,
         };
         assert!(queue.send(job).is_ok(), "every helper of a lane has panicked");
     }

@@ -130,7 +130,7 @@ impl Shared {
         }
         let (host, Endpoint { host: name, port }) = (self.network.host.clone(), endpoint.clone());
         // No job of this lane waits for a disk.
-        self.rt.blocking(Lane::Compute, move |_| host.resolve(&name, port)).await.unwrap_or_default()
+        self.rt.blocking(Lane::Names, move |_| host.resolve(&name, port)).await.unwrap_or_default()
     }
 
     async fn carry(&self, link: LinkId, outbox: &Outbox, stream: Stream, mut unread: BytesMut) {

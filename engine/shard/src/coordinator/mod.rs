@@ -38,7 +38,7 @@ impl Shard {
         let segment_bytes = config.offsets_topic_segment_bytes.max(MIN_SEGMENT_BYTES).to_string();
         let configs =
             [("cleanup.policy", "compact"), ("compression.type", "producer"), ("segment.bytes", &segment_bytes)];
-        let is_alone = image.brokers().len() == 1 && self.static_config().cluster.founders.is_empty();
+        let is_alone = image.brokers().len() == 1 && self.static_config().cluster.may_have_one_offsets_replica;
         let topic = NewTopic {
             partitions: config.offsets_topic_partitions,
             // Kafka would wait for more brokers, which a cluster of one may never get.

@@ -54,7 +54,7 @@ impl DataDirError {
             Self::NewerIdentity(..) => "run the release that wrote it, or a later one",
             Self::MissingDirectory { .. } => {
                 "mount it and list it in log.dirs; or, to accept losing its records, create an empty directory of each \
-                 missing partition's name in a remaining data directory"
+                 missing partition's name, as logged above, in a remaining data directory"
             }
         };
         help.to_owned()

@@ -24,12 +24,13 @@ impl DataDirs {
             let only_here = topic.partitions().filter(|(_, partition)| partition.replicas == [node]);
             only_here.map(|(index, _)| directory::name(topic.name(), index))
         });
-        let mut missing = names.filter(|name| !self.places.contains_key(name));
-        let Some(example) = missing.next() else { return Ok(()) };
-        let count = 1 + missing.count();
+        let missing: Vec<_> = names.filter(|name| !self.places.contains_key(name)).collect();
+        let Some(example) = missing.first().cloned() else { return Ok(()) };
+        let count = missing.len();
 
         let ids = self.ids();
         if image.broker(node).is_some_and(|last_run| last_run.directories.iter().any(|id| !ids.contains(id))) {
+            missing.iter().for_each(|name| tracing::warn!("the only replica of {name} is missing"));
             return Err(DataDirError::MissingDirectory { count, example });
         }
         tracing::warn!("{count} partitions, such as {example}, have no directory, and start empty");

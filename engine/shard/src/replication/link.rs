@@ -107,7 +107,7 @@ impl Link {
             Ok(address) => vec![SocketAddr::new(address, port)],
             Err(_) => {
                 let machine = shard.host().clone();
-                shard.rt().blocking(Lane::Compute, move |_| machine.resolve(&host, port)).await?
+                shard.rt().blocking(Lane::Names, move |_| machine.resolve(&host, port)).await?
             }
         };
         let mut failure = io::Error::other("its name has no address");
