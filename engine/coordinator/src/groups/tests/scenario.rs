@@ -15,7 +15,7 @@ use ringmill_wire::messages::offset_fetch_request::{OffsetFetchRequestGroup, Off
 use ringmill_wire::messages::offset_fetch_response::{OffsetFetchResponseGroup, OffsetFetchResponsePartitions};
 use ringmill_wire::messages::sync_group_request::SyncGroupRequestAssignment;
 use ringmill_wire::messages::*;
-use ringmill_wire::{BrokerId, ClusterId, Encodable, ErrorCode, PartitionId, TopicId};
+use ringmill_wire::{BrokerId, Encodable, ErrorCode, PartitionId, TopicId};
 
 use crate::groups::codec::Writer;
 use crate::groups::{Caller, Context, GroupRequest, GroupResponse, Groups, text};
@@ -69,8 +69,7 @@ impl Scenario {
     pub fn with(configure: impl FnOnce(&mut GroupConfig)) -> Self {
         let mut config = GroupConfig::default();
         configure(&mut config);
-        let mut image = Image::default();
-        image.apply(&Metadata::Founding(ClusterId::from_random(1))).unwrap();
+        let image = super::empty_cluster();
         let (log, replies, waiting) = Default::default();
         let groups = Groups::new(&config);
         let mut scenario = Self { groups, log, replies, waiting, image, elapsed: Duration::ZERO, counter: 0 };

@@ -8,8 +8,8 @@ mod records;
 use std::collections::BTreeSet;
 
 use ringmill_cluster::{Image, LogIndex, Partition, Record as Change, RemovedTopic, Slot};
+use ringmill_wire::BrokerId;
 use ringmill_wire::messages::consumer_group_heartbeat_request::TopicPartitions;
-use ringmill_wire::{BrokerId, ClusterId};
 
 use super::*;
 use crate::groups::GroupRequest;
@@ -32,8 +32,7 @@ struct Scenario {
 
 impl Scenario {
     fn with_topics(topics: &[(&str, i32)]) -> Self {
-        let mut image = Image::default();
-        image.apply(&Change::Founding(ClusterId::from_random(1))).expect("it is the first record");
+        let image = crate::groups::tests::empty_cluster();
         let groups = Groups::new(&GroupConfig::default());
         let mut scenario = Self { groups, log: Vec::new(), image, elapsed: Duration::ZERO, counter: 0 };
         scenario.reload();
