@@ -8,7 +8,7 @@ use ringmill_wire::messages::delete_records_request::{DeleteRecordsPartition, De
 use ringmill_wire::topic::CONSUMER_OFFSETS;
 use ringmill_wire::{BrokerId, ErrorCode, Offset};
 
-use crate::harness::{Cluster, ClusterClient, Death, KIB, batch, batch_of, outcomes, scenario, secs};
+use crate::harness::{Cluster, ClusterClient, Death, KIB, batch, batch_of, idempotent_batch, outcomes, scenario, secs};
 
 const ONE: BrokerId = BrokerId(1);
 const TWO: BrokerId = BrokerId(2);
@@ -60,6 +60,31 @@ fn a_deposed_leader_fails_the_write_that_it_then_truncates() {
         cluster.node(TWO).stop().await.unwrap();
         assert_eq!(cluster.partition(&topic, 0).leader, ONE);
         assert_eq!(client.values(&topic, 0).await, ["first", "kept"]);
+    });
+}
+
+#[test]
+fn only_a_leader_that_still_leads_tells_a_producer_of_a_gap() {
+    scenario(4, async |world| {
+        let cluster = Cluster::dedicated(&world, 3, 1, &[]).await;
+        let mut client = cluster.client();
+        let topic = client.create_assigned("t", &[&[1, 2, 3]], &[]).await;
+        let producer = client.init_producer_id().await;
+        let numbered = |sequence| idempotent_batch(producer, sequence, "a");
+        client.produce(&topic, 0, numbered(0)).await.unwrap();
+        assert_eq!(client.produce(&topic, 0, numbered(2)).await, Err(ErrorCode::OutOfOrderSequenceNumber));
+
+        // It still hears its third replica, which has been cut off with it.
+        for (cut_off, other) in [(1, 2), (1, 4), (3, 2), (3, 4)] {
+            world.sim.partition(&cluster.node(BrokerId(cut_off)).machine, &cluster.node(BrokerId(other)).machine);
+        }
+        cluster.until("another leads alone", &topic, 0, |partition| partition.isr == [TWO]).await;
+        client.learn_leader(&topic, 0, TWO, cluster.partition(&topic, 0).leader_epoch);
+        client.produce(&topic, 0, numbered(1)).await.unwrap();
+
+        let next = requests::produce(&topic, [(0, numbered(2))]).with_timeout_ms(100);
+        let answer = cluster.node(ONE).connect().await.call(&next).await.unwrap();
+        assert_eq!(outcomes(&answer), [Err(ErrorCode::RequestTimedOut)]);
     });
 }
 

@@ -109,6 +109,7 @@ impl Partition {
             match outcome {
                 _ if still_leads.is_none() => ticket.answer(self.refusal(self.shard().absence(self.id).into())),
                 Ok(appended) => self.acknowledge_when_safe(ticket, appended),
+                Err(gap @ AppendError::OutOfOrderSequence { .. }) => self.refuse_if_leading(ticket, self.explain(&gap)),
                 Err(error) => ticket.answer(self.refusal(self.explain(&error))),
             }
         }
@@ -132,6 +133,25 @@ impl Partition {
         }
         waiting.ticket.written();
         self.unacknowledged.borrow_mut().push(waiting);
+    }
+
+    /// A leader that has been replaced lacks the batches that its successor took. Told of a gap, their producer would
+    /// start afresh, and store again what it had in flight.
+    fn refuse_if_leading(self: &Rc<Self>, mut ticket: Ticket, refusal: ApiError) {
+        if self.ask_leader(Leader::has_followers) != Some(true) {
+            return ticket.answer(self.refusal(refusal));
+        }
+        ticket.written();
+        let (partition, epoch) = (self.clone(), self.led_epoch());
+        self.rt.run_or_spawn(Queue::Requests, async move {
+            let error = match partition.rt.timeout(ticket.timeout(), partition.confirm_lead()).await {
+                Some(true) => refusal,
+                Some(false) if partition.led_epoch() == epoch => ErrorCode::NotEnoughReplicas.into(),
+                Some(false) => partition.shard().absence(partition.id).into(),
+                None => ErrorCode::RequestTimedOut.into(),
+            };
+            ticket.answer(partition.refusal(error));
+        });
     }
 
     fn acknowledge(&self, Unacknowledged { ticket, appended, .. }: Unacknowledged) {
