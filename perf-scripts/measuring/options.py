@@ -14,22 +14,20 @@ def count(text: str) -> int:
 
 
 def seconds(text: str) -> float:
-    try:
-        value = float(text)
-    except ValueError:
-        value = math.nan
-    if not 0 < value <= 3600:
-        raise ArgumentTypeError(f"{text!r} is not a number of seconds, above 0 and up to 3600")
-    return value
+    return _length_of_time(text, "seconds", 3600)
 
 
 def minutes(text: str) -> float:
+    return _length_of_time(text, "minutes", 1440)
+
+
+def _length_of_time(text: str, unit: str, most: int) -> float:
     try:
         value = float(text)
     except ValueError:
         value = math.nan
-    if not 0 < value <= 1440:
-        raise ArgumentTypeError(f"{text!r} is not a number of minutes, above 0 and up to 1440")
+    if not 0 < value <= most:
+        raise ArgumentTypeError(f"{text!r} is not a number of {unit}, above 0 and up to {most}")
     return value
 
 

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use ringmill_cluster::{BrokerState, Voter};
-use ringmill_net::client::{Topic, requests};
+use ringmill_net::client::requests;
 use ringmill_wire::messages::DescribeQuorumRequest;
 use ringmill_wire::messages::describe_quorum_request::{PartitionData, TopicData};
 use ringmill_wire::topic::CLUSTER_METADATA;
@@ -22,10 +22,6 @@ async fn controller(cluster: &Cluster) -> &Broker {
 
 fn voter(cluster: &Cluster, id: BrokerId) -> Option<Voter> {
     cluster.image().voters().iter().find(|voter| voter.node == id).cloned()
-}
-
-async fn until_in_sync(cluster: &Cluster, topic: &Topic) {
-    cluster.until("the ISR is full", topic, 0, |partition| partition.isr.len() == 3).await;
 }
 
 #[test]
@@ -82,7 +78,7 @@ fn a_wiped_voter_is_replaced_under_load_and_then_another_may_die() {
         wiped.wipe();
         wiped.start().await;
         world.until("it has a new vote", || voter(&cluster, wiped.id).is_some_and(|new| new != old)).await;
-        until_in_sync(&cluster, &topic).await;
+        cluster.until_in_sync(&topic, 0).await;
 
         let other = cluster.nodes().find(|node| node.id != wiped.id).unwrap();
         other.kill(Death::Crash);

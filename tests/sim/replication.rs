@@ -14,10 +14,6 @@ const ONE: BrokerId = BrokerId(1);
 const TWO: BrokerId = BrokerId(2);
 const THREE: BrokerId = BrokerId(3);
 
-async fn until_in_sync(cluster: &Cluster, topic: &Topic) {
-    cluster.until("the ISR is full", topic, 0, |partition| partition.isr.len() == partition.replicas.len()).await;
-}
-
 async fn delete_records(cluster: &Cluster, topic: &Topic, below: i64, timeout_ms: i32) -> ErrorCode {
     let partitions = vec![DeleteRecordsPartition::default().with_offset(below)];
     let topics =
@@ -56,7 +52,7 @@ fn a_deposed_leader_fails_the_write_that_it_then_truncates() {
 
         world.sim.heal_all();
         assert_eq!(waiting.join().await, Err(ErrorCode::NotLeaderOrFollower));
-        until_in_sync(&cluster, &topic).await;
+        cluster.until_in_sync(&topic, 0).await;
         cluster.node(TWO).stop().await.unwrap();
         assert_eq!(cluster.partition(&topic, 0).leader, ONE);
         assert_eq!(client.values(&topic, 0).await, ["first", "kept"]);
@@ -159,7 +155,7 @@ fn with_flush_messages_1_a_power_loss_everywhere_loses_nothing() {
 
         cluster.nodes().for_each(|node| node.kill(Death::PowerLoss));
         cluster.start().await;
-        until_in_sync(&cluster, &topic).await;
+        cluster.until_in_sync(&topic, 0).await;
         client.produce(&topic, 0, batch("last")).await.unwrap();
         assert_eq!(client.values(&topic, 0).await[..values.len()], values);
     });
@@ -185,7 +181,7 @@ fn a_deletion_of_records_waits_for_the_isr_and_reaches_a_replica_that_was_away()
         assert_eq!(start(TWO), Offset(4));
 
         cluster.node(THREE).start().await;
-        until_in_sync(&cluster, &topic).await;
+        cluster.until_in_sync(&topic, 0).await;
         assert_eq!(start(THREE), Offset(4));
     });
 }
@@ -211,7 +207,7 @@ fn a_tombstone_stays_until_every_replica_has_compacted_past_it() {
         assert_eq!(records_of(&mut client, &topic, "deleted").await, [false]);
 
         cluster.node(THREE).start().await;
-        until_in_sync(&cluster, &topic).await;
+        cluster.until_in_sync(&topic, 0).await;
         world.sleep(secs(30)).await;
         for leader in [ONE, TWO, THREE] {
             assert_eq!(cluster.partition(&topic, 0).leader, leader);

@@ -45,7 +45,7 @@ impl View {
     /// Where admin clients are to send their requests. Any broker passes them on; the active controller saves the hop.
     pub(super) fn controller(&self, shard: &Shard) -> BrokerId {
         let choices = shard.controller_id().into_iter().chain([shard.node_id()]).chain(self.live.keys().copied());
-        let has_resigned = |id: &BrokerId| self.latest.broker(*id).is_none_or(|it| it.state != BrokerState::Active);
+        let has_resigned = |id: &BrokerId| !self.latest.is_active(*id);
         choices.filter(|id| self.reaches(*id)).min_by_key(has_resigned).unwrap_or(BrokerId::NONE)
     }
 

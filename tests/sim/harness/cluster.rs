@@ -160,6 +160,11 @@ impl Cluster {
         self.observations.lock().replicas.get(&(id, PartitionId { topic: topic.id, index })).cloned()
     }
 
+    /// Waits until every replica of a partition is in its ISR.
+    pub async fn until_in_sync(&self, topic: &Topic, index: i32) {
+        self.until("the ISR is full", topic, index, |partition| partition.isr.len() == partition.replicas.len()).await;
+    }
+
     /// Waits until the newest metadata of a partition meets `condition`.
     pub async fn until(&self, what: &str, topic: &Topic, index: i32, condition: impl Fn(&Partition) -> bool) {
         self.world.until(what, || condition(&self.partition(topic, index))).await;

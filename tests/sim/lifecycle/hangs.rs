@@ -3,7 +3,7 @@
 use ringmill_cluster::BrokerState;
 use ringmill_net::client::Topic;
 
-use super::{MIN_ISR_2, ONE, THREE, TWO, state, until_all_in_sync, until_state, write};
+use super::{MIN_ISR_2, ONE, THREE, TWO, state, until_state, write};
 use crate::harness::{Cluster, NodePlan, Roles, Task, batch, idempotent_batch, millis, scenario, secs};
 
 const HANG_TIMEOUT: &str = "ringmill.hang.timeout.ms=2000";
@@ -30,7 +30,7 @@ fn a_broker_with_a_hung_shard_gives_up_its_leaderships_until_that_moves_again() 
         assert_eq!(state(&cluster, ONE), BrokerState::Resigned);
 
         one.machine.resume_thread(&shard);
-        until_all_in_sync(&cluster, &topic, 0).await;
+        cluster.until_in_sync(&topic, 0).await;
         assert_eq!(client.values(&topic, 0).await, ["before", "meanwhile"]);
     });
 }
@@ -57,7 +57,7 @@ fn a_broker_with_a_hung_disk_gives_up_its_leaderships_until_that_answers_again()
         retried.join().await.unwrap();
         assert!(world.rt.now() < mended, "the write waited for the disk");
 
-        until_all_in_sync(&cluster, &topic, 0).await;
+        cluster.until_in_sync(&topic, 0).await;
         assert!(world.rt.now() >= mended, "the broker came back with its disk hung");
         assert_eq!(cluster.client().values(&topic, 0).await, ["before", "stuck"]);
     });

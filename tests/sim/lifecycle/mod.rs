@@ -34,10 +34,6 @@ async fn until_state(cluster: &Cluster, id: BrokerId, wanted: BrokerState) {
     cluster.world.until(&format!("broker {id} is {wanted:?}"), || state(cluster, id) == wanted).await;
 }
 
-async fn until_all_in_sync(cluster: &Cluster, topic: &Topic, index: i32) {
-    cluster.until("the ISR is full", topic, index, |partition| partition.isr.len() == partition.replicas.len()).await;
-}
-
 fn data_path(name: &str) -> PathBuf {
     Path::new(DATA_DIR).join(name)
 }

@@ -4,7 +4,7 @@ use ringmill_net::client::Topic;
 use ringmill_rt::BytePosition;
 use ringmill_wire::{BrokerId, Offset};
 
-use super::{MIN_ISR_2, ONE, THREE, TWO, data_path, directories, until_all_in_sync, write};
+use super::{MIN_ISR_2, ONE, THREE, TWO, data_path, directories, write};
 use crate::harness::{Broker, Cluster, Death, scenario};
 
 const SEGMENT: &str = "t-0/00000000000000000000.log";
@@ -53,7 +53,7 @@ fn a_recreated_topic_inherits_nothing() {
         write(&mut client, &new, &["new"]).await;
 
         cluster.node(TWO).start().await;
-        until_all_in_sync(&cluster, &new, 0).await;
+        cluster.until_in_sync(&new, 0).await;
         until_forgotten(&cluster, &old).await;
         cluster.node(ONE).stop().await.unwrap();
         assert_eq!(client.values(&new, 0).await, ["new"]);
@@ -73,7 +73,7 @@ fn a_damaged_replica_is_set_aside_and_copied_afresh() {
         damage(one);
         let damaged = one.machine.host().disk().read_file(&data_path(SEGMENT)).unwrap();
         one.start().await;
-        until_all_in_sync(&cluster, &topic, 0).await;
+        cluster.until_in_sync(&topic, 0).await;
 
         let aside = data_path(&directories(one, "t-0.")[0]).join("00000000000000000000.log");
         assert_eq!(one.machine.host().disk().read_file(&aside).unwrap(), damaged);
@@ -100,7 +100,7 @@ fn a_damaged_replica_is_left_untouched_until_another_leads() {
         assert_eq!(directories(one, "t-"), ["t-0"]);
 
         cluster.node(TWO).start().await;
-        until_all_in_sync(&cluster, &topic, 0).await;
+        cluster.until_in_sync(&topic, 0).await;
         assert_eq!(cluster.replica(ONE, &topic, 0).unwrap().end, Offset(2));
         assert_eq!(client.values(&topic, 0).await, ["alpha", "beta"]);
     });
@@ -122,7 +122,7 @@ fn a_replica_that_vanished_after_a_clean_stop_is_not_elected() {
         assert_eq!((partition.leader, partition.elr), (BrokerId::NONE, vec![TWO]));
 
         cluster.node(TWO).start().await;
-        until_all_in_sync(&cluster, &topic, 0).await;
+        cluster.until_in_sync(&topic, 0).await;
         assert_eq!(client.values(&topic, 0).await, ["a", "b"]);
     });
 }

@@ -7,7 +7,7 @@ use ringmill_cluster::BrokerState;
 use ringmill_net::client::{Topic, requests};
 use ringmill_wire::{ApiError, BrokerId, Offset};
 
-use super::{MIN_ISR_2, ONE, THREE, TWO, state, until_all_in_sync, until_state, write};
+use super::{MIN_ISR_2, ONE, THREE, TWO, state, until_state, write};
 use crate::harness::{
     Cluster, ClusterClient, Death, Scenario, Task, batch, each_seed, millis, outcomes, scenario, secs,
 };
@@ -96,7 +96,7 @@ fn a_rolling_restart_under_load_loses_nothing_at_acks_1() {
             node.stop().await.unwrap();
             node.start().await;
             for index in 0..3 {
-                until_all_in_sync(&cluster, &topic, index).await;
+                cluster.until_in_sync(&topic, index).await;
             }
         }
         is_over.set(true);
@@ -191,7 +191,7 @@ fn only_a_broker_that_stopped_cleanly_is_trusted_to_lead_again() {
 
         cluster.node(TWO).start().await;
         assert_eq!(cluster.partition(&topic, 0).leader, TWO);
-        until_all_in_sync(&cluster, &topic, 0).await;
+        cluster.until_in_sync(&topic, 0).await;
         assert_eq!(client.values(&topic, 0).await, ["a", "b"]);
     });
 }
@@ -203,7 +203,7 @@ fn a_clean_stop_does_not_vouch_for_the_run_after_it() {
         let topic = cluster.client().create_assigned("t", &[&[1, 2]], MIN_ISR_2).await;
         cluster.node(TWO).stop().await.unwrap();
         cluster.node(TWO).start().await;
-        until_all_in_sync(&cluster, &topic, 0).await;
+        cluster.until_in_sync(&topic, 0).await;
 
         cluster.node(TWO).kill(Death::PowerLoss);
         cluster.node(ONE).kill(Death::PowerLoss);
@@ -231,7 +231,7 @@ fn a_leader_that_is_back_before_it_is_missed_has_left_the_isr_all_the_same() {
         assert_eq!((partition.leader, partition.isr), (TWO, vec![TWO, THREE]));
 
         world.sim.heal_all();
-        until_all_in_sync(&cluster, &topic, 0).await;
+        cluster.until_in_sync(&topic, 0).await;
         assert_eq!(client.values(&topic, 0).await, ["a", "b"]);
     });
 }

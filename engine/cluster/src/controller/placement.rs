@@ -4,7 +4,7 @@ use ringmill_wire::{ApiError, BrokerId, ErrorCode, PartitionId};
 
 use super::Controller;
 use super::spread::{Spread, deal_slots};
-use crate::{BrokerState, Partition, Record, Slot, Topic};
+use crate::{Partition, Record, Slot, Topic};
 
 /// The replicas of each of a run of new partitions.
 pub(super) type Placement = Vec<Vec<BrokerId>>;
@@ -22,7 +22,8 @@ impl Controller {
             let message = format!("Unable to replicate the partition {factor} time(s): {reason}");
             Err(ApiError::new(ErrorCode::InvalidReplicationFactor, message))
         };
-        let (mut brokers, idle): (Vec<_>, Vec<_>) = self.image.brokers().partition(|broker| self.is_active(broker.id));
+        let (mut brokers, idle): (Vec<_>, Vec<_>) =
+            self.image.brokers().partition(|broker| self.image.is_active(broker.id));
         if brokers.is_empty() {
             return refuse("All brokers are currently fenced, or have all their log directories cordoned.");
         }
@@ -59,7 +60,7 @@ impl Controller {
                 replicas.len()
             ));
         }
-        if !replicas.iter().any(|broker| self.is_active(*broker)) {
+        if !replicas.iter().any(|broker| self.image.is_active(*broker)) {
             return Err(invalid_assignment(format!(
                 "All brokers specified in the manual partition assignment for partition {index} are fenced or in \
                  controlled shutdown."
@@ -74,13 +75,9 @@ impl Controller {
         for ((index, slot), replicas) in (first.index..).zip(slots).zip(placement) {
             let topic = self.image.topic_by_id(first.topic).expect("a topic comes before its partitions");
             let min_isr = self.policy(topic, &replicas).min_isr;
-            let isr = replicas.iter().copied().filter(|broker| self.is_active(*broker)).collect();
+            let isr = replicas.iter().copied().filter(|broker| self.image.is_active(*broker)).collect();
             self.emit(Record::Partition(PartitionId { index, ..first }, Partition::new(replicas, isr, min_isr, slot)));
         }
-    }
-
-    fn is_active(&self, id: BrokerId) -> bool {
-        self.image.broker(id).is_some_and(|broker| broker.state == BrokerState::Active)
     }
 }
 

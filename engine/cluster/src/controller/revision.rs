@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use ringmill_wire::{BrokerId, LeaderEpoch, Offset};
 
 use super::policy::Policy;
-use crate::{BrokerEpoch, BrokerState, Image, Partition, PartitionChange, PartitionEpoch};
+use crate::{BrokerEpoch, Image, Partition, PartitionChange, PartitionEpoch};
 
 /// What has happened to a replica's log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -201,9 +201,7 @@ impl<'a> Revision<'a> {
     }
 
     fn can_lead(&self, id: BrokerId) -> bool {
-        self.excluded != Some(id)
-            && !self.next.offline.contains(&id)
-            && self.image.broker(id).is_some_and(|broker| broker.state == BrokerState::Active)
+        self.excluded != Some(id) && !self.next.offline.contains(&id) && self.image.is_active(id)
     }
 
     fn hand_to(&mut self, heir: BrokerId) {

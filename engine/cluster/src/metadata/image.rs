@@ -239,6 +239,11 @@ impl Image {
         new_isr.iter().filter(|broker| !old_isr.contains(broker)).for_each(|broker| self.isr_counts[broker] += 1);
     }
 
+    /// Whether a broker may lead, and join ISRs.
+    pub fn is_active(&self, id: BrokerId) -> bool {
+        self.broker_state(id) == Some(BrokerState::Active)
+    }
+
     fn broker_state(&self, id: BrokerId) -> Option<BrokerState> {
         self.broker(id).map(|broker| broker.state)
     }

@@ -74,16 +74,6 @@ impl ReplicaState {
     pub fn is_in_isr(self) -> bool {
         matches!(self, Self::Leader | Self::InSync)
     }
-
-    /// Whether it is among the last known.
-    pub fn is_last_known(self) -> bool {
-        matches!(self, Self::LastKnown | Self::OfflineLastKnown)
-    }
-
-    /// Whether its log has failed.
-    pub fn is_offline(self) -> bool {
-        matches!(self, Self::Offline | Self::OfflineLastKnown)
-    }
 }
 
 impl Partition {

@@ -129,7 +129,6 @@ impl Shared {
             return vec![address];
         }
         let (host, Endpoint { host: name, port }) = (self.network.host.clone(), endpoint.clone());
-        // No job of this lane waits for a disk.
         self.rt.blocking(Lane::Names, move |_| host.resolve(&name, port)).await.unwrap_or_default()
     }
 

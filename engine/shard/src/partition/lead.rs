@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
+use ringmill_cluster::IsrProposal;
 use ringmill_cluster::replication::{Answer, Leader, Owed, Position, Reply};
-use ringmill_cluster::{BrokerState, IsrProposal};
 use ringmill_log::{ReadError, ReadLimits, Records};
 use ringmill_rt::Instant;
 use ringmill_wire::{ErrorCode, LeaderEpoch, Offset};
@@ -175,7 +175,7 @@ impl Partition {
     pub(super) fn consider_growing(self: &Rc<Self>, shard: &Shard) {
         let is_active = |id, epoch| {
             let image = shard.latest_image();
-            image.broker(id).is_some_and(|broker| broker.epoch == epoch && broker.state == BrokerState::Active)
+            image.is_active(id) && image.broker(id).is_some_and(|broker| broker.epoch == epoch)
         };
         if self.ask_leader(Leader::may_grow) == Some(true)
             && self.lead(|leader| leader.consider_growing(self.log.start_offset(), is_active)) == Some(true)
@@ -207,8 +207,7 @@ impl Partition {
     pub(crate) fn consider_handing_over(self: &Rc<Self>, shard: &Shard) {
         if shard.replication.is_handing_over() {
             let image = shard.latest_image();
-            let is_active = |id| image.broker(id).is_some_and(|broker| broker.state == BrokerState::Active);
-            self.lead(|leader| leader.hand_over(is_active));
+            self.lead(|leader| leader.hand_over(|id| image.is_active(id)));
         }
     }
 

@@ -3,7 +3,6 @@
 use std::cmp::Ordering;
 
 use bytes::BytesMut;
-use ringmill_cluster::BrokerState;
 use ringmill_cluster::replication::Leader;
 use ringmill_log::{ReadError, ReadLimits, Records, TimestampedOffset};
 use ringmill_wire::batch::BatchHeader;
@@ -100,8 +99,7 @@ impl Partition {
     fn follower_in(&self, rack: &str, offset: Offset) -> Option<BrokerId> {
         let shard = self.shard();
         let image = shard.latest_image();
-        let is_near =
-            |id| image.broker(id).is_some_and(|it| it.state == BrokerState::Active && it.rack.as_deref() == Some(rack));
+        let is_near = |id| image.is_active(id) && image.broker(id).is_some_and(|it| it.rack.as_deref() == Some(rack));
         self.ask_leader(|leader| leader.nearest_replica(offset, is_near))
             .flatten()
             .filter(|_| !is_near(shard.node_id()))

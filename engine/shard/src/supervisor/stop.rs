@@ -93,11 +93,10 @@ impl Life {
 
 /// Whether an ISR would be too small without this broker, while a running replica has yet to join it.
 fn awaits_relief(image: &Image, broker: BrokerId) -> bool {
-    let is_active = |id| image.broker(id).is_some_and(|other| other.state == BrokerState::Active);
     let is_awaited = |Partition { replicas, isr, offline, min_isr, .. }: &Partition| {
         isr.contains(&broker)
             && isr.len() <= *min_isr as usize
-            && replicas.iter().any(|id| !isr.contains(id) && !offline.contains(id) && is_active(*id))
+            && replicas.iter().any(|id| !isr.contains(id) && !offline.contains(id) && image.is_active(*id))
     };
     image.topics().any(|topic| topic.partitions().any(|(_, partition)| is_awaited(partition)))
 }
