@@ -53,14 +53,14 @@ class Cluster(AbstractContextManager["Cluster"]):
         dynamic_quorum: bool = False,
         racks: bool = False,
     ) -> None:
-        """Without a dedicated controller every broker votes. Broker N's rack is `rack-N`."""
+        """Without a dedicated controller every broker votes. Broker N's rack is `RACKN`."""
         self.brokers = list(range(1, brokers + 1))
         self.voters = [brokers + 1] if dedicated_controller else self.brokers
         for node in sorted({*self.brokers, *self.voters}):
             self.nodes[node] = self._kind(self.directory / f"node-{node}")
         quorum = self._dynamic_quorum() if dynamic_quorum else self._static_quorum()
         for node in self.nodes:
-            own = {**self._identity(node), "broker.rack": f"rack-{node}" if racks else None}
+            own = {**self._identity(node), "broker.rack": f"RACK{node}" if racks else None}
             self._settings[node] = {**self._common, **quorum, **own, **(settings or {})}
         self.restart(*self.nodes)
 

@@ -99,7 +99,7 @@ def test_a_consumer_reads_from_the_follower_in_its_rack(new_cluster: Cluster) ->
 
     config = {
         "bootstrap.servers": cluster.bootstrap,
-        "client.rack": "rack-3",
+        "client.rack": "RACK3",
         "group.id": "unused",
         "enable.auto.commit": False,
         "statistics.interval.ms": 100,
