@@ -22,6 +22,7 @@ pub mod produce;
 mod reader;
 pub mod topic;
 mod topic_list;
+pub mod transaction;
 mod varint;
 mod writer;
 

@@ -12,6 +12,7 @@ mod read;
 mod review;
 mod settings;
 mod spelling;
+mod transactions;
 mod tuning;
 mod typing;
 
@@ -30,6 +31,8 @@ pub use self::quorum::QuorumAddress;
 pub use self::read::BUILT_IN_SETTINGS;
 pub use self::review::{Finding, Review, Verdict};
 pub use self::settings::{Setting, Settings};
+use self::transactions::TRANSACTION_REPLICAS;
+pub use self::transactions::TransactionConfig;
 pub use self::tuning::{AppendPath, Cpus, HttpListener, SendPath};
 use crate::message::{ConfigError, Notice};
 use crate::value::Value;
@@ -91,6 +94,8 @@ pub struct BrokerConfig {
     pub log_flush_offset_checkpoint_interval: Duration,
     /// Consumer groups and their offsets.
     pub groups: GroupConfig,
+    /// Transactions and their coordinators.
+    pub transactions: TransactionConfig,
     /// Retention and compaction.
     pub cleaning: CleaningConfig,
     /// `ringmill.shards`. `None` means one for each CPU in use.
@@ -150,6 +155,8 @@ impl BrokerConfig {
         let millis = |name| u64::try_from(value(name).number::<i64>()).ok().map(Duration::from_millis);
         let buffer = |name| usize::try_from(settings.explicit(name)?.number::<i64>()).ok().filter(|&bytes| bytes > 0);
         notices.extend(cluster.cautions(&settings));
+        let awaits_others = has_controller_listener && settings.get(TRANSACTION_REPLICAS).is_some();
+        let transactions = TransactionConfig::new(&settings, cluster.is_cluster_of_one() && !awaits_others);
         Ok(Self {
             node_id,
             rack: settings.explicit("broker.rack").map(Value::to_string).filter(|rack| !rack.is_empty()),
@@ -175,6 +182,7 @@ impl BrokerConfig {
                 value("log.flush.offset.checkpoint.interval.ms").number(),
             ),
             groups: GroupConfig::from_settings(&settings)?,
+            transactions,
             cleaning: CleaningConfig::from_settings(&settings)?,
             shards: settings.explicit("ringmill.shards").map(Value::number),
             cpus: tuning::cpus(&settings)?,

@@ -71,7 +71,7 @@ pub(super) const GROUPS: Family = Family {
         short("offsets.topic.replication.factor")
             .default("3")
             .at_least(1)
-            .about("The replicas that the offsets topic is created with. It is capped at the number of brokers."),
+            .about("The replicas that the offsets topic is created with. In a cluster of one node it gets one."),
         int("offsets.topic.segment.bytes")
             .default("104857600")
             .at_least(1)

@@ -10,6 +10,7 @@ mod resources;
 mod ringmill;
 mod security;
 mod topic;
+mod transactions;
 mod unbuilt;
 
 use std::collections::BTreeMap;
@@ -41,8 +42,8 @@ pub static BROKER_FAMILIES: &[Family] = &[
     applied::LOG,
     cleaning::CLEANING,
     groups::GROUPS,
+    transactions::TRANSACTIONS,
     ringmill::RINGMILL,
-    unbuilt::TRANSACTIONS,
     cluster::REBALANCING,
     cluster::THROTTLES,
     unbuilt::QUOTAS,
@@ -53,6 +54,7 @@ pub static BROKER_FAMILIES: &[Family] = &[
     cleaning::THREADS,
     groups::MIGRATION,
     groups::TUNING,
+    transactions::TUNING,
     cluster::POLLING,
     cluster::LINKS,
     cluster::CHECKPOINTS,

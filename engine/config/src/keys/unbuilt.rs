@@ -1,28 +1,6 @@
 //! Kafka's broker keys for features that this version lacks. Their values are checked all the same.
 
-use crate::key::{Condition, Family, boolean, class, ignored, int, short, string};
-
-pub(super) const TRANSACTIONS: Family = Family {
-    title: "Transactions",
-    keys: &ignored(
-        "this version has no transactions",
-        [
-            int("add.partitions.to.txn.retry.backoff.max.ms").default("100").at_least(0),
-            int("add.partitions.to.txn.retry.backoff.ms").default("20").at_least(1),
-            int("transaction.abort.timed.out.transaction.cleanup.interval.ms").default("10000").at_least(1),
-            int("transaction.max.timeout.ms").default("900000").at_least(1),
-            boolean("transaction.partition.verification.enable").default("true").cluster_wide(),
-            int("transaction.remove.expired.transaction.cleanup.interval.ms").default("3600000").at_least(1),
-            int("transaction.state.log.load.buffer.size").default("5242880").at_least(1),
-            int("transaction.state.log.min.isr").default("2").at_least(1),
-            int("transaction.state.log.num.partitions").default("50").at_least(1),
-            short("transaction.state.log.replication.factor").default("3").at_least(1),
-            int("transaction.state.log.segment.bytes").default("104857600").at_least(1),
-            boolean("transaction.two.phase.commit.enable").default("false"),
-            int("transactional.id.expiration.ms").default("604800000").at_least(1),
-        ],
-    ),
-};
+use crate::key::{Condition, Family, class, ignored, int, string};
 
 pub(super) const QUOTAS: Family = Family {
     title: "Quotas",

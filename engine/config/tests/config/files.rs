@@ -36,7 +36,7 @@ fn a_file_for_one_kraft_node_starts() {
     for quorum in ["controller.quorum.bootstrap.servers=localhost:9093", "controller.quorum.voters=1@127.0.0.1:9093"] {
         let loaded = load(&format!("{common}{quorum}"));
         assert_eq!((loaded.config.listeners.len(), loaded.config.controller_listeners.len()), (1, 1));
-        assert_eq!(loaded.notices.iter().map(|notice| notice.kind).collect::<Vec<_>>(), [NoticeKind::Ignored; 3]);
+        assert_eq!(loaded.notices.iter().map(|notice| notice.kind).collect::<Vec<_>>(), [NoticeKind::Ignored; 2]);
     }
 }
 
@@ -172,7 +172,7 @@ fn a_habit_whose_meaning_is_in_doubt_is_refused() {
 #[test]
 fn a_placeholder_passes_where_the_key_has_no_effect() {
     let loaded = load("config.providers=file\nssl.key.password=${file:/s:k}\nnum.io.threads=${env:THREADS}");
-    assert_eq!(loaded.notices.iter().map(|notice| notice.kind).collect::<Vec<_>>(), [NoticeKind::Ignored; 3]);
+    assert_eq!(loaded.notices.iter().map(|notice| notice.kind).collect::<Vec<_>>(), [NoticeKind::Ignored; 2]);
 }
 
 #[test]

@@ -9,57 +9,62 @@ use ringmill_wire::Uuid;
 use crate::RecordError;
 
 /// The longest string that Kafka reads, in either encoding.
-pub(super) const MAX_STRING_BYTES: usize = i16::MAX as usize;
+pub(crate) const MAX_STRING_BYTES: usize = i16::MAX as usize;
 
 /// Builds a key or a value.
-pub(super) struct Writer {
+pub(crate) struct Writer {
     bytes: Vec<u8>,
     flexible: bool,
 }
 
 impl Writer {
     /// Keys are never flexible.
-    pub(super) fn key(record_type: i16) -> Self {
+    pub(crate) fn key(record_type: i16) -> Self {
         Self::value(record_type, false)
     }
 
-    pub(super) fn value(version: i16, flexible: bool) -> Self {
+    pub(crate) fn value(version: i16, flexible: bool) -> Self {
         let mut bytes = Vec::with_capacity(64);
         bytes.put_i16(version);
         Self { bytes, flexible }
     }
 
     /// The content of a tagged field, to be passed to [`Writer::tags`].
-    pub(super) fn tagged_field() -> Self {
+    pub(crate) fn tagged_field() -> Self {
         Self { bytes: Vec::new(), flexible: true }
     }
 
-    pub(super) fn i8(&mut self, value: i8) -> &mut Self {
+    pub(crate) fn i8(&mut self, value: i8) -> &mut Self {
         self.bytes.put_i8(value);
         self
     }
 
-    pub(super) fn i32(&mut self, value: i32) -> &mut Self {
+    pub(crate) fn i16(&mut self, value: i16) -> &mut Self {
+        self.bytes.put_i16(value);
+        self
+    }
+
+    pub(crate) fn i32(&mut self, value: i32) -> &mut Self {
         self.bytes.put_i32(value);
         self
     }
 
-    pub(super) fn i64(&mut self, value: i64) -> &mut Self {
+    pub(crate) fn i64(&mut self, value: i64) -> &mut Self {
         self.bytes.put_i64(value);
         self
     }
 
-    pub(super) fn uuid(&mut self, value: Uuid) -> &mut Self {
+    pub(crate) fn uuid(&mut self, value: Uuid) -> &mut Self {
         self.bytes.put_slice(value.as_bytes());
         self
     }
 
-    pub(super) fn string(&mut self, value: &str) -> &mut Self {
+    pub(crate) fn string(&mut self, value: &str) -> &mut Self {
         self.nullable_string(Some(value))
     }
 
     /// A request's strings fit, as its decoder has the same limit.
-    pub(super) fn nullable_string(&mut self, value: Option<&str>) -> &mut Self {
+    pub(crate) fn nullable_string(&mut self, value: Option<&str>) -> &mut Self {
         let length = value.map_or(-1, |text| i16::try_from(text.len()).expect("a stored string is within the limit"));
         if self.flexible {
             self.varint((i32::from(length) + 1) as u32);
@@ -70,14 +75,14 @@ impl Writer {
         self
     }
 
-    pub(super) fn bytes(&mut self, value: &[u8]) -> &mut Self {
+    pub(crate) fn bytes(&mut self, value: &[u8]) -> &mut Self {
         self.length(value.len());
         self.bytes.put_slice(value);
         self
     }
 
     /// An element that is a structure ends itself with [`Writer::tags`].
-    pub(super) fn array<T>(
+    pub(crate) fn array<T>(
         &mut self,
         elements: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>,
         mut write: impl FnMut(&mut Self, T),
@@ -88,8 +93,17 @@ impl Writer {
         self
     }
 
+    pub(crate) fn null_array(&mut self) -> &mut Self {
+        if self.flexible {
+            self.varint(0)
+        } else {
+            self.bytes.put_i32(-1)
+        }
+        self
+    }
+
     /// Ends a structure with its tagged fields, given in ascending order. The plain encoding has none.
-    pub(super) fn tags(&mut self, fields: &[(u32, &[u8])]) -> &mut Self {
+    pub(crate) fn tags(&mut self, fields: &[(u32, &[u8])]) -> &mut Self {
         if self.flexible {
             self.varint(fields.len() as u32);
             for &(tag, field) in fields {
@@ -101,7 +115,7 @@ impl Writer {
         self
     }
 
-    pub(super) fn finish(&mut self) -> Bytes {
+    pub(crate) fn finish(&mut self) -> Bytes {
         std::mem::take(&mut self.bytes).into()
     }
 
@@ -120,18 +134,18 @@ impl Writer {
 }
 
 /// Reads a key or a value, trusting no length in it.
-pub(super) struct Reader<'a> {
+pub(crate) struct Reader<'a> {
     rest: &'a [u8],
     flexible: bool,
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn new(bytes: &'a [u8], flexible: bool) -> Self {
+    pub(crate) fn new(bytes: &'a [u8], flexible: bool) -> Self {
         Self { rest: bytes, flexible }
     }
 
     /// Opens a value of a version up to `newest`, and returns that version too.
-    pub(super) fn value(bytes: &'a [u8], newest: i16, first_flexible: i16) -> Result<(i16, Self), RecordError> {
+    pub(crate) fn value(bytes: &'a [u8], newest: i16, first_flexible: i16) -> Result<(i16, Self), RecordError> {
         let mut reader = Self::new(bytes, false);
         let version = reader.i16()?;
         if !(0..=newest).contains(&version) {
@@ -141,31 +155,31 @@ impl<'a> Reader<'a> {
         Ok((version, reader))
     }
 
-    pub(super) fn i8(&mut self) -> Result<i8, RecordError> {
+    pub(crate) fn i8(&mut self) -> Result<i8, RecordError> {
         self.fixed().map(i8::from_be_bytes)
     }
 
-    pub(super) fn i16(&mut self) -> Result<i16, RecordError> {
+    pub(crate) fn i16(&mut self) -> Result<i16, RecordError> {
         self.fixed().map(i16::from_be_bytes)
     }
 
-    pub(super) fn i32(&mut self) -> Result<i32, RecordError> {
+    pub(crate) fn i32(&mut self) -> Result<i32, RecordError> {
         self.fixed().map(i32::from_be_bytes)
     }
 
-    pub(super) fn i64(&mut self) -> Result<i64, RecordError> {
+    pub(crate) fn i64(&mut self) -> Result<i64, RecordError> {
         self.fixed().map(i64::from_be_bytes)
     }
 
-    pub(super) fn uuid(&mut self) -> Result<Uuid, RecordError> {
+    pub(crate) fn uuid(&mut self) -> Result<Uuid, RecordError> {
         self.fixed().map(Uuid::from_bytes)
     }
 
-    pub(super) fn string(&mut self) -> Result<&'a str, RecordError> {
+    pub(crate) fn string(&mut self) -> Result<&'a str, RecordError> {
         self.nullable_string()?.ok_or_else(|| fault("a string is null"))
     }
 
-    pub(super) fn nullable_string(&mut self) -> Result<Option<&'a str>, RecordError> {
+    pub(crate) fn nullable_string(&mut self) -> Result<Option<&'a str>, RecordError> {
         let length = if self.flexible { i64::from(self.varint()?) - 1 } else { self.i16()?.into() };
         let Ok(length) = usize::try_from(length) else { return Ok(None) };
         if length > MAX_STRING_BYTES {
@@ -174,13 +188,13 @@ impl<'a> Reader<'a> {
         std::str::from_utf8(self.take(length)?).map(Some).map_err(|_| fault("a string is not UTF-8"))
     }
 
-    pub(super) fn bytes(&mut self) -> Result<&'a [u8], RecordError> {
+    pub(crate) fn bytes(&mut self) -> Result<&'a [u8], RecordError> {
         let length = self.length()?;
         self.take(length)
     }
 
     /// An element that is a structure ends itself with [`Reader::tags`] or [`Reader::skip_tags`].
-    pub(super) fn array<T, C: FromIterator<T>>(
+    pub(crate) fn array<T, C: FromIterator<T>>(
         &mut self,
         mut read: impl FnMut(&mut Self) -> Result<T, RecordError>,
     ) -> Result<C, RecordError> {
@@ -188,8 +202,16 @@ impl<'a> Reader<'a> {
         (0..self.length()?).map(|_| read(self)).collect()
     }
 
+    /// As [`Reader::array`], where null reads as empty.
+    pub(crate) fn nullable_array<T, C: FromIterator<T>>(
+        &mut self,
+        mut read: impl FnMut(&mut Self) -> Result<T, RecordError>,
+    ) -> Result<C, RecordError> {
+        (0..self.nullable_length()?.unwrap_or(0)).map(|_| read(self)).collect()
+    }
+
     /// Ends a structure, offering each of its tagged fields to `read`.
-    pub(super) fn tags(
+    pub(crate) fn tags(
         &mut self,
         mut read: impl FnMut(u32, &mut Self) -> Result<(), RecordError>,
     ) -> Result<(), RecordError> {
@@ -203,13 +225,17 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    pub(super) fn skip_tags(&mut self) -> Result<(), RecordError> {
+    pub(crate) fn skip_tags(&mut self) -> Result<(), RecordError> {
         self.tags(|_, _| Ok(()))
     }
 
     fn length(&mut self) -> Result<usize, RecordError> {
+        self.nullable_length()?.ok_or_else(|| fault("a list or a byte string is null"))
+    }
+
+    fn nullable_length(&mut self) -> Result<Option<usize>, RecordError> {
         let length = if self.flexible { i64::from(self.varint()?) - 1 } else { self.i32()?.into() };
-        usize::try_from(length).map_err(|_| fault("a list or a byte string is null"))
+        Ok(usize::try_from(length).ok())
     }
 
     fn varint(&mut self) -> Result<u32, RecordError> {
