@@ -61,10 +61,12 @@ pub struct CompactionPolicy {
     pub min_lag_ms: i64,
     /// `max.compaction.lag.ms`: a segment that starts with an older record is due, whatever the ratio.
     pub max_lag_ms: i64,
-    /// `delete.retention.ms`: how long a tombstone outlives the compaction that first meets it.
+    /// `delete.retention.ms`: how long a tombstone outlives the compaction that first meets it, and a marker the one
+    /// that leaves nothing else of its transaction.
     pub delete_retention_ms: i64,
-    /// A tombstone is removed only below this offset, however old it is. Where the log has copies, it is the lowest
-    /// [`Log::cleaned_offset`](crate::Log::cleaned_offset) among them, or one could keep a value and miss its deletion.
+    /// A tombstone or a marker is removed only below this offset, however old it is. Where the log has copies, it is
+    /// the lowest [`Log::cleaned_offset`](crate::Log::cleaned_offset) among them, or one could keep a value and miss
+    /// its deletion.
     pub clean_limit: Offset,
 }
 

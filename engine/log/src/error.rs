@@ -4,9 +4,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ringmill_wire::{LeaderEpoch, Offset, ProducerId, TopicId};
+use ringmill_wire::{ErrorCode, LeaderEpoch, Offset, ProducerId, TopicId};
 
-use crate::format::PARTITION_METADATA;
+use crate::format::{FileKind, PARTITION_METADATA};
 
 /// The action of a sync that must not be tried again.
 pub(crate) const SYNC: &str = "sync";
@@ -73,6 +73,9 @@ impl LogError {
             Self::Io { .. } => "check the disk, its free space and its permissions, then restart",
             Self::Damaged { path, .. } if path.ends_with(PARTITION_METADATA) => {
                 "if the directory is this topic's, delete the file and restart; if not, move the directory away"
+            }
+            Self::Damaged { path, .. } if FileKind::TransactionIndex.is_kind_of(path) => {
+                "delete the file and restart, and it is rebuilt"
             }
             Self::Damaged { .. } => {
                 "restore the partition's directory from a backup; or, to accept losing every record from the damage \
@@ -143,9 +146,44 @@ pub enum AppendError {
         /// The one that would have been taken.
         expected: i32,
     },
+    /// The batch would open a transaction, and has no [`Permit`](crate::Permit) that still holds.
+    #[error("producer {producer} has no open transaction that this partition is part of")]
+    NotEnrolled {
+        /// The producer.
+        producer: ProducerId,
+    },
+    /// The batch is not transactional, and its producer has a transaction open.
+    #[error("producer {producer} has a transaction open, and sent a batch that is not part of it")]
+    TransactionOpen {
+        /// The producer.
+        producer: ProducerId,
+    },
+    /// A later coordinator has written a marker for this producer.
+    #[error("the marker of producer {producer} is from coordinator epoch {sent}, and {current} has taken over")]
+    StaleCoordinatorEpoch {
+        /// The producer.
+        producer: ProducerId,
+        /// The marker's coordinator epoch.
+        sent: i32,
+        /// The latest one.
+        current: i32,
+    },
     /// The batch may or may not be in the file.
     #[error(transparent)]
     Storage(#[from] LogError),
+}
+
+impl AppendError {
+    /// What Kafka answers.
+    pub fn code(&self) -> ErrorCode {
+        match self {
+            Self::StaleProducerEpoch { .. } => ErrorCode::InvalidProducerEpoch,
+            Self::OutOfOrderSequence { .. } => ErrorCode::OutOfOrderSequenceNumber,
+            Self::NotEnrolled { .. } | Self::TransactionOpen { .. } => ErrorCode::InvalidTxnState,
+            Self::StaleCoordinatorEpoch { .. } => ErrorCode::TransactionCoordinatorFenced,
+            Self::Storage(_) => ErrorCode::KafkaStorageError,
+        }
+    }
 }
 
 /// Why another log's batches were not appended.

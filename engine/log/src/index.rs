@@ -1,15 +1,15 @@
-//! The sparse indexes of a segment: their entries, and the newest ones, which are not in the file yet.
+//! The indexes of a segment: their entries, and the newest ones, which are not in the file yet.
 
 use std::path::Path;
 
 use bytes::{Buf, BufMut};
 use ringmill_rt::Disk;
-use ringmill_wire::Offset;
+use ringmill_wire::{Offset, ProducerId};
 
 use crate::format::FileKind;
 
-/// An entry of one of the two indexes, in Kafka's layout. Offsets count from the segment's base, and always name the
-/// *last* record of a batch.
+/// An entry of one of the three indexes, in Kafka's layout. A relative offset counts from the segment's base, and
+/// always names the *last* record of a batch.
 pub(crate) trait IndexEntry: Copy {
     const BYTES: usize;
     const FILE: FileKind;
@@ -18,6 +18,11 @@ pub(crate) trait IndexEntry: Copy {
     fn key(&self) -> i64;
     fn encode(&self, out: &mut Vec<u8>);
     fn decode(bytes: &[u8]) -> Self;
+
+    /// Whether these can be entries of the segment at `base`. Those that a batch is compared with need no such check.
+    fn are_plausible(_entries: &[u8], _base: Offset) -> bool {
+        true
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +76,83 @@ impl IndexEntry for TimeEntry {
     }
 }
 
+/// An offset entry, for a search by position.
+#[derive(Clone, Copy)]
+pub(crate) struct ByPosition(pub(crate) OffsetEntry);
+
+impl IndexEntry for ByPosition {
+    const BYTES: usize = OffsetEntry::BYTES;
+    const FILE: FileKind = OffsetEntry::FILE;
+
+    fn key(&self) -> i64 {
+        self.0.position.into()
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) {
+        self.0.encode(out);
+    }
+
+    fn decode(bytes: &[u8]) -> Self {
+        Self(OffsetEntry::decode(bytes))
+    }
+}
+
+/// An aborted transaction. It is in the index of the segment that holds its marker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct AbortedEntry {
+    pub(crate) producer: ProducerId,
+    pub(crate) first_offset: Offset,
+    /// The marker's.
+    pub(crate) last_offset: Offset,
+    /// Every transaction that starts below this had ended by then.
+    pub(crate) stable_offset: Offset,
+}
+
+impl AbortedEntry {
+    const VERSION: [u8; 2] = [0; 2];
+}
+
+impl IndexEntry for AbortedEntry {
+    const BYTES: usize = 34;
+    const FILE: FileKind = FileKind::TransactionIndex;
+
+    fn key(&self) -> i64 {
+        self.last_offset.0
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) {
+        out.put_slice(&Self::VERSION);
+        out.put_i64(self.producer.0);
+        out.put_i64(self.first_offset.0);
+        out.put_i64(self.last_offset.0);
+        out.put_i64(self.stable_offset.0);
+    }
+
+    fn decode(mut bytes: &[u8]) -> Self {
+        bytes.advance(Self::VERSION.len());
+        Self {
+            producer: ProducerId(bytes.get_i64()),
+            first_offset: Offset(bytes.get_i64()),
+            last_offset: Offset(bytes.get_i64()),
+            stable_offset: Offset(bytes.get_i64()),
+        }
+    }
+
+    fn are_plausible(entries: &[u8], base: Offset) -> bool {
+        let mut due = base;
+        entries.chunks(Self::BYTES).all(|bytes| {
+            let Self { producer, first_offset, last_offset, stable_offset } = Self::decode(bytes);
+            let is_in_place = (due..=Offset(base.0.saturating_add(i32::MAX.into()))).contains(&last_offset);
+            due = Offset(last_offset.0.saturating_add(1));
+            bytes.starts_with(&Self::VERSION)
+                && is_in_place
+                && producer > ProducerId::NONE
+                && (Offset(0)..last_offset).contains(&first_offset)
+                && (Offset(0)..=due).contains(&stable_offset)
+        })
+    }
+}
+
 /// One index. Only a truncation takes entries out of its file, which never holds padding.
 #[derive(Debug)]
 pub(crate) struct Index<E> {
@@ -91,10 +173,15 @@ impl Spill {
         self.position as usize / E::BYTES
     }
 
-    /// The file's entries and then these, unless the file cannot be read or they are out of order.
+    /// Whether there is to be no file. Only a segment with aborts has a transaction index.
+    pub(crate) fn needs_no_file(&self) -> bool {
+        self.file.is_absent_at(self.position + self.bytes.len() as u64)
+    }
+
+    /// The file's entries and then these, unless the file cannot be read or they cannot be right.
     pub(crate) fn all_entries<E: IndexEntry>(&self, disk: &Disk, dir: &Path, base: Offset) -> Option<Vec<E>> {
-        let file = disk.read_file(&self.file.path(dir, base)).ok()??;
-        let parts = [file.get(..self.position as usize)?, &self.bytes];
+        let file = if self.position > 0 { disk.read_file(&self.file.path(dir, base)).ok()?? } else { Vec::new() };
+        let parts = [file.get(..self.position as usize).filter(|part| E::are_plausible(part, base))?, &self.bytes];
         let entries: Vec<_> = parts.into_iter().flat_map(|part| part.chunks(E::BYTES)).map(E::decode).collect();
         entries.is_sorted_by(|a, b| a.key() < b.key()).then_some(entries)
     }
@@ -122,8 +209,12 @@ impl<E: IndexEntry> Index<E> {
         self.in_file + self.tail.len() as u32
     }
 
-    pub(crate) fn tail_len(&self) -> usize {
-        self.tail.len()
+    pub(crate) fn in_file(&self) -> u32 {
+        self.in_file
+    }
+
+    pub(crate) fn tail(&self) -> &[E] {
+        &self.tail
     }
 
     pub(crate) fn push(&mut self, entry: E) {

@@ -1,4 +1,5 @@
-//! One Kafka partition on disk: segments, indexes, leader epochs, producer state, retention, compaction and recovery.
+//! One Kafka partition on disk: segments, indexes, leader epochs, producers and their transactions, retention,
+//! compaction and recovery.
 //!
 //! A [`Log`] belongs to the thread that opened it, and the logs of one thread share a [`Store`], which bounds their
 //! open files and cached index pages. No call blocks the thread. With `ringmill-rt` this is a storage engine that
@@ -14,6 +15,7 @@
 mod compaction;
 mod config;
 pub mod directory;
+mod entry;
 mod epochs;
 mod error;
 mod format;
@@ -27,10 +29,12 @@ mod store;
 mod truncation;
 
 pub use config::{CompactionLimits, CompactionPolicy, LogConfig, Retention};
+pub use entry::Entry;
 pub use error::{AppendError, CopyError, LogError, ReadError};
-pub use log::{Appended, Compaction, Log, LogOptions, ReadLimits, TimestampedOffset};
+pub use log::{Appended, Compaction, Log, LogOptions, ProducerSummary, ReadLimits, Standing, TimestampedOffset};
 pub use marks::Marks;
+pub use producers::{MarkerCheck, Permit};
 pub use recovery::Recovery;
-pub use ringmill_wire::batch;
 pub use ringmill_wire::{LeaderEpoch, Offset, TopicId};
+pub use ringmill_wire::{batch, transaction};
 pub use store::{Records, Store, StoreOptions};

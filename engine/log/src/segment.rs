@@ -8,7 +8,7 @@ use ringmill_wire::batch::BatchHeader;
 
 use crate::error::{IoContext, SYNC};
 use crate::format::FileKind;
-use crate::index::{Index, IndexEntry, OffsetEntry, Spill, TimeEntry};
+use crate::index::{AbortedEntry, Index, IndexEntry, OffsetEntry, Spill, TimeEntry};
 use crate::{LogConfig, LogError};
 
 /// The timestamp of a record that has none.
@@ -28,7 +28,9 @@ pub(crate) struct Summary {
     pub(crate) last_indexed_timestamp: i64,
     /// Whether compaction has removed whole batches. It never removes the last, so the next segment starts at `end`.
     pub(crate) has_gaps: bool,
-    /// When the first of its tombstones may go, or `i64::MAX`.
+    /// Whether it may hold a transactional batch or a marker.
+    pub(crate) has_transactions: bool,
+    /// When the first of its tombstones and markers may go, or `i64::MAX`.
     pub(crate) delete_horizon_ms: i64,
     /// By the broker's clock. Compaction does not count as a write.
     pub(crate) last_write_ms: i64,
@@ -62,6 +64,7 @@ pub(crate) struct Segment {
     pub(crate) summary: Summary,
     pub(crate) offsets: Index<OffsetEntry>,
     pub(crate) times: Index<TimeEntry>,
+    pub(crate) aborted: Index<AbortedEntry>,
     /// Whether the index files have changed since they were last synced.
     pub(crate) indexes_unsynced: bool,
 }
@@ -77,15 +80,16 @@ impl Segment {
             last_indexed_position: BytePosition(0),
             last_indexed_timestamp: NO_TIMESTAMP,
             has_gaps: false,
+            has_transactions: false,
             delete_horizon_ms: i64::MAX,
             last_write_ms: NO_TIMESTAMP,
         };
-        Self::stored(summary, 0, 0)
+        Self::stored(summary, 0, 0, 0)
     }
 
-    pub(crate) fn stored(summary: Summary, offset_entries: u32, time_entries: u32) -> Self {
+    pub(crate) fn stored(summary: Summary, offset_entries: u32, time_entries: u32, aborts: u32) -> Self {
         let (offsets, times) = (Index::with_entries_in_file(offset_entries), Index::with_entries_in_file(time_entries));
-        Self { summary, offsets, times, indexes_unsynced: false }
+        Self { summary, offsets, times, aborted: Index::with_entries_in_file(aborts), indexes_unsynced: false }
     }
 
     /// Creates the files of an empty segment, and returns its `.log`. Their names are not durable yet.
@@ -116,6 +120,7 @@ impl Segment {
             summary.latest = TimeEntry { timestamp: header.max_timestamp, relative_offset };
         }
         summary.has_gaps |= header.base_offset != summary.end;
+        summary.has_transactions |= header.is_transactional();
         summary.delete_horizon_ms = summary.delete_horizon_ms.min(header.delete_horizon().unwrap_or(i64::MAX));
         summary.size = position + header.size;
         summary.end = header.last_offset() + 1;
@@ -125,6 +130,12 @@ impl Segment {
             self.indexes_unsynced = true;
             self.index_latest_timestamp();
         }
+    }
+
+    /// Takes in a transaction whose marker has been recorded.
+    pub(crate) fn record_abort(&mut self, entry: AbortedEntry) {
+        self.aborted.push(entry);
+        self.indexes_unsynced = true;
     }
 
     /// Also done when the segment is rolled or closed, so that its time index ends with its largest timestamp.
@@ -137,19 +148,27 @@ impl Segment {
     }
 
     pub(crate) fn spill(&self) -> IndexSpill {
-        IndexSpill { base: self.summary.base, offsets: self.offsets.spill(), times: self.times.spill() }
+        let (offsets, times, aborted) = (self.offsets.spill(), self.times.spill(), self.aborted.spill());
+        IndexSpill { base: self.summary.base, offsets, times, aborted }
+    }
+
+    /// How many entries each index holds in memory.
+    pub(crate) fn unspilled(&self) -> [usize; 3] {
+        [self.offsets.tail().len(), self.times.tail().len(), self.aborted.tail().len()]
     }
 
     pub(crate) fn spilled(&mut self, spill: &IndexSpill) {
         self.offsets.spilled(&spill.offsets);
         self.times.spilled(&spill.times);
+        self.aborted.spilled(&spill.aborted);
     }
 
     /// How long the index files are once they hold every entry.
-    pub(crate) fn index_file_lengths(&self) -> [(FileKind, u64); 2] {
+    pub(crate) fn index_file_lengths(&self) -> [(FileKind, u64); 3] {
         [
             (FileKind::Index, u64::from(self.offsets.len()) * OffsetEntry::BYTES as u64),
             (FileKind::TimeIndex, u64::from(self.times.len()) * TimeEntry::BYTES as u64),
+            (FileKind::TransactionIndex, u64::from(self.aborted.len()) * AbortedEntry::BYTES as u64),
         ]
     }
 
@@ -159,11 +178,12 @@ impl Segment {
     }
 }
 
-/// Both indexes' entries on their way to their files.
+/// The indexes' entries on their way to their files.
 pub(crate) struct IndexSpill {
     pub(crate) base: Offset,
     offsets: Spill,
     times: Spill,
+    pub(crate) aborted: Spill,
 }
 
 impl IndexSpill {
@@ -172,14 +192,18 @@ impl IndexSpill {
         [self.offsets.entries_in_file::<OffsetEntry>(), self.times.entries_in_file::<TimeEntry>()]
     }
 
-    /// Both indexes whole, if their files are sound.
+    /// The offset index and the time index whole, if their files are sound.
     pub(crate) fn all_entries(&self, disk: &Disk, dir: &Path) -> Option<(Vec<OffsetEntry>, Vec<TimeEntry>)> {
         Some((self.offsets.all_entries(disk, dir, self.base)?, self.times.all_entries(disk, dir, self.base)?))
     }
 
+    fn files(&self) -> impl Iterator<Item = &Spill> {
+        [&self.offsets, &self.times, &self.aborted].into_iter().filter(|spill| !spill.needs_no_file())
+    }
+
     /// Cuts whatever the files hold where these entries belong.
     pub(crate) fn clear_place(&self, disk: &Disk, dir: &Path) -> Result<(), LogError> {
-        for spill in [&self.offsets, &self.times] {
+        for spill in self.files() {
             let path = spill.file.path(dir, self.base);
             let file = disk.open(&path, OpenMode::Create).during("open", &path)?;
             if disk.length(&file).during("measure", &path)? > spill.position {
@@ -189,11 +213,10 @@ impl IndexSpill {
         Ok(())
     }
 
-    /// Swaps each file for one that holds these entries, which must be all that there are. Below the recovery point
-    /// an index is believed if its length is right, so it must not have that length before it is synced.
+    /// Swaps each file whose entries are all here for one that holds them. Below the recovery point an index is
+    /// believed if its length is right, so it must not have that length before it is synced.
     pub(crate) fn replace_files(&self, disk: &Disk, dir: &Path) -> Result<(), LogError> {
-        for spill in [&self.offsets, &self.times] {
-            assert_eq!(spill.position, 0);
+        for spill in self.files().filter(|spill| spill.position == 0) {
             let path = spill.file.path(dir, self.base);
             disk.replace_file(&path, &spill.bytes).during("write", &path)?;
         }
@@ -205,7 +228,7 @@ impl IndexSpill {
     }
 
     pub(crate) fn write_to(&self, disk: &Disk, path: impl Fn(FileKind) -> PathBuf, sync: bool) -> Result<(), LogError> {
-        for spill in [&self.offsets, &self.times] {
+        for spill in self.files() {
             let path = path(spill.file);
             let file = disk.open(&path, OpenMode::Create).during("open", &path)?;
             disk.write_all(&file, BytePosition(spill.position), &spill.bytes).during("write", &path)?;

@@ -5,9 +5,10 @@ use std::path::Path;
 
 use ringmill_rt::{BytePosition, Disk, File, OpenMode};
 use ringmill_wire::Offset;
-use ringmill_wire::batch::{BatchHeader, Record};
+use ringmill_wire::batch::{BatchHeader, Retainer};
 
-use super::{Pass, Source};
+use super::sieve::{Sieve, Unended};
+use super::{Aborts, Pass, Source, Tombstones};
 use crate::LogError;
 use crate::error::IoContext;
 use crate::format::{FileKind, Swap};
@@ -15,16 +16,6 @@ use crate::segment::Segment;
 
 /// The output is synced this often, so that no one sync keeps a stop waiting.
 const SYNC_INTERVAL_BYTES: usize = 16 << 20;
-
-/// What tombstones are judged by.
-#[derive(Clone, Copy)]
-pub(crate) struct Tombstones {
-    pub(crate) now_ms: i64,
-    /// The horizon of those that have none yet.
-    pub(crate) delete_horizon_ms: i64,
-    /// None goes at this offset or past it.
-    pub(crate) clean_limit: Offset,
-}
 
 /// Where a rewrite stands after a step.
 pub(crate) enum Progress {
@@ -42,6 +33,7 @@ pub(crate) struct Rewrite {
     exhausted: usize,
     /// The base offsets of the batches that are their producers' last, in order.
     last_of_producers: Vec<Offset>,
+    unended: Unended,
     index_interval_bytes: u32,
     /// A lone segment is first only read, up to its first change, as it may have none.
     is_probing: bool,
@@ -53,6 +45,7 @@ pub(crate) struct Rewrite {
 impl Rewrite {
     pub(crate) fn new(
         tag: u64,
+        pass: &Pass,
         sources: Vec<Source>,
         last_of_producers: Vec<Offset>,
         index_interval_bytes: u32,
@@ -67,6 +60,7 @@ impl Rewrite {
             sources,
             exhausted: 0,
             last_of_producers,
+            unended: pass.unended.clone(),
             index_interval_bytes,
             is_probing,
             output,
@@ -75,27 +69,40 @@ impl Rewrite {
         }
     }
 
+    /// The source that the next step reads.
+    pub(crate) fn source(&self) -> &Source {
+        &self.sources[self.exhausted]
+    }
+
     /// Goes on for about `step_bytes`. Also returns how many bytes it read and wrote.
     pub(crate) fn step(
         mut self: Box<Self>,
         disk: &Disk,
         dir: &Path,
         pass: &mut Pass,
+        aborts: &Aborts,
         tombstones: Tombstones,
         step_bytes: usize,
     ) -> Result<(Progress, u64), LogError> {
-        if self.is_probing && pass.keys.is_empty() && self.sources[0].summary.delete_horizon_ms > tombstones.now_ms {
+        let first = self.sources[0].summary;
+        let may_lose = !pass.keys.is_empty() || first.has_transactions || first.delete_horizon_ms <= tombstones.now_ms;
+        if self.is_probing && !may_lose {
             return Ok((Progress::Needless, 0));
         }
         let (was_probing, position, mut kept) = (self.is_probing, self.output.summary.size, Vec::new());
-        let read = self.filter(disk, dir, pass, tombstones, step_bytes, &mut kept)?;
+        let sieve = Sieve { keys: &pass.keys, mapped_below: pass.mapped_below, aborts, tombstones };
+        let read = self.filter(disk, dir, &sieve, &mut pass.retainer, step_bytes, &mut kept)?;
         let moved = read + kept.len() as u64;
         if was_probing && !self.is_probing {
             self.sources[0].rewind();
+            self.unended.clone_from(&pass.unended);
         } else if self.sources[self.exhausted].is_exhausted() {
             self.exhausted += 1;
         }
         let is_finished = self.exhausted == self.sources.len();
+        if is_finished {
+            pass.unended = std::mem::take(&mut self.unended);
+        }
         if !was_probing {
             self.write(disk, dir, position, &kept, is_finished)?;
         }
@@ -112,35 +119,27 @@ impl Rewrite {
         &mut self,
         disk: &Disk,
         dir: &Path,
-        pass: &mut Pass,
-        tombstones: Tombstones,
+        sieve: &Sieve<'_>,
+        retainer: &mut Retainer,
         step_bytes: usize,
         kept: &mut Vec<u8>,
     ) -> Result<u64, LogError> {
-        let Pass { keys, mapped_below, retainer, .. } = pass;
-        let Self { swap, sources, exhausted, last_of_producers, index_interval_bytes, is_probing, output, .. } = self;
-        sources[*exhausted].read_on(disk, dir, step_bytes, retainer, |retainer, header, batch| {
-            // A tombstone's time starts only once every older record of its key is gone, or goes in this pass.
-            let is_mapped = header.last_offset() < *mapped_below;
-            let has_expired = is_mapped
-                && header.last_offset() < tombstones.clean_limit
-                && header.delete_horizon().is_some_and(|at| at <= tombstones.now_ms);
-            let stays = |record: &Record<'_>| {
-                let is_newest = record.key.is_some_and(|key| !keys.supersedes(key, record.offset));
-                record.offset >= *mapped_below || (is_newest && !(has_expired && record.value.is_none()))
-            };
-            let filtered = if header.is_control() || header.base_offset >= *mapped_below {
-                None
-            } else {
-                let horizon = is_mapped.then_some(tombstones.delete_horizon_ms);
-                retainer.retain(batch, horizon, stays).map_err(|error| error.to_string())?
-            };
+        let Self {
+            swap, sources, exhausted, last_of_producers, unended, index_interval_bytes, is_probing, output, ..
+        } = self;
+        sources[*exhausted].read_on(disk, dir, step_bytes, sieve.aborts.below, retainer, |retainer, header, batch| {
+            let filtered = sieve.filter(retainer, header, batch, unended).map_err(|error| error.to_string())?;
             let (header, bytes): (&BatchHeader, &[u8]) =
                 filtered.as_ref().map_or((header, batch), |(header, bytes)| (header, bytes));
-            // The last batch carries a consumer on to the next segment, and a producer's holds its sequence number.
+            let ends_something = header.is_control() && unended.remove(&header.producer_id);
+            // The last batch carries a consumer on to the next segment, and a producer's holds its epoch and sequence.
             let is_needed = header.record_count > 0
+                || ends_something
                 || header.last_offset() + 1 == swap.end
                 || last_of_producers.binary_search(&header.base_offset).is_ok();
+            if is_needed && header.is_transactional() && !header.is_control() {
+                unended.insert(header.producer_id);
+            }
             if *is_probing {
                 *is_probing = is_needed && filtered.is_none();
                 return Ok(*is_probing);
@@ -148,6 +147,9 @@ impl Rewrite {
             if is_needed {
                 output.record(header, *index_interval_bytes);
                 kept.extend_from_slice(bytes);
+            }
+            if header.is_control() && header.record_count > 0 {
+                sieve.aborts.of(header).into_iter().for_each(|entry| output.record_abort(entry));
             }
             Ok(true)
         })

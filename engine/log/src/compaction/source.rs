@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use ringmill_rt::{Disk, OpenMode};
-use ringmill_wire::LeaderEpoch;
 use ringmill_wire::batch::{BatchHeader, Retainer};
+use ringmill_wire::{LeaderEpoch, Offset};
 
 use crate::LogError;
 use crate::error::IoContext;
@@ -29,17 +29,23 @@ impl Source {
         self.so_far.size == self.summary.size
     }
 
+    /// The offsets that are still to be read.
+    pub(crate) fn unread(&self) -> std::ops::Range<Offset> {
+        self.so_far.end..self.summary.end
+    }
+
     pub(super) fn rewind(&mut self) {
         *self = Self::new(self.id, self.summary);
     }
 
-    /// Checks batches and shows them to `visit`, until it says false or about `step_bytes` were read or decompressed.
-    /// Its error is what is wrong with the batch. Returns how many bytes were read.
+    /// Checks batches and shows them to `visit`, until it says false, they reach `below`, or about `step_bytes` were
+    /// read or decompressed. Its error is what is wrong with the batch. Returns how many bytes were read.
     pub(super) fn read_on(
         &mut self,
         disk: &Disk,
         dir: &Path,
         step_bytes: usize,
+        below: Offset,
         retainer: &mut Retainer,
         mut visit: impl FnMut(&mut Retainer, &BatchHeader, &[u8]) -> Result<bool, String>,
     ) -> Result<u64, LogError> {
@@ -50,8 +56,8 @@ impl Source {
         let (first, decompressed_before) = (self.so_far.size, retainer.decompressed_bytes());
         loop {
             let header = match scan.next(&self.so_far, LeaderEpoch::NONE)? {
-                Next::Batch(header) => header,
-                Next::End => return Ok(self.so_far.size.0 - first.0),
+                Next::Batch(header) if header.base_offset < below => header,
+                Next::Batch(_) | Next::End => return Ok(self.so_far.size.0 - first.0),
                 Next::Invalid(reason) => return Err(LogError::damaged(&path, reason)),
             };
             let position = self.so_far.size;

@@ -21,24 +21,36 @@ pub(crate) enum FileKind {
     Log,
     Index,
     TimeIndex,
+    TransactionIndex,
     Snapshot,
     /// Its name is the log start offset. It is empty, so that a full disk does not stop retention.
     Start,
 }
 
 impl FileKind {
-    pub(crate) const ALL: [Self; 5] = [Self::Log, Self::Index, Self::TimeIndex, Self::Snapshot, Self::Start];
+    pub(crate) const ALL: [Self; 6] =
+        [Self::Log, Self::Index, Self::TimeIndex, Self::TransactionIndex, Self::Snapshot, Self::Start];
     /// The files of a segment.
-    pub(crate) const OF_SEGMENT: [Self; 3] = [Self::Index, Self::TimeIndex, Self::Log];
+    pub(crate) const OF_SEGMENT: [Self; 4] = [Self::Index, Self::TimeIndex, Self::TransactionIndex, Self::Log];
 
     fn extension(self) -> &'static str {
         match self {
             Self::Log => "log",
             Self::Index => "index",
             Self::TimeIndex => "timeindex",
+            Self::TransactionIndex => "txnindex",
             Self::Snapshot => "snapshot",
             Self::Start => "start",
         }
+    }
+
+    /// Whether such a file is left out when it would have this length.
+    pub(crate) fn is_absent_at(self, length: u64) -> bool {
+        self == Self::TransactionIndex && length == 0
+    }
+
+    pub(crate) fn is_kind_of(self, path: &Path) -> bool {
+        path.extension().is_some_and(|extension| extension == self.extension())
     }
 
     pub(crate) fn path(self, dir: &Path, offset: Offset) -> PathBuf {

@@ -3,18 +3,21 @@
 //! It names every segment with its length, so a missing or shortened one is noticed without reading any, and it keeps
 //! all five remembered batches of each producer, so a retry is recognised across a restart.
 //!
-//! Big-endian: `RMRP`, u16 version, the lists of segments, epochs and producers, the progress of compaction, the marks
-//! and the tail, then the CRC-32C of all that. Each list is a u32 count and its items. Version 1 has no marks or tail.
+//! Big-endian: `RMRP`, u16 version, the lists of segments, epochs and producers, the progress of compaction, the marks,
+//! the tail and the endings, then the CRC-32C of all that. Each list is a u32 count and its items. Version 1 has no marks
+//! or tail. Version 3 adds the endings, and the fields after a semicolon.
 //!
 //! | Item | Fields |
 //! |---|---|
-//! | Segment | i64 base offset, i64 end offset, u64 bytes, i64 first timestamp, i64 largest timestamp, u32 its relative offset, u64 last indexed position, i64 last indexed timestamp, u32 offset entries, u32 time entries, u8 whether offsets have gaps, i64 earliest delete horizon, i64 time of its last write |
+//! | Segment | i64 base offset, i64 end offset, u64 bytes, i64 first timestamp, i64 largest timestamp, u32 its relative offset, u64 last indexed position, i64 last indexed timestamp, u32 offset entries, u32 time entries, u8 whether offsets have gaps, i64 earliest delete horizon, i64 time of its last write; u32 aborted transactions, u8 whether it has transactions |
 //! | Epoch | i32 leader epoch, i64 start offset |
-//! | Producer | i64 id, i16 epoch, i64 time of its last write, list of batches |
+//! | Producer | i64 id, i16 epoch, i64 time of its last write, list of batches; i64 first offset of its open transaction or -1, list of its last marker if any |
+//! | Marker | i64 offset, i64 timestamp, i16 producer epoch, i32 coordinator epoch |
 //! | Batch | i64 base offset, i32 last offset delta, i32 base sequence, i64 largest timestamp |
 //! | Compaction | i64 first dirty offset, then of the latest swap: u64 tag, i64 base offset, i64 end offset |
 //! | Marks | i64 high watermark, i64 clean limit |
 //! | Tail | u8: a [`Tail`] |
+//! | Endings | List of the transactions that ended past the high watermark (i64 first offset, i64 marker), i64 end of the last marker |
 
 use bytes::{Buf, BufMut, TryGetError};
 use ringmill_rt::BytePosition;
@@ -24,11 +27,11 @@ use super::Swap;
 use crate::Marks;
 use crate::epochs::Epochs;
 use crate::index::TimeEntry;
-use crate::producers::{ProducedBatch, Producer, Producers, REMEMBERED_BATCHES};
+use crate::producers::{Endings, LastMarker, ProducedBatch, ProducerState, Producers, REMEMBERED_BATCHES};
 use crate::segment::{Segment, Summary};
 
 const MAGIC: &[u8] = b"RMRP";
-const VERSION: u16 = 2;
+const VERSION: u16 = 3;
 
 /// The segments are in order, and there is at least one. Their index entries are all in the files.
 pub(crate) struct RecoveryPoint {
@@ -105,7 +108,7 @@ pub(crate) fn encode<'a>(
         out.put_i32(epoch.0);
         out.put_i64(start.0);
     });
-    put_list(&mut out, producers.0.iter(), |out, (id, producer)| put_producer(out, *id, producer));
+    put_list(&mut out, producers.iter(), |out, (id, producer)| put_producer(out, *id, producer));
     out.put_i64(compacted.first_dirty.0);
     out.put_u64(compacted.latest_swap.tag);
     out.put_i64(compacted.latest_swap.base.0);
@@ -113,6 +116,11 @@ pub(crate) fn encode<'a>(
     out.put_i64(marks.high_watermark.0);
     out.put_i64(marks.clean_limit.0);
     out.put_u8(tail as u8);
+    put_list(&mut out, producers.endings.unsettled(), |out, (first, marker)| {
+        out.put_i64(first.0);
+        out.put_i64(marker.0);
+    });
+    out.put_i64(producers.endings.markers_below().0);
     let crc = crc32c::crc32c(&out);
     out.put_u32(crc);
     out
@@ -126,24 +134,30 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<RecoveryPoint, DecodeError> {
     if version > VERSION {
         return Err(DecodeError::NewerVersion(version));
     }
-    let segments: Vec<_> = get_list(input, get_segment)?;
+    let segments: Vec<_> = get_list(input, |input| get_segment(input, version))?;
     let epochs = get_list(input, |input| Ok((LeaderEpoch(input.try_get_i32()?), Offset(input.try_get_i64()?))))?;
-    let producers = get_list(input, get_producer)?;
+    let producers = get_list(input, |input| get_producer(input, version))?;
     let first_dirty = Offset(input.try_get_i64()?);
     let latest_swap =
         Swap { tag: input.try_get_u64()?, base: Offset(input.try_get_i64()?), end: Offset(input.try_get_i64()?) };
     let compacted = Compacted { first_dirty, latest_swap };
     let (marks, tail) = if version < 2 { (Marks::default(), Tail::Dense) } else { get_marks_and_tail(input)? };
+    let producers = Producers::new(producers, if version < 3 { Endings::default() } else { get_endings(input)? });
     if segments.is_empty() || !input.is_empty() {
         return Err(DecodeError::Damaged);
     }
-    Ok(RecoveryPoint { segments, epochs: Epochs(epochs), producers: Producers(producers), compacted, marks, tail })
+    Ok(RecoveryPoint { segments, epochs: Epochs(epochs), producers, compacted, marks, tail })
 }
 
 fn get_marks_and_tail(input: &mut &[u8]) -> Result<(Marks, Tail), DecodeError> {
     let marks = Marks { high_watermark: Offset(input.try_get_i64()?), clean_limit: Offset(input.try_get_i64()?) };
     let tail = [Tail::Dense, Tail::Sparse, Tail::Void].get(usize::from(input.try_get_u8()?)).copied();
     Ok((marks, tail.ok_or(DecodeError::Damaged)?))
+}
+
+fn get_endings(input: &mut &[u8]) -> Result<Endings, DecodeError> {
+    let unsettled = get_list(input, |input| Ok((Offset(input.try_get_i64()?), Offset(input.try_get_i64()?))))?;
+    Ok(Endings::stored(unsettled, Offset(input.try_get_i64()?)))
 }
 
 fn put_list<T>(out: &mut Vec<u8>, items: impl ExactSizeIterator<Item = T>, put: impl Fn(&mut Vec<u8>, T)) {
@@ -173,9 +187,11 @@ fn put_segment(out: &mut Vec<u8>, segment: &Segment) {
     out.put_u8(summary.has_gaps.into());
     out.put_i64(summary.delete_horizon_ms);
     out.put_i64(summary.last_write_ms);
+    out.put_u32(segment.aborted.len());
+    out.put_u8(summary.has_transactions.into());
 }
 
-fn get_segment(input: &mut &[u8]) -> Result<Segment, DecodeError> {
+fn get_segment(input: &mut &[u8], version: u16) -> Result<Segment, DecodeError> {
     let mut summary = Summary {
         base: Offset(input.try_get_i64()?),
         end: Offset(input.try_get_i64()?),
@@ -190,10 +206,12 @@ fn get_segment(input: &mut &[u8]) -> Result<Segment, DecodeError> {
     summary.has_gaps = input.try_get_u8()? != 0;
     summary.delete_horizon_ms = input.try_get_i64()?;
     summary.last_write_ms = input.try_get_i64()?;
-    Ok(Segment::stored(summary, offset_entries, time_entries))
+    let aborts = if version < 3 { 0 } else { input.try_get_u32()? };
+    summary.has_transactions = version >= 3 && input.try_get_u8()? != 0;
+    Ok(Segment::stored(summary, offset_entries, time_entries, aborts))
 }
 
-fn put_producer(out: &mut Vec<u8>, id: ProducerId, producer: &Producer) {
+fn put_producer(out: &mut Vec<u8>, id: ProducerId, producer: &ProducerState) {
     out.put_i64(id.0);
     out.put_i16(producer.epoch);
     out.put_i64(producer.last_write_ms);
@@ -203,9 +221,26 @@ fn put_producer(out: &mut Vec<u8>, id: ProducerId, producer: &Producer) {
         out.put_i32(batch.base_sequence);
         out.put_i64(batch.max_timestamp);
     });
+    out.put_i64(producer.open_since.map_or(-1, |first| first.0));
+    put_list(out, producer.marker.iter(), |out, marker| {
+        out.put_i64(marker.offset.0);
+        out.put_i64(marker.timestamp);
+        out.put_i16(marker.producer_epoch);
+        out.put_i32(marker.coordinator_epoch);
+    });
 }
 
-fn get_producer(input: &mut &[u8]) -> Result<(ProducerId, Producer), DecodeError> {
+fn get_marker(input: &mut &[u8]) -> Result<LastMarker, DecodeError> {
+    Ok(LastMarker {
+        offset: Offset(input.try_get_i64()?),
+        timestamp: input.try_get_i64()?,
+        producer_epoch: input.try_get_i16()?,
+        coordinator_epoch: input.try_get_i32()?,
+        serial: None,
+    })
+}
+
+fn get_producer(input: &mut &[u8], version: u16) -> Result<(ProducerId, ProducerState), DecodeError> {
     let get_batch = |input: &mut &[u8]| {
         Ok(ProducedBatch {
             base_offset: Offset(input.try_get_i64()?),
@@ -215,13 +250,18 @@ fn get_producer(input: &mut &[u8]) -> Result<(ProducerId, Producer), DecodeError
         })
     };
     let id = ProducerId(input.try_get_i64()?);
-    let producer = Producer {
+    let mut producer = ProducerState {
         epoch: input.try_get_i16()?,
         last_write_ms: input.try_get_i64()?,
         batches: get_list(input, get_batch)?,
+        open_since: None,
+        marker: None,
     };
-    let is_plausible = (1..=REMEMBERED_BATCHES).contains(&producer.batches.len());
-    if is_plausible { Ok((id, producer)) } else { Err(DecodeError::Damaged) }
+    if version >= 3 {
+        producer.open_since = Some(Offset(input.try_get_i64()?)).filter(|first| first.0 >= 0);
+        producer.marker = get_list::<_, Vec<_>>(input, get_marker)?.pop();
+    }
+    if producer.batches.len() <= REMEMBERED_BATCHES { Ok((id, producer)) } else { Err(DecodeError::Damaged) }
 }
 
 #[cfg(test)]
@@ -239,9 +279,11 @@ mod tests {
         let bytes =
             encode([&segment].into_iter(), &Epochs::default(), &Producers::default(), compacted, marks, Tail::Sparse);
 
-        let no_epochs_or_producers = 0;
-        let numbers = [1u64, 2, no_epochs_or_producers, 3, 4, 5, 6, 7, 8].map(u64::to_be_bytes).concat();
-        assert_eq!(bytes[78..bytes.len() - 4], [&[1][..], &numbers, &[1]].concat());
+        let numbers = |all: &[u64]| all.iter().flat_map(|number| number.to_be_bytes()).collect::<Vec<_>>();
+        let (no_transactions, no_epochs_or_producers, no_endings) = ([0; 5], [0; 8], [0; 12]);
+        let (of_segment, of_log) = (numbers(&[1, 2]), numbers(&[3, 4, 5, 6, 7, 8]));
+        let parts = [&[1][..], &of_segment, &no_transactions, &no_epochs_or_producers, &of_log, &[1], &no_endings];
+        assert_eq!(bytes[78..bytes.len() - 4], parts.concat());
         let point = decode(&bytes).unwrap();
         assert_eq!((point.segments[0].summary, point.compacted.latest_swap), (segment.summary, latest_swap));
         assert_eq!((point.compacted.first_dirty, point.marks, point.tail), (Offset(3), marks, Tail::Sparse));

@@ -3,13 +3,15 @@
 use bytes::Bytes;
 use ringmill_rt::{BytePosition, Disk, File, Lane, Rt};
 use ringmill_wire::Offset;
-use ringmill_wire::batch::{BatchHeader, ValidBatch};
+use ringmill_wire::batch::{BatchHeader, MarkerRecord};
 use smallvec::SmallVec;
 
 use super::{Head, Log, OpenSegment, State};
+use crate::entry::Origin;
 use crate::format::kafka;
+use crate::index::AbortedEntry;
 use crate::segment::{Age, Fill, Segment, Summary};
-use crate::{AppendError, LogError};
+use crate::{AppendError, Entry, LogError, MarkerCheck};
 
 const RECENT_BATCHES: usize = 32;
 /// Writeback is started in aligned steps, so that it never holds a page that is still being filled.
@@ -29,7 +31,8 @@ pub struct Appended {
     pub end_offset: Offset,
     /// The time that the broker gave it, on a topic that goes by the broker's clock.
     pub log_append_time: Option<i64>,
-    /// Whether it repeats a batch that was there already, in which case the offsets are that batch's.
+    /// Whether it repeats a batch that was there already, in which case the offsets are that batch's. For a marker,
+    /// they are those of its producer's last one.
     pub is_duplicate: bool,
 }
 
@@ -38,18 +41,20 @@ pub(super) struct Write {
     pub(super) headers: SmallVec<[BatchHeader; 8]>,
     pub(super) buffers: SmallVec<[Bytes; 8]>,
     pub(super) end: Offset,
+    aborted: Vec<AbortedEntry>,
     fill: Fill,
 }
 
 enum Staged {
     Decided(Result<Appended, AppendError>),
     /// The batch may not fit the active segment. It has been given back untouched but for its stamp.
-    NoRoom(ValidBatch),
+    NoRoom(Entry),
 }
 
 impl State {
     pub(super) fn begin_write(&self) -> Write {
-        Write { headers: SmallVec::new(), buffers: SmallVec::new(), end: self.end(), fill: self.active().stored.fill() }
+        let (end, fill) = (self.end(), self.active().stored.fill());
+        Write { headers: SmallVec::new(), buffers: SmallVec::new(), end, aborted: Vec::new(), fill }
     }
 
     /// Whether a stamped batch is sure to fit the active segment after those of `write`.
@@ -59,44 +64,77 @@ impl State {
     }
 
     /// Gives a stamped batch its place in `write`.
-    pub(super) fn assign(&mut self, write: &mut Write, header: &BatchHeader, now_ms: i64) {
-        self.producers.record(header, now_ms);
+    pub(super) fn assign(
+        &mut self,
+        write: &mut Write,
+        header: &BatchHeader,
+        marker: Option<MarkerRecord>,
+        now_ms: i64,
+    ) {
+        if let Some(aborted) = self.producers.record(header, marker, now_ms) {
+            write.aborted.push(aborted);
+        }
         write.fill.add(header);
         write.end = header.last_offset() + 1;
         write.headers.push(*header);
         self.assigned = write.end;
     }
 
-    fn stage(&mut self, mut batch: ValidBatch, write: &mut Write, now_ms: i64) -> Staged {
-        match self.producers.check(batch.header()) {
-            Ok(None) => {}
-            Ok(Some(original)) => {
-                return Staged::Decided(Ok(Appended {
-                    base_offset: original.base_offset,
-                    end_offset: original.last_offset() + 1,
-                    log_append_time: batch.log_append_time().map(|_| original.max_timestamp),
-                    is_duplicate: true,
-                }));
-            }
-            Err(error) => return Staged::Decided(Err(error)),
-        }
+    /// `None` if the entry is to be appended, or where the one that it repeats is.
+    fn check(&self, Entry { batch, origin }: &Entry) -> Result<Option<Appended>, AppendError> {
+        let duplicate = |base_offset, end_offset, log_append_time| Appended {
+            base_offset,
+            end_offset,
+            log_append_time,
+            is_duplicate: true,
+        };
+        Ok(match origin {
+            Origin::Client(permit) => self.producers.check(batch.header(), *permit, &self.permits)?.map(|original| {
+                let log_append_time = batch.log_append_time().map(|_| original.max_timestamp);
+                duplicate(original.base_offset, original.last_offset() + 1, log_append_time)
+            }),
+            Origin::Coordinator => None,
+            Origin::Marker(marker) => match self.producers.check_marker(marker)? {
+                MarkerCheck::Fresh => None,
+                MarkerCheck::Repeat(end) => Some(duplicate(end + -1, end, None)),
+            },
+        })
+    }
 
-        batch.stamp(write.end, self.epochs.latest());
-        let header = *batch.header();
-        if !self.has_room(write, &header, now_ms) {
-            return Staged::NoRoom(batch);
+    /// Notes what the stored form of a transactional entry does not tell.
+    fn note_transactional(&mut self, header: &BatchHeader, origin: &Origin) {
+        if let Origin::Marker(marker) = origin {
+            self.producers.note_serial(header.producer_id, marker.serial);
+            if self.permits.outlive(marker) {
+                return;
+            }
         }
-        self.assign(write, &header, now_ms);
-        let log_append_time = batch.log_append_time();
-        write.buffers.push(batch.into_bytes());
+        self.permits.void(header.producer_id);
+    }
+
+    fn stage(&mut self, mut entry: Entry, write: &mut Write, now_ms: i64) -> Staged {
+        if let Some(outcome) = self.check(&entry).transpose() {
+            return Staged::Decided(outcome);
+        }
+        entry.batch.stamp(write.end, self.epochs.latest());
+        let header = *entry.batch.header();
+        if !self.has_room(write, &header, now_ms) {
+            return Staged::NoRoom(entry);
+        }
+        self.assign(write, &header, entry.origin.marker_record(), now_ms);
+        if header.is_transactional() {
+            self.note_transactional(&header, &entry.origin);
+        }
+        let log_append_time = entry.batch.log_append_time();
+        write.buffers.push(entry.batch.into_bytes());
         let base_offset = header.base_offset;
         Staged::Decided(Ok(Appended { base_offset, end_offset: write.end, log_append_time, is_duplicate: false }))
     }
 
     /// Publishes batches that are whole in the page cache.
-    fn written(&mut self, headers: &[BatchHeader], now_ms: i64) {
+    fn written(&mut self, write: &Write, now_ms: i64) {
         let interval = self.config.index_interval_bytes;
-        for header in headers {
+        for header in &write.headers {
             if self.head.recent.len() == RECENT_BATCHES {
                 self.head.recent.pop_front();
             }
@@ -104,6 +142,7 @@ impl State {
             self.head.recent.push_back((end, size));
             self.active_mut().stored.record(header, interval);
         }
+        write.aborted.iter().for_each(|entry| self.active_mut().stored.record_abort(*entry));
         self.active_mut().stored.summary.last_write_ms = now_ms;
         self.upkeep.note_change();
     }
@@ -126,7 +165,7 @@ impl State {
 
 impl Log {
     /// Appends one batch, and returns once it is in the page cache. [`Log::sync`] makes it durable.
-    pub async fn append(&self, batch: ValidBatch) -> Result<Appended, AppendError> {
+    pub async fn append(&self, batch: impl Into<Entry>) -> Result<Appended, AppendError> {
         let mut outcomes = Vec::with_capacity(1);
         self.append_all([batch], &mut outcomes).await;
         outcomes.pop().expect("each batch has an outcome")
@@ -136,11 +175,11 @@ impl Log {
     /// is refused does not stop those after it.
     pub async fn append_all(
         &self,
-        batches: impl IntoIterator<Item = ValidBatch>,
+        batches: impl IntoIterator<Item: Into<Entry>>,
         outcomes: &mut Vec<Result<Appended, AppendError>>,
     ) {
         let _turn = self.0.appending.acquire().await;
-        let mut batches = batches.into_iter();
+        let mut batches = batches.into_iter().map(Into::into);
         let mut next = batches.next();
         while next.is_some() {
             let first_unwritten = outcomes.len();
@@ -150,14 +189,15 @@ impl Log {
                 outcomes.extend(next.take().into_iter().chain(&mut batches).map(|_| failed()));
             }
         }
+        self.count_producers();
         self.start_upkeep_if_due();
     }
 
     /// Writes `next` and those after it that are sure to fit; or rolls, if `next` does not.
     async fn append_to_one_segment(
         &self,
-        next: &mut Option<ValidBatch>,
-        rest: &mut impl Iterator<Item = ValidBatch>,
+        next: &mut Option<Entry>,
+        rest: &mut impl Iterator<Item = Entry>,
         outcomes: &mut Vec<Result<Appended, AppendError>>,
     ) -> Result<(), LogError> {
         self.health()?;
@@ -205,7 +245,7 @@ impl Log {
         };
         written.map_err(|source| self.fail(LogError::io("write", self.segment_path(base), source)))?;
         let mut state = self.0.state.borrow_mut();
-        state.written(&write.headers, now_ms);
+        state.written(write, now_ms);
         state.step_on(self.rt(), file, now_ms);
         Ok(())
     }

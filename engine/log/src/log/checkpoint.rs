@@ -72,8 +72,8 @@ impl Upkeep {
         self.closing_snapshot.take_if(|offset| *offset > end)
     }
 
-    pub(super) fn unwritten_snapshot(&self, offset: Offset) -> Option<Vec<u8>> {
-        self.snapshots.iter().find(|(at, _)| *at == offset).map(|(_, snapshot)| snapshot.clone())
+    pub(super) fn unwritten_snapshots(&self) -> Vec<(Offset, Vec<u8>)> {
+        self.snapshots.clone()
     }
 
     fn retry_if_failing(&mut self) {
@@ -123,7 +123,7 @@ impl State {
     }
 
     fn has_index_to_spill(&self) -> bool {
-        self.active().stored.offsets.tail_len() >= SPILL_ENTRIES
+        self.active().stored.unspilled().into_iter().any(|entries| entries >= SPILL_ENTRIES)
     }
 
     /// Adds what Kafka adds on closing a log. Returns the snapshot that is then outdated.
@@ -176,7 +176,7 @@ impl State {
             let place = self.place_of(spill.base);
             let segment = &mut self.segments[place].stored;
             segment.spilled(spill);
-            segment.indexes_unsynced = segment.offsets.tail_len() + segment.times.tail_len() > 0;
+            segment.indexes_unsynced = segment.unspilled() != [0; 3];
         }
         (self.sealed_below, self.cleaned) = (checkpoint.active_base, checkpoint.first_dirty);
         let upkeep = &mut self.upkeep;

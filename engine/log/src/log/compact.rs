@@ -6,10 +6,14 @@
 use ringmill_rt::{Disk, Lane};
 use ringmill_wire::Offset;
 
+use super::find::Miss;
 use super::{Log, State};
-use crate::compaction::{Pass, Progress, Rewrite, Source, Tombstones};
+use crate::compaction::{Aborts, Pass, Progress, Rewrite, Source, Tombstones};
 use crate::segment::Summary;
 use crate::{CompactionLimits, CompactionPolicy, LogError};
+
+/// A step ends early once it has met this many aborted transactions, which it holds in memory.
+const ABORTS_PER_STEP: usize = 8192;
 
 impl State {
     fn first_dirty(&self) -> Offset {
@@ -20,7 +24,7 @@ impl State {
     fn cleanable(
         &self,
         policy: &CompactionPolicy,
-        high_watermark: Offset,
+        stable_offset: Offset,
         now_ms: i64,
     ) -> impl Iterator<Item = &Summary> + Clone {
         let (first_dirty, min_lag_ms) = (self.first_dirty(), policy.min_lag_ms);
@@ -28,7 +32,7 @@ impl State {
             move |summary: &Summary| min_lag_ms <= 0 || summary.newest_ms() <= now_ms.saturating_sub(min_lag_ms);
         let closed = self.summaries().take(self.segments.len() - 1).skip(self.place_of(self.start));
         closed
-            .take_while(move |summary| summary.end <= high_watermark && (summary.end <= first_dirty || is_old(summary)))
+            .take_while(move |summary| summary.end <= stable_offset && (summary.end <= first_dirty || is_old(summary)))
     }
 
     fn is_overdue(&self, summary: &Summary, policy: &CompactionPolicy, now_ms: i64) -> bool {
@@ -64,7 +68,7 @@ impl State {
     }
 
     fn last_batches_of_producers(&self, offsets: std::ops::Range<Offset>) -> Vec<Offset> {
-        let last = self.producers.0.values().map(|producer| producer.last_batch().base_offset);
+        let last = self.producers.iter().filter_map(|(_, producer)| producer.witness());
         let mut within: Vec<_> = last.filter(|offset| offsets.contains(offset)).collect();
         within.sort_unstable();
         within
@@ -75,10 +79,11 @@ impl Log {
     /// `None` unless compaction is due: by the dirty ratio, by the maximum lag, or because tombstones have expired.
     /// Otherwise the share of the cleanable bytes that is dirty. It reads no file.
     pub fn compaction_due(&self, policy: &CompactionPolicy, high_watermark: Offset) -> Option<f64> {
+        let stable_offset = self.stable_offset(high_watermark);
         let (state, now_ms) = (self.0.state.borrow(), self.rt().unix_ms());
         let (mut all_bytes, mut dirty_bytes) = (0, 0);
         let mut is_due = state.is_active_overdue(policy, now_ms);
-        for summary in state.cleanable(policy, high_watermark, now_ms) {
+        for summary in state.cleanable(policy, stable_offset, now_ms) {
             all_bytes += summary.size.0;
             if summary.end > state.first_dirty() {
                 dirty_bytes += summary.size.0;
@@ -92,10 +97,11 @@ impl Log {
         (is_due || ratio > policy.min_dirty_ratio).then_some(ratio)
     }
 
-    /// A compaction of the closed segments below `high_watermark`, due or not. Nothing happens until its first step.
+    /// A compaction of the closed segments below the [`Log::stable_offset`], due or not. Nothing happens until its first
+    /// step.
     pub fn compaction(&self, policy: CompactionPolicy, limits: CompactionLimits, high_watermark: Offset) -> Compaction {
-        let (log, cuts) = (self.clone(), self.cuts());
-        Compaction { log, policy, limits, end: high_watermark, cuts, passes: 0, pass: None, phase: Phase::New }
+        let (log, cuts, end) = (self.clone(), self.cuts(), self.stable_offset(high_watermark));
+        Compaction { log, policy, limits, end, cuts, passes: 0, pass: None, phase: Phase::New }
     }
 
     /// The offset below which the log holds no record that a later one below it supersedes, even after a power loss.
@@ -115,14 +121,15 @@ enum Phase {
     Done,
 }
 
-/// Leaves only the newest record of each key, at its offset. The log serves appends and reads all the while.
+/// Leaves only the newest record of each key that was not aborted, at its offset.
+/// The log serves appends and reads all the while.
 ///
 /// It holds nothing of the log between steps, so the caller may rest there for as long as it likes, or give up.
 pub struct Compaction {
     log: Log,
     policy: CompactionPolicy,
     limits: CompactionLimits,
-    /// The high watermark at first, and then the end of the last segment to compact.
+    /// The stable offset at first, and then the end of the last segment to compact.
     end: Offset,
     /// How often the log had been cut. After another cut, the keys that were mapped may be gone.
     cuts: u64,
@@ -194,6 +201,18 @@ impl Compaction {
         self.phase = Phase::Mapping(None);
     }
 
+    /// What the next step through `source` must know. The caller holds `cleaning`, so no segment comes or goes.
+    async fn aborts_in(&self, source: &Source) -> Result<Aborts, LogError> {
+        if !source.summary.has_transactions {
+            return Ok(Aborts::new(&[], source.summary.end));
+        }
+        match self.log.aborted_within(source.unread(), ABORTS_PER_STEP).await {
+            Ok(aborted) => Ok(Aborts::new(&aborted.entries, aborted.below)),
+            Err(Miss::Failed(fault)) => Err(fault),
+            Err(Miss::Moved) => Err(self.log.health().err().unwrap_or(LogError::Cancelled)),
+        }
+    }
+
     async fn map(&mut self, source: Option<Box<Source>>) -> Result<u64, LogError> {
         let mut pass = self.pass.take().expect("mapping has a pass");
         let source = {
@@ -209,8 +228,10 @@ impl Compaction {
             (self.pass, self.phase) = (Some(pass), Phase::Rewriting(Offset(0), None));
             return Ok(0);
         };
-        let (dir, step_bytes) = (self.log.0.dir.clone(), self.limits.step_bytes);
-        let job = move |disk: &Disk| pass.map(disk, &dir, &mut source, step_bytes).map(|read| (pass, source, read));
+        let (dir, step_bytes, aborts) =
+            (self.log.0.dir.clone(), self.limits.step_bytes, self.aborts_in(&source).await?);
+        let job =
+            move |disk: &Disk| pass.map(disk, &dir, &mut source, &aborts, step_bytes).map(|read| (pass, source, read));
         let (pass, source, read) = self.log.rt().blocking(Lane::Cleaner, job).await?;
         (self.pass, self.phase) = (Some(pass), Phase::Mapping(Some(source)));
         Ok(read)
@@ -227,13 +248,21 @@ impl Compaction {
             return Ok(0);
         }
 
+        let aborts = match self.aborts_in(rewrite.source()).await {
+            Ok(aborts) => aborts,
+            Err(fault) => {
+                self.discard(rewrite).await;
+                return Err(fault);
+            }
+        };
         let mut pass = self.pass.take().expect("rewriting has a pass");
         let (swap, dir, step_bytes, now_ms) =
             (rewrite.swap, log.0.dir.clone(), self.limits.step_bytes, log.rt().unix_ms());
         let delete_horizon_ms = now_ms.saturating_add(self.policy.delete_retention_ms);
         let tombstones = Tombstones { now_ms, delete_horizon_ms, clean_limit: self.policy.clean_limit };
-        let job =
-            move |disk: &Disk| rewrite.step(disk, &dir, &mut pass, tombstones, step_bytes).map(|done| (pass, done));
+        let job = move |disk: &Disk| {
+            rewrite.step(disk, &dir, &mut pass, &aborts, tombstones, step_bytes).map(|done| (pass, done))
+        };
         let (pass, (progress, moved)) = match log.change_files(log.rt().blocking(Lane::Cleaner, job)).await {
             Ok(stepped) => stepped,
             Err(fault) => {
@@ -252,14 +281,16 @@ impl Compaction {
 
     /// Starts on the next run of segments, or ends the pass.
     async fn choose_run(&mut self, from: Offset) -> Result<(), LogError> {
-        let mapped_below = self.pass.as_ref().expect("rewriting has a pass").mapped_below;
+        let pass = self.pass.as_ref().expect("rewriting has a pass");
+        let mapped_below = pass.mapped_below;
         {
             let state = &mut *self.log.0.state.borrow_mut();
             let from = from.max(state.start);
             if from < mapped_below {
                 let run = state.next_run(from, mapped_below);
                 let last = state.last_batches_of_producers(run[0].summary.base..run[run.len() - 1].summary.end);
-                let rewrite = Rewrite::new(self.log.rt().random_u64(), run, last, state.config.index_interval_bytes);
+                let rewrite =
+                    Rewrite::new(self.log.rt().random_u64(), pass, run, last, state.config.index_interval_bytes);
                 self.phase = Phase::Rewriting(from, Some(Box::new(rewrite)));
                 return Ok(());
             }

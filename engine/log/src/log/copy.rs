@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use ringmill_rt::Lane;
-use ringmill_wire::batch::{BatchError, BatchHeader, verify_crc};
+use ringmill_wire::batch::{BatchError, BatchHeader, read_marker, verify_crc};
 use ringmill_wire::{LeaderEpoch, Offset};
 use smallvec::SmallVec;
 
@@ -55,15 +55,19 @@ impl State {
         Tail { end: self.end(), epoch: self.epochs.before(self.end()).unwrap_or(LeaderEpoch(0)) }
     }
 
-    /// Takes in as many of `headers` as are sure to fit the active segment.
-    fn stage_copies(&mut self, headers: &[BatchHeader], now_ms: i64) -> Write {
+    /// Takes in as many of `headers` as are sure to fit the active segment. Their batches start `bytes`.
+    fn stage_copies(&mut self, headers: &[BatchHeader], mut bytes: &[u8], now_ms: i64) -> Write {
         let mut write = self.begin_write();
         for header in headers {
             if !self.has_room(&write, header, now_ms) {
                 break;
             }
             self.epochs.record(header.leader_epoch, write.end);
-            self.assign(&mut write, header, now_ms);
+            self.assign(&mut write, header, header.is_control().then(|| read_marker(bytes)).flatten(), now_ms);
+            if header.is_transactional() {
+                self.permits.void(header.producer_id);
+            }
+            bytes = &bytes[header.size..];
         }
         write
     }
@@ -91,6 +95,7 @@ impl Log {
         while !unwritten.is_empty() {
             unwritten = &unwritten[self.copy_to_one_segment(unwritten, &mut batches, max_epoch).await?..];
         }
+        self.count_producers();
         self.start_upkeep_if_due();
         Ok(())
     }
@@ -106,6 +111,9 @@ impl Log {
             };
             if !verify_crc(rest) {
                 return Err(CopyError::Invalid(format!("at offset {}, the batch's checksum is wrong", tail.end)));
+            }
+            if header.is_control() && header.record_count > 0 && read_marker(rest).is_none() {
+                return Err(CopyError::Invalid(format!("at offset {}, the control batch is no marker", tail.end)));
             }
             if checked.headers.is_empty() && (Offset(0)..tail.end).contains(&header.base_offset) {
                 return Err(CopyError::StartsBelowEnd(header.base_offset));
@@ -151,7 +159,7 @@ impl Log {
             return Err(CopyError::Invalid(format!("they are of leader epoch {max_epoch}, and {latest} has begun")));
         }
         let now_ms = self.rt().unix_ms();
-        let mut write = self.0.state.borrow_mut().stage_copies(headers, now_ms);
+        let mut write = self.0.state.borrow_mut().stage_copies(headers, bytes, now_ms);
         if write.headers.is_empty() {
             drop(file);
             Box::pin(self.roll()).await?;

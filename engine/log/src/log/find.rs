@@ -9,7 +9,7 @@ use ringmill_wire::batch::BatchHeader;
 
 use super::{Log, OpenSegment};
 use crate::LogError;
-use crate::index::{Floor, Index, IndexEntry, OffsetEntry, TimeEntry};
+use crate::index::{ByPosition, Floor, Index, IndexEntry, OffsetEntry, TimeEntry};
 use crate::segment::{Segment, Summary};
 use crate::store::{IndexFile, SegmentId};
 
@@ -106,6 +106,29 @@ impl<'a> Finder<'a> {
         found.ok_or_else(|| self.damaged(self.summary.size, &format!("the segment ends before offset {offset}")).into())
     }
 
+    /// The offset after the last batch that starts before `stop`.
+    pub(super) async fn end_of_batches_before(&mut self, stop: BytePosition) -> Result<Offset, Miss> {
+        let key = stop.0 as i64 - 1;
+        let floor = self.with_segment(|segment| {
+            let index = &segment.stored.offsets;
+            let in_tail = index.tail().iter().rfind(|entry| i64::from(entry.position) <= key);
+            let floor = in_tail.map_or(Floor::InFile(index.in_file()), |entry| Floor::Found(ByPosition(*entry)));
+            (!segment.distrust_indexes).then_some(floor)
+        })?;
+        let entry = self.resolve(floor, key).await?;
+        let named = entry.map(|ByPosition(entry)| self.summary.base + i64::from(entry.relative_offset));
+        let start = match named.filter(|named| *named < self.summary.end) {
+            Some(named) => Some(self.by_offset(named).await?).filter(|(position, _)| *position < stop),
+            None => None,
+        };
+        let mut position = start.map_or(BytePosition(0), |(position, _)| position);
+        let reaches_stop = |header: &BatchHeader| {
+            position = position + header.size;
+            position >= stop
+        };
+        Ok(self.walk(start, reaches_stop).await?.map_or(self.summary.end, |(_, header)| header.last_offset() + 1))
+    }
+
     /// The first batch that reaches `from` and has a timestamp of `timestamp` or later.
     pub(super) async fn by_time(&mut self, timestamp: i64, from: Offset) -> Result<Option<Found>, Miss> {
         let entry: Option<TimeEntry> = self.floor(|segment| &segment.times, timestamp).await?;
@@ -173,6 +196,10 @@ impl<'a> Finder<'a> {
     async fn floor<E: IndexEntry>(&self, index: impl Fn(&Segment) -> &Index<E>, key: i64) -> Result<Option<E>, Miss> {
         let floor =
             self.with_segment(|segment| (!segment.distrust_indexes).then(|| index(&segment.stored).floor(key)))?;
+        self.resolve(floor, key).await
+    }
+
+    async fn resolve<E: IndexEntry>(&self, floor: Option<Floor<E>>, key: i64) -> Result<Option<E>, Miss> {
         let entries = match floor {
             None => return Ok(None),
             Some(Floor::Found(entry)) => return Ok(Some(entry)),

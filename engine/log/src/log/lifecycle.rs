@@ -41,6 +41,10 @@ impl Tenancy {
         })
     }
 
+    pub(super) fn holder(&self) -> Weak<Inner> {
+        self.log.borrow().clone()
+    }
+
     /// Closes the log that has the directory, if one does, and gives the directory to the one that `open` makes.
     pub(super) async fn replace(
         self: Rc<Self>,

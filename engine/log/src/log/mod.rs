@@ -1,15 +1,18 @@
 //! An open log: its state, and its beginning and end. Each thing that is done to it has a file.
 
+mod aborted;
 mod append;
 mod checkpoint;
 mod compact;
 mod copy;
+mod eviction;
 mod find;
 mod lifecycle;
 mod read;
 mod retention;
 mod swap;
 mod sync;
+mod transactions;
 mod truncate;
 
 use std::cell::{Cell, RefCell};
@@ -27,11 +30,12 @@ pub use self::compact::Compaction;
 use self::copy::Gaps;
 pub(crate) use self::lifecycle::Tenancy;
 pub use self::read::{ReadLimits, TimestampedOffset};
+pub use self::transactions::{ProducerSummary, Standing};
 use crate::epochs::Epochs;
 use crate::error::IoContext;
 use crate::format::recovery_point::Compacted;
 use crate::format::{FileKind, kafka};
-use crate::producers::Producers;
+use crate::producers::{Permits, Producers};
 use crate::recovery::{self, Opened, Recovery};
 use crate::segment::{Segment, Summary};
 use crate::store::{SegmentId, Shared, Store};
@@ -118,10 +122,13 @@ struct State {
     gaps: Gaps,
     /// How often the log has been truncated or restarted. What was learnt of it before a cut may no longer hold.
     cuts: u64,
+    /// How often a compacted segment has taken the place of others.
+    swaps: u64,
     head: Head,
     epochs: Epochs,
     /// While an append is in flight, this is ahead of `segments`.
     producers: Producers,
+    permits: Permits,
     /// The offset after the last batch that was given its offsets, written or not.
     assigned: Offset,
     durable: Offset,
@@ -181,11 +188,14 @@ struct Inner {
     syncing: Semaphore,
     /// How many changes to files are in flight that no caller waits for.
     orphans: Cell<usize>,
+    /// This log's share of the store's idle producers.
+    producers_counted: Cell<usize>,
     _tenancy: Rc<Tenancy>,
 }
 
 impl Drop for Inner {
     fn drop(&mut self) {
+        self.store.idle_producers.update(|total| total - self.producers_counted.get());
         self.state.get_mut().segments.iter().for_each(|segment| self.store.files.retire(segment.id));
     }
 }
@@ -234,6 +244,7 @@ impl Log {
         if needs_checkpoint {
             log.checkpoint_after_recovery().await?;
         }
+        log.count_producers();
         Ok(log)
     }
 
@@ -257,8 +268,10 @@ impl Log {
             marks: opened.marks,
             gaps: Gaps::Refused,
             cuts: 0,
+            swaps: 0,
             epochs: opened.epochs,
             producers: opened.producers,
+            permits: Permits::default(),
             assigned: end,
             durable: end,
             names_unsynced: false,
@@ -282,6 +295,7 @@ impl Log {
             syncing: Semaphore::new(1),
             checkpointing: Semaphore::new(1),
             orphans: Cell::new(0),
+            producers_counted: Cell::new(0),
             _tenancy: tenancy,
         }))
     }
@@ -360,15 +374,8 @@ impl Log {
     /// Has the next checkpoint store `marks`.
     pub fn set_marks(&self, marks: Marks) {
         let mut state = self.0.state.borrow_mut();
+        state.producers.endings.settle(marks.high_watermark);
         if std::mem::replace(&mut state.marks, marks) != marks {
-            state.upkeep.note_change();
-        }
-    }
-
-    /// Forgets the idempotent producers that have not written since the Unix time `cutoff_ms`.
-    pub fn expire_producers(&self, cutoff_ms: i64) {
-        let mut state = self.0.state.borrow_mut();
-        if state.producers.expire(cutoff_ms) {
             state.upkeep.note_change();
         }
     }

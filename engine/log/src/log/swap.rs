@@ -52,13 +52,17 @@ impl Log {
         let swapping = self.0.swapping.acquire().await;
         let places = self.0.state.borrow().places_of(swap);
         self.0.state.borrow_mut().segments[places.clone()].iter_mut().for_each(|segment| segment.is_leaving = true);
-        let dir = self.0.dir.clone();
+        let (dir, has_aborts) = (self.0.dir.clone(), compacted.aborted.len() > 0);
         let rename = move |disk: &Disk| {
             // Held open, or the rename would free its blocks while readers wait.
             let replaced = disk.open(&FileKind::Log.path(&dir, swap.base), OpenMode::Read).ok();
             for kind in FileKind::OF_SEGMENT {
-                let path = swap.staged_path(&dir, kind);
-                disk.rename(&path, &kind.path(&dir, swap.base)).during("rename", &path)?;
+                let (staged, path) = (swap.staged_path(&dir, kind), kind.path(&dir, swap.base));
+                if kind == FileKind::TransactionIndex && !has_aborts {
+                    disk.remove_file(&path).during("remove", &path)?;
+                } else {
+                    disk.rename(&staged, &path).during("rename", &staged)?;
+                }
             }
             Ok(replaced)
         };
@@ -67,6 +71,7 @@ impl Log {
         let gone: Vec<_> = {
             let mut state = self.0.state.borrow_mut();
             state.compacted.latest_swap = swap;
+            state.swaps += 1;
             state.segments.splice(places, [OpenSegment::new(self.0.store.new_segment_id(), compacted)]).collect()
         };
         gone.iter().for_each(|segment| self.0.store.files.retire(segment.id));
@@ -96,7 +101,7 @@ impl Log {
         }
     }
 
-    /// Ends once no segment is leaving, which takes three renames at most, unless the log is being cut.
+    /// Ends once no segment is leaving, which takes four renames at most, unless the log is being cut.
     pub(super) async fn settled(&self) {
         drop(self.0.swapping.acquire().await);
     }

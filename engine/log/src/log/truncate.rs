@@ -14,6 +14,7 @@ use super::copy::Gaps;
 use super::{Head, Log, OpenSegment, State};
 use crate::format::recovery_point::Compacted;
 use crate::format::{FileKind, Swap};
+use crate::producers::Permits;
 use crate::segment::Segment;
 use crate::truncation::{Cut, Kept, Survey, copy_range};
 use crate::{LogError, Marks, recovery};
@@ -28,11 +29,13 @@ impl State {
         Survey {
             dir,
             to,
+            earlier: self.summaries().take(self.place_of(to)).copied().collect(),
             summary,
-            unwritten_entries: (!segment.distrust_indexes).then(|| segment.stored.spill()),
+            unwritten_entries: segment.stored.spill(),
+            distrust_indexes: segment.distrust_indexes,
             index_interval_bytes: self.config.index_interval_bytes,
             producers: self.producers.clone(),
-            unwritten_snapshot: self.upkeep.unwritten_snapshot(summary.base),
+            unwritten_snapshots: self.upkeep.unwritten_snapshots(),
         }
     }
 
@@ -46,7 +49,7 @@ impl State {
         let dropped = self.segments.split_off(self.place_of(base) + 1);
         let active = self.active_mut();
         (active.stored, active.is_leaving) = (kept.segment, true);
-        self.producers = kept.producers;
+        (self.producers, self.permits) = (kept.producers, Permits::default());
         self.epochs.cut_at(end);
         self.sealed_below = self.sealed_below.min(base);
         self.compacted.first_dirty = self.compacted.first_dirty.min(end);
@@ -68,7 +71,7 @@ impl Log {
         let log = self.clone();
         self.see_through(async move {
             let _alone = log.exclude_writers().await?;
-            log.cut(to.max(Offset(0))).await
+            log.cut(to.max(Offset(0))).await.inspect(|()| log.count_producers())
         })
         .await
     }
@@ -79,7 +82,7 @@ impl Log {
         let log = self.clone();
         self.see_through(async move {
             let _alone = log.exclude_writers().await?;
-            log.restart(offset.max(Offset(0))).await
+            log.restart(offset.max(Offset(0))).await.inspect(|()| log.count_producers())
         })
         .await
     }
@@ -195,9 +198,11 @@ impl Log {
             marks: Marks::of_empty_log(offset),
             gaps: Gaps::Refused,
             cuts: state.cuts,
+            swaps: state.swaps,
             head: Head::new(self.rt(), &state.config, BytePosition(0)),
             epochs: Default::default(),
             producers: Default::default(),
+            permits: Permits::default(),
             assigned: offset,
             durable: offset,
             names_unsynced: false,

@@ -41,6 +41,12 @@ impl Listing {
         self.lengths.get(&(kind, offset)).copied()
     }
 
+    /// Whether an index's file holds the `expected` bytes that were synced. Only the active segment's may have more.
+    pub(super) fn has_index(&self, (kind, expected): (FileKind, u64), base: Offset, is_active: bool) -> bool {
+        let is_enough = |length| length == expected || (is_active && length > expected);
+        kind.is_absent_at(expected) || self.length(kind, base).is_some_and(is_enough)
+    }
+
     /// The offsets and lengths of one kind of file, in order.
     pub(super) fn all(&self, kind: FileKind) -> impl Iterator<Item = (Offset, u64)> {
         let files = self.lengths.range((kind, Offset(0))..=(kind, Offset(i64::MAX)));

@@ -1,6 +1,7 @@
 //! Opens a partition's directory, on a blocking helper: creates it, or brings it back to a whole, valid prefix of what
 //! was written. A crash at any step leaves a directory that recovers to the same log.
 
+mod history;
 mod listing;
 mod replay;
 mod restart;
@@ -12,6 +13,7 @@ use std::path::Path;
 use ringmill_rt::Disk;
 use ringmill_wire::{LeaderEpoch, Offset};
 
+pub(crate) use self::history::History;
 use self::listing::Listing;
 pub(crate) use self::restart::restart;
 pub(crate) use self::scan::{Next, Scan};
@@ -72,7 +74,7 @@ pub(crate) fn open(disk: &Disk, options: &LogOptions, now_ms: i64) -> Result<Ope
     if !listing.has(RECOVERY_POINT) && listing.all(FileKind::Log).all(|file| file == (Offset(0), 0)) {
         let is_whole = listing.has(PARTITION_METADATA) && listing.length(FileKind::Log, Offset(0)).is_some();
         if !is_whole {
-            for kind in [FileKind::Index, FileKind::TimeIndex, FileKind::Snapshot, FileKind::Start] {
+            for kind in FileKind::ALL.into_iter().filter(|kind| *kind != FileKind::Log) {
                 for path in listing.all(kind).map(|(offset, _)| kind.path(dir, offset)) {
                     disk.remove_file(&path).during("remove", &path)?;
                 }

@@ -7,10 +7,11 @@ use ringmill_wire::{LeaderEpoch, Offset};
 
 use super::listing::Listing;
 use super::scan::{Next, Scan};
-use super::{Opened, Recovery, Trust, check_epoch, replace, verify};
+use super::{History, Opened, Recovery, Trust, check_epoch, replace, verify};
 use crate::error::IoContext;
 use crate::format::recovery_point::{RecoveryPoint, Tail};
 use crate::format::{FileKind, LEADER_EPOCH_CHECKPOINT, PARTITION_METADATA, kafka};
+use crate::index::Index;
 use crate::segment::Segment;
 use crate::{LogError, LogOptions};
 
@@ -70,9 +71,17 @@ impl Recovering<'_> {
         let (mut segment, _) =
             verify::read_whole(disk, dir, synced.base, synced.size, synced.gaps_below(), config.index_interval_bytes)?;
         segment.summary.last_write_ms = synced.last_write_ms;
-        if place + 1 < self.state.segments.len() {
+        let is_active = place + 1 == self.state.segments.len();
+        if !is_active {
             segment.index_latest_timestamp();
         }
+        let [.., transaction_index] = self.state.segments[place].index_file_lengths();
+        segment.aborted = if self.listing.has_index(transaction_index, synced.base, is_active) {
+            Index::with_entries_in_file(self.state.segments[place].aborted.len())
+        } else {
+            let segments: Vec<_> = self.state.segments[..=place].iter().map(|segment| segment.summary).collect();
+            Index::of(&History { disk, dir, segments: &segments, unwritten_snapshots: &[] }.replay()?.1, 0)
+        };
         let spill = segment.spill();
         spill.replace_files(disk, dir)?;
         segment.spilled(&spill);
@@ -120,7 +129,10 @@ impl Recovering<'_> {
                     self.active().record(&header, interval);
                     self.active().summary.last_write_ms = self.now_ms;
                     self.state.epochs.record(header.leader_epoch, so_far.end);
-                    self.state.producers.record(&header, self.now_ms);
+                    let marker = scan.marker(so_far.size, &header)?;
+                    if let Some(aborted) = self.state.producers.record(&header, marker, self.now_ms) {
+                        self.active().record_abort(aborted);
+                    }
                     self.report.scanned_bytes += header.size as u64;
                 }
                 Next::End => break,
@@ -149,7 +161,7 @@ impl Recovering<'_> {
         let epochs_changed = self.state.epochs.start_at(start);
 
         let active = self.state.segments.last_mut().expect("a log has a segment");
-        let is_exact = |(kind, length)| self.listing.length(kind, active.summary.base) == Some(length);
+        let is_exact = |index| self.listing.has_index(index, active.summary.base, false);
         if active.indexes_unsynced || !active.index_file_lengths().into_iter().all(is_exact) {
             write_indexes(disk, &options.dir, active)?;
         }
@@ -194,7 +206,11 @@ impl Recovering<'_> {
     fn remove_leftovers(&mut self, start: Offset) -> Result<Option<Offset>, LogError> {
         let end = self.active().summary.end;
         let mut leftovers: Vec<_> = self.listing.unfinished().map(|name| self.options.dir.join(name)).collect();
-        for kind in [FileKind::Log, FileKind::Index, FileKind::TimeIndex] {
+        let without_aborts = self.state.segments.iter().filter(|segment| segment.aborted.len() == 0);
+        let needless = without_aborts.map(|segment| (FileKind::TransactionIndex, segment.summary.base));
+        let needless = needless.filter(|(kind, base)| self.listing.length(*kind, *base).is_some());
+        leftovers.extend(needless.map(|(kind, base)| self.path(kind, base)));
+        for kind in [FileKind::Log, FileKind::Index, FileKind::TimeIndex, FileKind::TransactionIndex] {
             for (base, length) in
                 self.listing.all(kind).filter(|(base, _)| !self.has_segment(*base)).collect::<Vec<_>>()
             {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use ringmill_rt::{BytePosition, Disk, File};
-use ringmill_wire::batch::{BatchHeader, verify_crc};
+use ringmill_wire::batch::{BatchHeader, MarkerRecord, read_marker, verify_crc};
 use ringmill_wire::{LeaderEpoch, Offset};
 
 use crate::LogError;
@@ -73,6 +73,15 @@ impl<'a> Scan<'a> {
             return invalid(&format!("the leader epoch falls to {}", header.leader_epoch));
         }
         Ok(Next::Batch(header))
+    }
+
+    /// The marker in the batch that was just found at `position`, if it has one.
+    pub(crate) fn marker(
+        &mut self,
+        position: BytePosition,
+        header: &BatchHeader,
+    ) -> Result<Option<MarkerRecord>, LogError> {
+        Ok(if header.is_control() { read_marker(self.bytes(position, header.size)?) } else { None })
     }
 
     pub(crate) fn bytes(&mut self, position: BytePosition, length: usize) -> Result<&[u8], LogError> {

@@ -48,10 +48,7 @@ pub(super) fn below_the_point(
     let mut unindexed = Vec::new();
     for (place, segment) in segments.iter().enumerate() {
         let synced = segment.summary;
-        let is_whole = |(kind, expected)| {
-            let length = listing.length(kind, synced.base);
-            length == Some(expected) || (synced.base == active.base && length > Some(expected))
-        };
+        let is_whole = |index| listing.has_index(index, synced.base, synced.base == active.base);
         if !segment.index_file_lengths().into_iter().all(is_whole) {
             let found = read_whole(disk, dir, synced.base, synced.size, synced.gaps_below(), NO_INDEX)?.0.summary;
             let outline = |summary: Summary| (summary.end, summary.first_timestamp, summary.latest);

@@ -45,6 +45,10 @@ impl IndexPages {
 
     /// The last entry whose key is at most `key`.
     pub(crate) async fn floor<E: IndexEntry>(&self, file: IndexFile<'_>, key: i64) -> io::Result<Option<E>> {
+        Ok(self.placed_floor(file, key).await?.map(|(_, entry)| entry))
+    }
+
+    async fn placed_floor<E: IndexEntry>(&self, file: IndexFile<'_>, key: i64) -> io::Result<Option<(u32, E)>> {
         let (mut low, mut high) = (0, file.entries.div_ceil(ENTRIES_PER_PAGE));
         let mut best = None;
         while low < high {
@@ -57,7 +61,8 @@ impl IndexPages {
                 let place = (at_or_below + above) / 2;
                 if entry(place).key() <= key { at_or_below = place + 1 } else { above = place }
             }
-            best = at_or_below.checked_sub(1).map(entry).or(best);
+            let found = |place| (middle * ENTRIES_PER_PAGE + place as u32, entry(place));
+            best = at_or_below.checked_sub(1).map(found).or(best);
             match at_or_below {
                 0 => high = middle,
                 all if all == count => low = middle + 1,
@@ -65,6 +70,26 @@ impl IndexPages {
             }
         }
         Ok(best)
+    }
+
+    /// Shows `visit` the entries whose keys are `key` or more, until it says false.
+    pub(crate) async fn visit_from<E: IndexEntry>(
+        &self,
+        file: IndexFile<'_>,
+        key: i64,
+        mut visit: impl FnMut(E) -> bool,
+    ) -> io::Result<()> {
+        let mut next = self.placed_floor::<E>(file, key - 1).await?.map_or(0, |(place, _)| place + 1);
+        while next < file.entries {
+            let number = next / ENTRIES_PER_PAGE;
+            let page = self.page::<E>(file, number).await?;
+            if !page.chunks(E::BYTES).skip((next % ENTRIES_PER_PAGE) as usize).map(E::decode).all(&mut visit) {
+                break;
+            }
+            next = (number + 1) * ENTRIES_PER_PAGE;
+            self.rt.yield_if_needed().await;
+        }
+        Ok(())
     }
 
     async fn page<E: IndexEntry>(&self, file: IndexFile<'_>, number: u32) -> io::Result<Rc<Vec<u8>>> {
@@ -77,6 +102,12 @@ impl IndexPages {
         }
         let (path, position) = (E::FILE.path(file.dir, file.base), BytePosition(0) + first as usize * E::BYTES);
         let page = Rc::new(self.rt.blocking(Lane::Reads, move |disk| read_page(disk, path, position, length)).await?);
+        if !E::are_plausible(&page, file.base) {
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidData,
+                format!("an entry past byte {position} is impossible"),
+            ));
+        }
         self.keep(key, page.clone());
         Ok(page)
     }

@@ -14,6 +14,7 @@ pub(crate) use self::index_pages::IndexFile;
 use self::index_pages::IndexPages;
 use self::open_files::OpenFiles;
 pub use self::open_files::Records;
+use crate::Permit;
 use crate::log::Tenancy;
 
 /// The bounds on what a [`Store`] holds, however many logs and segments there are.
@@ -24,11 +25,14 @@ pub struct StoreOptions {
     pub max_open_files: usize,
     /// The most memory for pages of index files.
     pub index_cache_bytes: usize,
+    /// About the most producers with no open transaction, each counted once for every log that it has written to. Those
+    /// that have been idle the longest are then forgotten, as if they had expired.
+    pub max_producers: usize,
 }
 
 impl Default for StoreOptions {
     fn default() -> Self {
-        Self { max_open_files: 256, index_cache_bytes: 16 << 20 }
+        Self { max_open_files: 256, index_cache_bytes: 16 << 20, max_producers: 250_000 }
     }
 }
 
@@ -41,12 +45,20 @@ pub(crate) struct Shared {
     pub(crate) files: OpenFiles,
     pub(crate) index_pages: IndexPages,
     pub(crate) tenancies: RefCell<BTreeMap<PathBuf, Weak<Tenancy>>>,
+    pub(crate) max_producers: usize,
+    pub(crate) idle_producers: Cell<usize>,
+    pub(crate) is_evicting: Cell<bool>,
     segments_known: Cell<u64>,
+    permits_given: Cell<u64>,
 }
 
 impl Shared {
     pub(crate) fn new_segment_id(&self) -> SegmentId {
         SegmentId(self.segments_known.replace(self.segments_known.get() + 1))
+    }
+
+    pub(crate) fn new_permit(&self) -> Permit {
+        Permit(self.permits_given.replace(self.permits_given.get() + 1))
     }
 }
 
@@ -62,7 +74,11 @@ impl Store {
             files: OpenFiles::new(rt, options.max_open_files.max(4)),
             index_pages: IndexPages::new(rt, options.index_cache_bytes),
             tenancies: RefCell::default(),
+            max_producers: options.max_producers,
+            idle_producers: Cell::new(0),
+            is_evicting: Cell::new(false),
             segments_known: Cell::new(0),
+            permits_given: Cell::new(0),
         }))
     }
 

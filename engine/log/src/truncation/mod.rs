@@ -30,7 +30,7 @@ pub(crate) struct Cut {
     pub(crate) dir: PathBuf,
     /// What stays of the last segment.
     pub(crate) kept: Summary,
-    pub(crate) index_lengths: [(FileKind, u64); 2],
+    pub(crate) index_lengths: [(FileKind, u64); 3],
     /// A file that holds just that. With none, the segment is cut in place.
     pub(crate) copy: Option<PathBuf>,
     /// The segments that go whole.
@@ -49,7 +49,12 @@ impl Cut {
             disk.remove_file(&path).during("remove", &path)?;
         }
         for (kind, length) in self.index_lengths {
-            shorten(disk, &kind.path(dir, base), length)?;
+            let path = kind.path(dir, base);
+            if kind.is_absent_at(length) {
+                disk.remove_file(&path).during("remove", &path)?;
+            } else {
+                shorten(disk, &path, length)?;
+            }
         }
         let log = FileKind::Log.path(dir, base);
         match &self.copy {

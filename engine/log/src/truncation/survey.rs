@@ -1,6 +1,7 @@
 //! Works out what stays of the segment that is cut, and of the producers. It changes no file.
 //!
 //! Writes may be waiting for the log that is cut, so this reads only near the cut where it can: the indexes tell the rest.
+//! Only a cut that takes away a marker from below the high watermark, or from before the last start, needs a replay.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -11,10 +12,10 @@ use ringmill_wire::{LeaderEpoch, Offset, ProducerId};
 
 use crate::LogError;
 use crate::error::IoContext;
-use crate::format::{FileKind, kafka};
-use crate::index::{Index, OffsetEntry, TimeEntry};
+use crate::format::FileKind;
+use crate::index::{AbortedEntry, Index, OffsetEntry, TimeEntry};
 use crate::producers::Producers;
-use crate::recovery::{Next, Scan};
+use crate::recovery::{History, Next, Scan};
 use crate::segment::{IndexSpill, Segment, Summary};
 
 /// The search for a producer's last batch goes back by this many index entries, and then by twice as many each time.
@@ -25,13 +26,14 @@ const READ_AHEAD_BYTES: usize = 128 * 1024;
 pub(crate) struct Survey {
     pub(crate) dir: PathBuf,
     pub(crate) to: Offset,
+    /// The segments before it.
+    pub(crate) earlier: Vec<Summary>,
     pub(crate) summary: Summary,
-    /// `None` if the indexes have proved wrong.
-    pub(crate) unwritten_entries: Option<IndexSpill>,
+    pub(crate) unwritten_entries: IndexSpill,
+    pub(crate) distrust_indexes: bool,
     pub(crate) index_interval_bytes: u32,
     pub(crate) producers: Producers,
-    /// The snapshot as of the segment's base, if that is not in its file yet.
-    pub(crate) unwritten_snapshot: Option<Vec<u8>>,
+    pub(crate) unwritten_snapshots: Vec<(Offset, Vec<u8>)>,
 }
 
 /// The last segment and the producers of the shortened log.
@@ -58,18 +60,47 @@ impl Survey {
         segment.summary.last_write_ms = self.summary.last_write_ms;
         segment.indexes_unsynced = true;
 
-        let mut sought = self.producers.cut_at(segment.summary.end);
-        self.look_back(&reader, &entries, segment.summary.size, &mut sought)?;
-        self.consult_snapshot(disk, &sought)?;
-        Ok(Kept { segment, producers: self.producers })
+        let (end, aborted) = (segment.summary.end, self.aborted_below(disk, segment.summary.end));
+        self.earlier.push(segment.summary);
+        let Self { dir, earlier, unwritten_snapshots, mut producers, .. } = self;
+        let history = History { disk, dir: &dir, segments: &earlier, unwritten_snapshots: &unwritten_snapshots };
+        match aborted {
+            Some(aborted) if producers.endings.can_undo_from(end) => {
+                let mut sought = producers.cut_at(end);
+                reader.look_back(&entries, segment.summary.size, &mut producers, &mut sought)?;
+                // With no sound snapshot, their batches stay unknown, as if they had expired.
+                if !sought.is_empty()
+                    && let Some(snapshot) = history.snapshot(&segment.summary)?
+                {
+                    sought.retain(|id| !producers.adopt(&snapshot, *id));
+                }
+                Ok(Kept { segment: Segment { aborted, ..segment }, producers: producers.finish_cut() })
+            }
+            aborted => {
+                let (replayed, rebuilt) = history.replay()?;
+                let aborted = aborted.unwrap_or_else(|| Index::of(&rebuilt, 0));
+                Ok(Kept {
+                    segment: Segment { aborted, ..segment },
+                    producers: producers.replace_by_replayed(replayed, end),
+                })
+            }
+        }
+    }
+
+    /// What stays of the transaction index, if its file is sound.
+    fn aborted_below(&self, disk: &Disk, end: Offset) -> Option<Index<AbortedEntry>> {
+        let unwritten = &self.unwritten_entries.aborted;
+        let all: Vec<AbortedEntry> = unwritten.all_entries(disk, &self.dir, self.summary.base)?;
+        let kept = &all[..all.partition_point(|entry| entry.last_offset < end)];
+        Some(Index::of(kept, unwritten.entries_in_file::<AbortedEntry>()))
     }
 
     /// The segment as it was after the last indexed batch that stays, and its offset entries. `None` if the indexes
     /// cannot tell, as they know nothing of gaps or tombstones.
     fn up_to_last_entry(&self, reader: &Reader<'_>) -> Option<(Segment, Vec<OffsetEntry>)> {
         let whole = self.summary;
-        let unwritten =
-            self.unwritten_entries.as_ref().filter(|_| !whole.has_gaps && whole.delete_horizon_ms == i64::MAX)?;
+        let can_tell = !self.distrust_indexes && !whole.has_gaps && whole.delete_horizon_ms == i64::MAX;
+        let unwritten = can_tell.then_some(&self.unwritten_entries)?;
         let (mut offsets, mut times) = unwritten.all_entries(reader.disk, &self.dir)?;
         offsets.truncate(offsets.partition_point(|entry| whole.base + i64::from(entry.relative_offset) < self.to));
         let last = *offsets.last()?;
@@ -91,47 +122,7 @@ impl Survey {
         };
         let [offsets_in_file, times_in_file] = unwritten.entries_in_files();
         let (offset_index, time_index) = (Index::of(&offsets, offsets_in_file), Index::of(&times, times_in_file));
-        Some((Segment { summary, offsets: offset_index, times: time_index, indexes_unsynced: true }, offsets))
-    }
-
-    /// Finds the last batches below `end` of the `sought` producers, and strikes those off.
-    fn look_back(
-        &mut self,
-        reader: &Reader<'_>,
-        mut entries: &[OffsetEntry],
-        mut end: BytePosition,
-        sought: &mut Vec<(ProducerId, i64)>,
-    ) -> Result<(), LogError> {
-        let mut stride = FIRST_LOOK_BACK_ENTRIES;
-        while !sought.is_empty() && end.0 > 0 {
-            entries = &entries[..entries.len().saturating_sub(stride)];
-            let start = entries.last().and_then(|entry| {
-                let position = BytePosition(entry.position.into());
-                Some((reader.batch_of(*entry).filter(|_| position < end)?.base_offset, position))
-            });
-            let (offset, position) = start.unwrap_or((self.summary.base, BytePosition(0)));
-            let found = reader.producers_within(offset, position..end)?;
-            sought.retain(|(id, last_write_ms)| !self.producers.adopt(&found, *id, *last_write_ms));
-            (end, stride) = (position, stride * 2);
-        }
-        Ok(())
-    }
-
-    /// With no sound snapshot, the producers stay unknown, as if they had expired.
-    fn consult_snapshot(&mut self, disk: &Disk, sought: &[(ProducerId, i64)]) -> Result<(), LogError> {
-        if sought.is_empty() {
-            return Ok(());
-        }
-        let path = FileKind::Snapshot.path(&self.dir, self.summary.base);
-        let bytes = match self.unwritten_snapshot.take() {
-            None => disk.read_file(&path).during("read", &path)?,
-            unwritten => unwritten,
-        };
-        let found = bytes.and_then(|bytes| kafka::parse_producer_snapshot(&bytes)).unwrap_or_default();
-        for (id, last_write_ms) in sought {
-            self.producers.adopt(&found, *id, *last_write_ms);
-        }
-        Ok(())
+        Some((Segment { summary, offsets: offset_index, times: time_index, ..Segment::empty(whole.base) }, offsets))
     }
 }
 
@@ -171,11 +162,36 @@ impl Reader<'_> {
         }
     }
 
-    /// What the batches in `range` alone say of their producers. The first has the offset `first`.
+    /// Finds the last batches below `end` of the `sought` producers, and strikes those off.
+    fn look_back(
+        &self,
+        mut entries: &[OffsetEntry],
+        mut end: BytePosition,
+        producers: &mut Producers,
+        sought: &mut Vec<ProducerId>,
+    ) -> Result<(), LogError> {
+        let mut stride = FIRST_LOOK_BACK_ENTRIES;
+        while !sought.is_empty() && end.0 > 0 {
+            entries = &entries[..entries.len().saturating_sub(stride)];
+            let start = entries.last().and_then(|entry| {
+                let position = BytePosition(entry.position.into());
+                Some((self.batch_of(*entry).filter(|_| position < end)?.base_offset, position))
+            });
+            let (offset, position) = start.unwrap_or((self.summary.base, BytePosition(0)));
+            let found = self.producers_within(offset, position..end)?;
+            sought.retain(|id| !producers.adopt(&found, *id));
+            (end, stride) = (position, stride * 2);
+        }
+        Ok(())
+    }
+
+    /// What the batches in `range` alone, less the markers, say of their producers. The first has the offset `first`.
     fn producers_within(&self, first: Offset, range: Range<BytePosition>) -> Result<Producers, LogError> {
         let mut producers = Producers::default();
         self.read_on(Summary { end: first, size: range.start, ..self.summary }, range.end, |header| {
-            producers.record(header, self.summary.last_write_ms);
+            if !header.is_control() {
+                producers.record(header, None, self.summary.last_write_ms);
+            }
             true
         })?;
         Ok(producers)

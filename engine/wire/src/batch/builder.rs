@@ -5,7 +5,7 @@ use std::io::Write;
 use bytes::{BufMut, BytesMut};
 
 use super::compress::Compressor;
-use super::header::{NO_TIMESTAMP, TRANSACTIONAL};
+use super::header::{CONTROL, NO_TIMESTAMP, TRANSACTIONAL};
 use super::{BatchHeader, Codec, CompressionLevels, Header, ValidBatch};
 use crate::{LeaderEpoch, Offset, ProducerId, varint};
 
@@ -58,6 +58,11 @@ impl BatchBuilder {
     #[must_use]
     pub fn transactional(mut self) -> Self {
         self.header.attributes |= TRANSACTIONAL;
+        self
+    }
+
+    pub(super) fn control(mut self) -> Self {
+        self.header.attributes |= CONTROL;
         self
     }
 

@@ -16,7 +16,7 @@ pub(super) const MAGIC: i8 = 2;
 pub(super) const CODEC_BITS: i16 = 0x07;
 pub(super) const LOG_APPEND_TIME: i16 = 0x08;
 pub(super) const TRANSACTIONAL: i16 = 0x10;
-const CONTROL: i16 = 0x20;
+pub(super) const CONTROL: i16 = 0x20;
 pub(super) const DELETE_HORIZON: i16 = 0x40;
 
 /// The timestamp of a record that has none.
@@ -159,7 +159,7 @@ impl BatchHeader {
         self.attributes & LOG_APPEND_TIME != 0
     }
 
-    /// The Unix time from which compaction may remove the batch's tombstones, once it has set one.
+    /// The Unix time from which compaction may remove the batch's tombstones or its marker, once it has set one.
     #[inline]
     pub fn delete_horizon(&self) -> Option<i64> {
         (self.attributes & DELETE_HORIZON != 0).then_some(self.base_timestamp)

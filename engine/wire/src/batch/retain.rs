@@ -50,7 +50,26 @@ impl Retainer {
         &mut self,
         batch: &[u8],
         delete_horizon: Option<i64>,
+        keep: impl FnMut(&Record<'_>) -> bool,
+    ) -> Result<Option<(BatchHeader, BytesMut)>, RetainError> {
+        self.rewrite(batch, keep, |old, has_tombstone| old.or(delete_horizon).filter(|_| has_tombstone))
+    }
+
+    /// The batch with all its records and this delete horizon, or `None` if it has that one.
+    pub fn set_horizon(
+        &mut self,
+        batch: &[u8],
+        delete_horizon: Option<i64>,
+    ) -> Result<Option<(BatchHeader, BytesMut)>, RetainError> {
+        self.rewrite(batch, |_| true, |_, _| delete_horizon)
+    }
+
+    /// `horizon` is given the old one, and whether a tombstone stays.
+    fn rewrite(
+        &mut self,
+        batch: &[u8],
         mut keep: impl FnMut(&Record<'_>) -> bool,
+        horizon: impl FnOnce(Option<i64>, bool) -> Option<i64>,
     ) -> Result<Option<(BatchHeader, BytesMut)>, RetainError> {
         let old = BatchHeader::parse(batch)?;
         let (mut count, mut first_timestamp, mut max_timestamp, mut has_tombstone) = (0, None, NO_TIMESTAMP, false);
@@ -67,7 +86,7 @@ impl Retainer {
                 has_tombstone |= record.value.is_none();
             }
         })?;
-        let horizon = old.delete_horizon().or(delete_horizon).filter(|_| has_tombstone);
+        let horizon = horizon(old.delete_horizon(), has_tombstone);
         if count == old.record_count && horizon == old.delete_horizon() {
             return Ok(None);
         }
