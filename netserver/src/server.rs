@@ -125,11 +125,11 @@ impl Server {
             Ok(Some(Handover::Move { to, socket, carried })) => {
                 departures.send(Departure { to, connection: Arrival { socket, listener, counted, carried } });
             }
-            // A stop does not wait for it: followers go on copying while the node drains.
+            // A stop does not wait for it: followers go on copying, and markers on coming, while the node drains.
             Ok(Some(Handover::Link { stream, unread })) => {
                 let shard = self.shard.clone();
                 self.rt().spawn(Queue::Replication, async move {
-                    shard.serve_follower(stream, unread).await;
+                    shard.serve_link(stream, unread).await;
                     drop(counted);
                 });
             }

@@ -6,8 +6,10 @@
 //!
 //! Nothing here does I/O, or knows of clocks or ambient randomness: events come in, and decisions go out.
 
+pub mod calls;
 mod controller;
 mod encoding;
+mod greeting;
 pub mod log_file;
 mod metadata;
 mod quorum;

@@ -22,6 +22,7 @@ use crate::following::Following;
 use crate::hosting::Unopened;
 use crate::links::{Message, ShardLinks, question};
 use crate::partition::Partition;
+use crate::peers::Peers;
 use crate::produce::Appends;
 use crate::replication::Replication;
 use crate::reports::Reports;
@@ -69,7 +70,7 @@ pub struct Shard {
     pub(crate) options: ShardOptions,
     config: RefCell<Rc<BrokerConfig>>,
     pub(crate) store: Store,
-    peers: Vec<Option<Sender<Message>>>,
+    mailboxes: Vec<Option<Sender<Message>>>,
     pub(crate) controller: ControllerLine,
     pub(crate) following: Following,
     image: RefCell<Option<Rc<Image>>>,
@@ -81,6 +82,7 @@ pub struct Shard {
     /// Held while logs are opened, repaired, deleted or closed.
     pub(crate) hosting_turn: Semaphore,
     pub(crate) replication: Replication,
+    pub(crate) peers: Peers,
     pub(crate) reports: Reports,
     pub(crate) appends: Appends,
     pub(crate) reconfigured: Signal,
@@ -102,7 +104,7 @@ impl Shard {
             store: Store::new(rt, options.store),
             config: RefCell::new(Rc::new(BrokerConfig::clone(&options.config))),
             options,
-            peers: links.to_peers.into_iter().map(|outbox| outbox.map(|outbox| outbox.open(rt))).collect(),
+            mailboxes: links.to_peers.into_iter().map(|outbox| outbox.map(|outbox| outbox.open(rt))).collect(),
             controller: ControllerLine::new(links.to_controller.open(rt)),
             following: Following::default(),
             image: RefCell::default(),
@@ -111,6 +113,7 @@ impl Shard {
             unopened: RefCell::default(),
             hosting_turn: Semaphore::new(1),
             replication: Replication::default(),
+            peers: Peers::default(),
             reports: Reports::default(),
             appends: Appends::default(),
             reconfigured: Signal::default(),
@@ -181,7 +184,7 @@ impl Shard {
 
     /// How many shards the node has.
     pub fn shard_count(&self) -> usize {
-        self.peers.len()
+        self.mailboxes.len()
     }
 
     /// The node's configuration as it stands, dynamic configs included. Ask again rather than keep it.
@@ -242,7 +245,7 @@ impl Shard {
     }
 
     pub(crate) fn send(&self, to: ShardId, message: Message) {
-        self.peers[to.0].as_ref().expect("a shard sends nothing to itself").send(message);
+        self.mailboxes[to.0].as_ref().expect("a shard sends nothing to itself").send(message);
     }
 
     /// Runs `work` on a shard. Another shard is asked at once; this one does the work when the answer is awaited.

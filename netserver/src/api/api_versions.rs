@@ -3,11 +3,19 @@
 use std::ops::RangeInclusive;
 
 use ringmill_shard::Stopping;
-use ringmill_wire::messages::api_versions_response::ApiVersion;
+use ringmill_wire::messages::api_versions_response::{ApiVersion, FinalizedFeatureKey, SupportedFeatureKey};
 use ringmill_wire::messages::{ApiVersionsRequest, ApiVersionsResponse};
-use ringmill_wire::{ApiKey, ErrorCode, fetch, produce};
+use ringmill_wire::{ApiKey, ErrorCode, StrBytes, fetch, produce};
 
 use super::Client;
+
+const FIRST_VERSION_WITH_FEATURES: i16 = 3;
+/// Kafka's features that hold here, each at the one level that it can have. Clients choose their transaction protocol
+/// by the last.
+const FEATURES: [(&str, i16); 4] =
+    [("eligible.leader.replicas.version", 1), ("group.version", 1), ("kraft.version", 1), ("transaction.version", 2)];
+/// Clients keep the features with the highest epoch. A release that changes them must raise it.
+const FEATURES_EPOCH: i64 = 1;
 
 /// The APIs of one kind of listener.
 pub(crate) struct Served(&'static [(ApiKey, RangeInclusive<i16>)]);
@@ -32,6 +40,11 @@ pub(super) const BROKER: Served = Served(&[
     (ApiKey::DeleteRecords, 0..=2),
     (ApiKey::InitProducerId, 0..=5),
     (ApiKey::OffsetForLeaderEpoch, 2..=4),
+    (ApiKey::AddPartitionsToTxn, 0..=5),
+    (ApiKey::AddOffsetsToTxn, 0..=4),
+    (ApiKey::EndTxn, 0..=5),
+    (ApiKey::WriteTxnMarkers, 1..=1),
+    (ApiKey::TxnOffsetCommit, 0..=5),
     (ApiKey::DescribeLogDirs, 1..=4),
     (ApiKey::DescribeConfigs, 1..=4),
     (ApiKey::AlterConfigs, 0..=2),
@@ -42,6 +55,9 @@ pub(super) const BROKER: Served = Served(&[
     (ApiKey::IncrementalAlterConfigs, 0..=1),
     (ApiKey::DescribeQuorum, 0..=2),
     (ApiKey::DescribeCluster, 0..=2),
+    (ApiKey::DescribeProducers, 0..=0),
+    (ApiKey::DescribeTransactions, 0..=0),
+    (ApiKey::ListTransactions, 0..=2),
     (ApiKey::ConsumerGroupHeartbeat, 0..=1),
     (ApiKey::ConsumerGroupDescribe, 0..=1),
     (ApiKey::ListConfigResources, 0..=1),
@@ -78,13 +94,26 @@ impl Served {
     }
 
     pub(crate) fn answer(&self, request: &ApiVersionsRequest, version: i16) -> ApiVersionsResponse {
-        let is_valid =
-            version < 3 || (is_label(&request.client_software_name) && is_label(&request.client_software_version));
-        match is_valid {
-            true => ApiVersionsResponse::default().with_api_keys(self.advertised().collect()),
-            false => ApiVersionsResponse::default().with_error_code(ErrorCode::InvalidRequest.code()),
+        let response = ApiVersionsResponse::default();
+        if version < FIRST_VERSION_WITH_FEATURES {
+            response.with_api_keys(self.advertised().collect())
+        } else if is_label(&request.client_software_name) && is_label(&request.client_software_version) {
+            with_features(response.with_api_keys(self.advertised().collect()))
+        } else {
+            response.with_error_code(ErrorCode::InvalidRequest.code())
         }
     }
+}
+
+fn with_features(mut response: ApiVersionsResponse) -> ApiVersionsResponse {
+    for (name, level) in FEATURES {
+        let name = StrBytes::from_static_str(name);
+        let supported = SupportedFeatureKey::default().with_name(name.clone());
+        response.supported_features.push(supported.with_min_version(level).with_max_version(level));
+        let finalized = FinalizedFeatureKey::default().with_name(name);
+        response.finalized_features.push(finalized.with_min_version_level(level).with_max_version_level(level));
+    }
+    response.with_finalized_features_epoch(FEATURES_EPOCH)
 }
 
 pub(super) async fn handle(

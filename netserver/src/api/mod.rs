@@ -12,6 +12,7 @@ mod delete_topics;
 mod describe_cluster;
 mod describe_configs;
 mod describe_log_dirs;
+mod describe_producers;
 mod describe_topic_partitions;
 mod fetch;
 mod find_coordinator;
@@ -27,8 +28,10 @@ mod offset_for_leader_epoch;
 mod operations;
 mod produce;
 pub(crate) mod quorum;
+mod transactions;
 mod view;
 mod waits;
+mod write_txn_markers;
 
 use bytes::{Bytes, BytesMut};
 use ringmill_net::server::{ConnectionError, Credit, Frame, Outbound};
@@ -41,7 +44,7 @@ pub(crate) use self::arrivals::Respite;
 pub(crate) use self::describe_cluster::describe_controllers;
 pub(crate) use self::fetch::{Session as FetchSession, SessionSlots, SessionState};
 pub(crate) use self::metadata::Recent;
-pub(crate) use self::produce::PendingProduce;
+pub(crate) use self::produce::{PendingProduce, Source};
 use crate::connection::Affinity;
 use crate::server::Server;
 
@@ -59,7 +62,7 @@ pub(crate) enum RequestError {
     Encode(#[from] EncodeError),
     #[error("a Produce with acks=0 failed with {0}, which the client can learn in no other way")]
     Unacknowledged(ErrorCode),
-    #[error("a follower asks for shard {0}, which this node does not have")]
+    #[error("another broker asks for shard {0}, which this node does not have")]
     NoSuchShard(usize),
     #[error(transparent)]
     Stopping(#[from] Stopping),
@@ -83,6 +86,7 @@ pub(crate) struct Client<'a> {
     /// The client id of its latest request.
     pub(crate) id: String,
     pub(crate) fetch_session: Option<FetchSession>,
+    pub(crate) source: Source,
     pub(crate) affinity: Affinity,
     pub(crate) respite: Respite,
     /// An answer has just refused it for a reason that only another broker can clear up.
@@ -182,6 +186,14 @@ async fn serve_generated(client: &mut Client<'_>, request: Request) -> Result<()
         ApiKey::DescribeQuorum => call(client, request, quorum::describe).await,
         ApiKey::AddRaftVoter => call(client, request, quorum::add_voter).await,
         ApiKey::RemoveRaftVoter => call(client, request, quorum::remove_voter).await,
+        ApiKey::AddOffsetsToTxn => call(client, request, transactions::add::offsets).await,
+        ApiKey::AddPartitionsToTxn => call(client, request, transactions::add::partitions).await,
+        ApiKey::DescribeProducers => call(client, request, describe_producers::handle).await,
+        ApiKey::DescribeTransactions => call(client, request, transactions::administration::describe).await,
+        ApiKey::EndTxn => call(client, request, transactions::end::handle).await,
+        ApiKey::ListTransactions => call(client, request, transactions::administration::list).await,
+        ApiKey::TxnOffsetCommit => call(client, request, groups::offsets::commit_in_transaction).await,
+        ApiKey::WriteTxnMarkers => call(client, request, write_txn_markers::handle).await,
         key => unreachable!("{key:?} is advertised, and has no handler"),
     }
 }

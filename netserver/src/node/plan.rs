@@ -53,7 +53,11 @@ impl Plan {
         let half = (open_file_limit - reserved) / 2;
         Ok(Self {
             cpus,
-            store: StoreOptions { max_open_files: half / shards, index_cache_bytes: INDEX_CACHE_BYTES_PER_SHARD },
+            store: StoreOptions {
+                max_open_files: half / shards,
+                index_cache_bytes: INDEX_CACHE_BYTES_PER_SHARD,
+                ..StoreOptions::default()
+            },
             memory_bytes_per_shard: config.memory_bytes / shards,
             max_connections: half,
         })

@@ -6,11 +6,10 @@
 
 use ringmill_wire::{BrokerId, ClusterId, LeaderEpoch, Offset, PartitionId};
 
-use crate::BrokerEpoch;
 use crate::encoding::{DecodeError, Field, fields, get_version, put_list};
+use crate::{BrokerEpoch, greeting};
 
-/// What a greeting has where a Kafka request has its API key and version.
-const MAGIC: &[u8] = b"RING";
+const MAGIC: &[u8; 4] = b"RING";
 const VERSION: u8 = 0;
 
 /// Opens a link from one shard of a follower to one shard of a leader.
@@ -33,20 +32,14 @@ pub struct Greeting {
 }
 
 impl Greeting {
-    /// The frame. It also names the newest version that the follower reads, so that a later leader can keep to that.
+    /// The frame.
     pub fn encode(&self) -> Vec<u8> {
-        let mut body = MAGIC.to_vec();
-        VERSION.put(&mut body);
-        self.put(&mut body);
-        [&(body.len() as u32).to_be_bytes(), body.as_slice()].concat()
+        greeting::encode(MAGIC, VERSION, self)
     }
 
     /// The greeting at the front of a connection's bytes, if there is a whole one, and the length of its frame.
     pub fn peek(bytes: &[u8]) -> Option<(Self, usize)> {
-        let (length, rest) = bytes.split_first_chunk()?;
-        let length = u32::from_be_bytes(*length) as usize;
-        let (_newest_version, mut body) = rest.get(..length)?.strip_prefix(MAGIC)?.split_first()?;
-        Some((Self::get(&mut body).ok()?, 4 + length))
+        greeting::peek(MAGIC, bytes)
     }
 }
 

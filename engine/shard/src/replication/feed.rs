@@ -14,9 +14,9 @@ use ringmill_rt::{Instant, Signal, Stream};
 use ringmill_wire::{BrokerId, PartitionId};
 use rustc_hash::FxHashMap;
 
-use super::Broken;
 use crate::Shard;
 use crate::partition::Partition;
+use crate::peers::Broken;
 
 /// How long a high watermark waits for records to travel with.
 const SOON: Duration = Duration::from_millis(20);
@@ -227,7 +227,7 @@ async fn fail_the_unreadable(shard: &Shard, answers: &[Answer], records: &[Recor
 
 impl Shard {
     /// Serves a follower's link until it ends. `unread` starts with its greeting.
-    pub async fn serve_follower(self: &Rc<Self>, stream: Stream, unread: Vec<u8>) {
+    pub(crate) async fn serve_follower(self: &Rc<Self>, stream: Stream, unread: Vec<u8>) {
         // A follower that is turned away calls again, and one of the two has newer metadata by then.
         let Some((greeting, length)) = Greeting::peek(&unread).filter(|(it, _)| self.is_expected(it)) else { return };
         let (feed, feeds) = (Rc::new(Feed::new(self, greeting)), &self.replication.feeds);

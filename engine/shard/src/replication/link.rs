@@ -2,8 +2,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
-use std::io;
-use std::net::{IpAddr, SocketAddr};
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
@@ -12,12 +10,12 @@ use futures_lite::future;
 use ringmill_cluster::replication::{Answer, Greeting, Reply, Report, decode_frame, encode_frame};
 use ringmill_cluster::{BrokerEpoch, Endpoint, Image, Partition as State};
 use ringmill_net::server::{ConnectionError, Frame, Inbound};
-use ringmill_rt::{Instant, Lane, Queue, Signal, Stream};
+use ringmill_rt::{Instant, Queue, Signal, Stream};
 use ringmill_wire::{BrokerId, PartitionId};
 
-use super::Broken;
 use crate::Shard;
 use crate::partition::Partition;
+use crate::peers::Broken;
 
 const BACKOFF: (Duration, Duration) = (Duration::from_millis(5), Duration::from_millis(250));
 /// A leader that is out of reach for less than this has most likely died, and is about to be replaced.
@@ -90,7 +88,9 @@ impl Link {
 
     /// One connection, from its opening to its failure.
     async fn exchange(self: &Rc<Self>, shard: &Shard) -> Result<(), Broken> {
-        let stream = self.connect(shard).await.map_err(ConnectionError::Socket)?;
+        let patience = shard.ping_interval() * PATIENCE_PINGS;
+        let stream = shard.dial(self.endpoint.as_ref(), &self.greeting.encode(), patience).await;
+        let stream = stream.map_err(ConnectionError::Socket)?;
         self.left.take();
         self.silent_pings.set(0);
         let members: Vec<_> = self.members.borrow().values().filter_map(Weak::upgrade).collect();
@@ -99,26 +99,6 @@ impl Link {
             shard.rt().yield_if_needed().await;
         }
         future::or(future::or(self.listen(shard, &stream), self.send(shard, &stream)), self.keep_alive(shard)).await
-    }
-
-    async fn connect(&self, shard: &Shard) -> io::Result<Stream> {
-        let Endpoint { host, port } = self.endpoint.clone().ok_or(io::Error::other("it advertises no address"))?;
-        let addresses = match host.parse::<IpAddr>() {
-            Ok(address) => vec![SocketAddr::new(address, port)],
-            Err(_) => {
-                let machine = shard.host().clone();
-                shard.rt().blocking(Lane::Names, move |_| machine.resolve(&host, port)).await?
-            }
-        };
-        let mut failure = io::Error::other("its name has no address");
-        for address in addresses {
-            match shard.rt().timeout(shard.ping_interval() * PATIENCE_PINGS, shard.rt().connect(address)).await {
-                Some(Ok(stream)) => return stream.write_all(&self.greeting.encode()).await.map(|()| stream),
-                Some(Err(error)) => failure = error,
-                None => failure = io::ErrorKind::TimedOut.into(),
-            }
-        }
-        Err(failure)
     }
 
     async fn listen(&self, shard: &Shard, stream: &Stream) -> Result<(), Broken> {

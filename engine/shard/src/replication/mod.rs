@@ -14,9 +14,8 @@ use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use ringmill_cluster::Delta;
-use ringmill_cluster::replication::Greeting;
-use ringmill_net::server::{Budget, ConnectionError};
-use ringmill_rt::{Queue, ShardId, Signal};
+use ringmill_net::server::Budget;
+use ringmill_rt::{Queue, Signal};
 use ringmill_wire::{BrokerId, CurrentLeader, ErrorCode, PartitionId};
 
 pub(crate) use self::feed::{Feed, Urgency};
@@ -63,26 +62,6 @@ impl Replication {
     pub(crate) fn is_handing_over(&self) -> bool {
         self.is_handing_over.get()
     }
-}
-
-/// Why a link or a feed has ended.
-#[derive(Debug, thiserror::Error)]
-enum Broken {
-    #[error("{0}")]
-    Connection(#[from] ConnectionError),
-    #[error("{0}")]
-    Undecodable(#[from] ringmill_cluster::DecodeError),
-    #[error("{0}")]
-    Unsound(&'static str),
-    #[error("nothing has come for {0:.1?}")]
-    Silent(Duration),
-    #[error("it is no longer needed")]
-    Superseded,
-}
-
-/// The shard that a connection is meant for, if its first bytes are a follower's whole greeting.
-pub fn link_shard(unread: &[u8]) -> Option<ShardId> {
-    Greeting::peek(unread).map(|(greeting, _)| ShardId(greeting.leader_shard as usize))
 }
 
 impl Shard {

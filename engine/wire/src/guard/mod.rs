@@ -2,7 +2,7 @@
 //!
 //! They reserve memory for an array's count before they read an element, so a request of 14 bytes could abort the
 //! process. The guard first walks a message along its shape, and refuses any count that the bytes cannot back or that
-//! is over the budget. To guard another API, add its shapes to `shapes.rs`.
+//! is over the budget. To guard another API, add its shapes under `shapes`.
 
 mod shapes;
 #[cfg(test)]

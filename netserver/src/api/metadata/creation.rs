@@ -14,17 +14,21 @@ use crate::server::Server;
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
-pub(in crate::api) async fn create_offsets_topic(shard: &Shard) -> Result<(), Stopping> {
-    if has_controller(shard) {
-        briefly(shard, shard.create_offsets_topic()).await.transpose()?;
-    }
-    Ok(())
+/// Creates the topic if it is a coordinator's and does not exist.
+pub(in crate::api) async fn create_coordinator_topic(shard: &Shard, name: &str) -> Result<(), Stopping> {
+    let created = match name {
+        _ if !has_controller(shard) => None,
+        topic::CONSUMER_OFFSETS => briefly(shard, shard.create_offsets_topic()).await,
+        topic::TRANSACTION_STATE => briefly(shard, shard.create_transactions_topic()).await,
+        _ => None,
+    };
+    created.unwrap_or(Ok(()))
 }
 
 pub(super) async fn create_missing(server: &Server, names: &IndexSet<StrBytes>) -> Result<(), Stopping> {
     let shard = &server.shard;
-    if names.iter().any(|name| name.as_str() == topic::CONSUMER_OFFSETS) {
-        create_offsets_topic(shard).await?;
+    for name in names.iter().filter(|name| topic::is_internal(name)) {
+        create_coordinator_topic(shard, name).await?;
     }
     let (image, config) = (shard.image(), shard.config());
     let is_missing = |name: &&StrBytes| {

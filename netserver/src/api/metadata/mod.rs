@@ -14,7 +14,7 @@ use ringmill_wire::messages::metadata_response::{
 use ringmill_wire::messages::{MetadataRequest, MetadataResponse, TopicName};
 use ringmill_wire::{BrokerId, ErrorCode, NodeEndpoint, StrBytes, TopicId, TopicRef, topic};
 
-pub(super) use self::creation::create_offsets_topic;
+pub(super) use self::creation::create_coordinator_topic;
 pub(super) use self::failover::await_successors;
 pub(crate) use self::recent::Recent;
 use super::view::{self, View, broker_ids};
