@@ -14,7 +14,7 @@ use std::time::Duration;
 use futures_lite::future::poll_fn;
 use ringmill_log::Records;
 use ringmill_rt::{Instant, ShardId, Signal};
-use ringmill_wire::fetch::{self, PartitionResponse};
+use ringmill_wire::fetch::{self, IsolationLevel, PartitionResponse};
 use ringmill_wire::{ErrorCode, Offset, PartitionId};
 use smallvec::SmallVec;
 
@@ -39,6 +39,8 @@ pub struct Wanted {
 /// Who fetches.
 #[derive(Clone, Debug, Default)]
 pub struct Reader {
+    /// Whether it sees the records of open transactions.
+    pub isolation: IsolationLevel,
     /// Whether it can read from a follower.
     pub may_use_follower: bool,
     /// Its rack, if it is to be sent to a replica there.
@@ -62,13 +64,27 @@ impl Fetched {
         Self { response: PartitionResponse::new(index, error), records: None, lacks_file: false, is_crowded_out: false }
     }
 
-    pub(crate) fn empty(index: i32, high_watermark: Offset, log_start_offset: Offset) -> Self {
+    pub(crate) fn empty(index: i32, log_start_offset: Offset, stable_offset: Offset, high_watermark: Offset) -> Self {
         let mut fetched = Self::failed(index, ErrorCode::None);
         fetched.response.high_watermark = high_watermark;
-        // No transaction can be open.
-        fetched.response.last_stable_offset = high_watermark;
+        fetched.response.last_stable_offset = stable_offset;
         fetched.response.log_start_offset = log_start_offset;
         fetched
+    }
+
+    /// Where the records end that a consumer may be given.
+    pub(crate) fn visible_end(&self, isolation: IsolationLevel) -> Offset {
+        match isolation {
+            IsolationLevel::ReadUncommitted => self.response.high_watermark,
+            IsolationLevel::ReadCommitted => self.response.last_stable_offset,
+        }
+    }
+
+    /// Leaves the records out of the response, and with them the list of those that are aborted.
+    pub fn drop_records_if(&mut self, condition: impl FnOnce(&Records) -> bool) {
+        if self.records.take_if(|records| condition(records)).is_some() {
+            self.response.aborted_transactions.iter_mut().for_each(Vec::clear);
+        }
     }
 }
 
@@ -211,8 +227,8 @@ impl Shard {
             let mut fetched = fetched.unwrap_or_else(|error| Fetched::failed(id.index, error));
             fetched.response.current_leader = self.hint(*id, fetched.response.error);
             // Only the first records of a response may exceed the limits.
-            fetched.records = fetched.records.filter(|records| files == 0 || records.length() <= limit);
-            fetched.is_crowded_out = !has_room && request.fetch_offset < fetched.response.high_watermark;
+            fetched.drop_records_if(|records| files > 0 && records.length() > limit);
+            fetched.is_crowded_out = !has_room && request.fetch_offset < fetched.visible_end(reader.isolation);
             if let Some(records) = &fetched.records {
                 bytes += records.length();
                 files += 1;
@@ -226,7 +242,8 @@ impl Shard {
         all
     }
 
-    /// Ends once any partition's log start or high watermark is not the one that was seen.
+    /// Ends once any partition's log start or high watermark is not the one that was seen. The last stable offset
+    /// moves only with one of those.
     async fn watch(&self, wanted: &[(PartitionId, fetch::Partition)], reader: &Reader, seen: Vec<Range<Offset>>) {
         let mut partitions = SmallVec::<[_; 4]>::new();
         for ((id, request), range) in wanted.iter().zip(seen) {

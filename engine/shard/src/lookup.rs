@@ -1,10 +1,11 @@
-//! Questions about offsets and epochs, put to the partitions' owners with one message for each.
+//! Questions about offsets, epochs and producers, put to the partitions' owners with one message for each.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use ringmill_log::TimestampedOffset;
+use ringmill_log::{ProducerSummary, TimestampedOffset};
+use ringmill_wire::fetch::IsolationLevel;
 use ringmill_wire::{ErrorCode, LeaderEpoch, Offset};
 
 use crate::partition::Partition;
@@ -15,7 +16,7 @@ use crate::{Owned, Shard, Stopping};
 pub enum OffsetQuery {
     /// The log's start.
     Earliest,
-    /// The high watermark.
+    /// The high watermark, or the last stable offset for a consumer that reads only what is committed.
     Latest,
     /// The last offset in tiered storage, of which there is none.
     LatestTiered,
@@ -33,10 +34,11 @@ impl Shard {
     pub async fn find_offsets(
         self: &Rc<Self>,
         questions: Vec<Question<OffsetQuery>>,
+        isolation: IsolationLevel,
     ) -> Result<Vec<Result<Option<TimestampedOffset>, ErrorCode>>, Stopping> {
         self.ask_owners(
             questions,
-            |partition, current, query| async move { partition.find_offset(current, query).await },
+            move |partition, current, query| async move { partition.find_offset(current, query, isolation).await },
         )
         .await
     }
@@ -48,6 +50,15 @@ impl Shard {
     ) -> Result<Vec<Result<Option<(LeaderEpoch, Offset)>, ErrorCode>>, Stopping> {
         self.ask_owners(questions, |partition, current, epoch| async move { partition.end_of_epoch(current, epoch) })
             .await
+    }
+
+    /// The producers that each partition's replica on this node remembers.
+    pub async fn describe_producers(
+        self: &Rc<Self>,
+        partitions: impl Iterator<Item = Result<Owned, ErrorCode>>,
+    ) -> Result<Vec<Result<Vec<ProducerSummary>, ErrorCode>>, Stopping> {
+        let questions = partitions.map(|partition| Ok((partition?, LeaderEpoch::NONE, ()))).collect();
+        self.ask_owners(questions, |partition, _, ()| async move { partition.producers() }).await
     }
 
     /// Moves each log's start up to an offset, or to its high watermark for -1, and gives the new start. It waits

@@ -2,9 +2,10 @@
 
 use ringmill_log::TimestampedOffset;
 use ringmill_shard::{OffsetQuery, Stopping};
+use ringmill_wire::fetch::IsolationLevel;
 use ringmill_wire::messages::list_offsets_response::{ListOffsetsPartitionResponse, ListOffsetsTopicResponse};
 use ringmill_wire::messages::{ListOffsetsRequest, ListOffsetsResponse};
-use ringmill_wire::{ErrorCode, LeaderEpoch, TopicRef};
+use ringmill_wire::{BrokerId, ErrorCode, LeaderEpoch, TopicRef};
 use rustc_hash::FxHashMap;
 
 use super::Client;
@@ -18,6 +19,8 @@ pub(super) async fn handle(
     version: i16,
 ) -> Result<ListOffsetsResponse, Stopping> {
     let shard = &client.server.shard;
+    let is_consumer = request.replica_id.0 == BrokerId::NONE.0;
+    let isolation = IsolationLevel::from_code(if is_consumer { request.isolation_level } else { 0 });
     let mut questions = Vec::new();
     let mut mentions = FxHashMap::<_, usize>::default();
     for topic in &request.topics {
@@ -25,6 +28,7 @@ pub(super) async fn handle(
         let route = client.route(&TopicRef::Name(topic.name.0.clone()), indexes).await;
         questions.extend(topic.partitions.iter().map(|partition| {
             let query = query(partition.timestamp, version).ok_or(ErrorCode::UnsupportedVersion)?;
+            isolation.ok_or(ErrorCode::UnknownServerError)?;
             let owned = route.clone()?.partition(partition.partition_index)?;
             *mentions.entry(owned.id).or_default() += 1;
             Ok((owned, LeaderEpoch(partition.current_leader_epoch), query))
@@ -34,7 +38,7 @@ pub(super) async fn handle(
     let repeats = questions.iter_mut().filter(|question| question.is_ok_and(|(owned, ..)| mentions[&owned.id] > 1));
     repeats.for_each(|question| *question = Err(ErrorCode::InvalidRequest));
 
-    let mut answers = shard.find_offsets(questions).await?.into_iter();
+    let mut answers = shard.find_offsets(questions, isolation.unwrap_or_default()).await?.into_iter();
     let topics = request.topics.into_iter().map(|topic| {
         let answered = topic.partitions.iter().zip(answers.by_ref());
         let partitions = answered.map(|(asked, answer)| partition(asked.partition_index, answer, version));

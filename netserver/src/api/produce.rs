@@ -1,12 +1,14 @@
 //! Produce: each batch is checked here, on the connection's shard, and appended by its partition's owner.
 
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use bytes::BytesMut;
-use ringmill_rt::{Disk, Lane};
-use ringmill_shard::{Acks, Producing, Route, Submission};
+use ringmill_rt::{Disk, Lane, Rt};
+use ringmill_shard::{Acks, Claim, Producing, Route, Sender, Submission, Terms};
 use ringmill_wire::batch::{Attempt, ProduceRules, Rejection, ValidBatch, Validator};
 use ringmill_wire::produce::{self, PartitionResponse, Response};
+use ringmill_wire::transaction::Protocol;
 use ringmill_wire::{ErrorCode, TopicRanges, TopicRef, topic};
 use smallvec::SmallVec;
 
@@ -25,6 +27,44 @@ const WORK_PER_BYTE: u64 = 32;
 const WORK_BETWEEN_YIELDS: u64 = 64 << 10;
 const WORK_PER_PARTITION: u64 = 1 << 10;
 
+const FIRST_VERSION_WITH_ABORTABLE: i16 = 11;
+const FIRST_VERSION_THAT_ADDS_PARTITIONS: i16 = 12;
+
+/// A connection as a source of batches.
+pub(crate) struct Source {
+    sender: Sender,
+    /// That of its last transactional request, which the next one will most likely repeat.
+    claim: Option<Arc<Claim>>,
+}
+
+impl Source {
+    pub(crate) fn new(rt: &Rt) -> Self {
+        Self { sender: Sender(rt.random_u64()), claim: None }
+    }
+
+    /// Whose transaction a request's batches belong to, if any is transactional. An error refuses the whole request.
+    fn claim(
+        &mut self,
+        transactional_id: Option<&str>,
+        version: i16,
+        submissions: &[Submission],
+    ) -> Result<Option<Arc<Claim>>, ErrorCode> {
+        let headers = submissions.iter().map(|submission| submission.batch.header());
+        let mut producers =
+            headers.filter(|header| header.is_transactional()).map(|header| (header.producer_id, header.producer_epoch));
+        let Some(first) = producers.next() else { return Ok(None) };
+        let id = transactional_id.ok_or(ErrorCode::TransactionalIdAuthorizationFailed)?;
+        if producers.any(|other| other != first) {
+            return Err(ErrorCode::InvalidProducerIdMapping);
+        }
+        let protocol = if version >= FIRST_VERSION_THAT_ADDS_PARTITIONS { Protocol::Implicit } else { Protocol::Explicit };
+        let knows_abortable = version >= FIRST_VERSION_WITH_ABORTABLE;
+        self.claim.take_if(|it| (&*it.transactional_id, it.protocol, it.knows_abortable) != (id, protocol, knows_abortable));
+        let fresh = || Arc::new(Claim { transactional_id: id.into(), protocol, knows_abortable });
+        Ok(Some(self.claim.get_or_insert_with(fresh).clone()))
+    }
+}
+
 /// A request whose batches are with their partitions.
 pub(crate) struct PendingProduce {
     correlation_id: i32,
@@ -39,7 +79,7 @@ pub(super) async fn start(client: &mut Client<'_>, request: Request) -> Result<P
     let server = client.server;
     let Request { version, correlation_id, body, mut credit, .. } = request;
     let mut work_left = WORK_BYTES + WORK_PER_BYTE * body.len() as u64;
-    let produce::Request { acks, timeout_ms, mut topics, partitions, .. } = produce::Request::decode(body, version)?;
+    let produce::Request { transactional_id, acks, timeout_ms, mut topics, partitions } = produce::Request::decode(body, version)?;
     credit.expand(partitions.len() * ELEMENT_BYTES).await;
 
     let mut responses = Vec::with_capacity(partitions.len());
@@ -83,9 +123,15 @@ pub(super) async fn start(client: &mut Client<'_>, request: Request) -> Result<P
         }
     }
 
+    let claim = client.source.claim(transactional_id.as_deref(), version, &submissions).unwrap_or_else(|error| {
+        submissions.clear();
+        responses.iter_mut().for_each(|response| *response = PartitionResponse::failed(response.index, error));
+        None
+    });
     let (partition_count, wants_answer) = (responses.len(), acks != 0);
     let acks = if acks == -1 { Acks::All } else { Acks::Leader };
-    let producing = server.shard.produce(acks, millis(timeout_ms), responses, submissions.into_iter(), Some(credit));
+    let terms = Terms { acks, timeout: millis(timeout_ms), sender: client.source.sender, claim };
+    let producing = server.shard.produce(terms, responses, submissions.into_iter(), Some(credit));
     Ok(PendingProduce { correlation_id, version, wants_answer, topics, partition_count, producing })
 }
 
@@ -130,10 +176,6 @@ async fn check(
     };
     *work_left = work_left.saturating_sub(work);
     match checked? {
-        // Nothing could ever commit it, and `read_committed` consumers must not see it.
-        batch if batch.header().is_transactional() => {
-            Err(Rejection::new(ErrorCode::InvalidTxnState, "the partition has not been added to a transaction"))
-        }
         batch if batch.len() > route.segment_bytes => {
             let message = format!("the batch has {} bytes, and a segment holds {}", batch.len(), route.segment_bytes);
             Err(Rejection::new(ErrorCode::RecordListTooLarge, message))

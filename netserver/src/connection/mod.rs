@@ -4,8 +4,8 @@
 //! To move to another shard, a connection takes no further request and finishes those that it has, acks=0 included.
 //! So nothing that it sends from there can overtake what it sent from here.
 //!
-//! A connection to the inter-broker listener that opens with a follower's greeting is no client's. It is handed to the
-//! shard that it names.
+//! A connection to the inter-broker listener that opens with another broker's greeting is no client's. It is handed to
+//! the shard that it names.
 
 mod affinity;
 
@@ -21,7 +21,7 @@ use ringmill_rt::{Instant, ShardId, Socket, Stream};
 use ringmill_shard::link_shard;
 
 pub(crate) use self::affinity::Affinity;
-use crate::api::{self, Client, FetchSession, PendingProduce, Request, RequestError, Respite, SessionState};
+use crate::api::{self, Client, FetchSession, PendingProduce, Request, RequestError, Respite, SessionState, Source};
 use crate::server::Server;
 
 /// Reading stops while this many Produce requests, or partitions of them, are unanswered. Their batches are bounded by
@@ -43,7 +43,7 @@ pub(crate) struct Carried {
 pub(crate) enum Handover {
     /// It has left for another shard.
     Move { to: ShardId, socket: Socket, carried: Carried },
-    /// It is a follower's link to this one.
+    /// It is another broker's link to this one.
     Link { stream: Stream, unread: Vec<u8> },
 }
 
@@ -51,7 +51,7 @@ pub(crate) enum Handover {
 enum Exit {
     Close,
     Move(ShardId),
-    /// It is a follower's link to this shard.
+    /// It is another broker's link to this shard.
     Link,
 }
 
@@ -84,6 +84,7 @@ impl<'a> Connection<'a> {
                 fetch_session: carried
                     .fetch_session
                     .and_then(|state| FetchSession::seat(*state, &server.session_slots)),
+                source: Source::new(rt),
                 affinity: Affinity::new(server.shard.id(), config.move_interval, rt.now()),
                 respite: Respite::default(),
                 needs_another_broker: false,

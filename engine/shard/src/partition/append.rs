@@ -3,9 +3,8 @@
 use std::rc::Rc;
 
 use ringmill_cluster::replication::Leader;
-use ringmill_log::{AppendError, Appended};
+use ringmill_log::{AppendError, Appended, Entry};
 use ringmill_rt::{Instant, Queue};
-use ringmill_wire::batch::ValidBatch;
 use ringmill_wire::produce::PartitionResponse;
 use ringmill_wire::{ApiError, ErrorCode};
 
@@ -20,7 +19,7 @@ const KEPT_BATCHES: usize = 16;
 /// The batches that wait for the next write, in order.
 #[derive(Default)]
 pub(super) struct Intake {
-    batches: Vec<ValidBatch>,
+    batches: Vec<Entry>,
     tickets: Vec<Ticket>,
     /// Empty between writes.
     outcomes: Vec<Result<Appended, AppendError>>,
@@ -40,7 +39,7 @@ pub(super) struct Unacknowledged {
 
 impl Unacknowledged {
     fn is_safe(&self, leader: &Leader) -> bool {
-        let safe_end = match self.ticket.acks() {
+        let safe_end = match self.ticket.terms().acks {
             Acks::Leader | Acks::Coordinator => leader.stored_end(),
             Acks::All => leader.high_watermark(),
         };
@@ -50,16 +49,20 @@ impl Unacknowledged {
 }
 
 impl Partition {
-    /// Queues a batch. Returns true if the caller must see to it that [`Partition::write_intake`] runs.
-    pub(crate) fn take_in(&self, shard: &Shard, batch: ValidBatch, ticket: Ticket) -> bool {
-        if let Err(error) = self.admit(shard, ticket.acks()) {
-            ticket.answer(self.refusal(error.into()));
-            return false;
+    /// Queues a batch for the next write.
+    pub(crate) fn enqueue(&self, shard: &Shard, entry: Entry, ticket: Ticket) {
+        if let Err(error) = self.admit(shard, ticket.terms().acks) {
+            return ticket.answer(self.refusal(error.into()));
         }
         let mut intake = self.intake.borrow_mut();
-        intake.batches.push(batch);
+        intake.batches.push(entry);
         intake.tickets.push(ticket);
-        !std::mem::replace(&mut intake.has_writer, true)
+    }
+
+    /// True if batches are queued and the caller must see to it that [`Partition::write_intake`] runs.
+    pub(crate) fn claim_writer(&self) -> bool {
+        let mut intake = self.intake.borrow_mut();
+        !intake.batches.is_empty() && !std::mem::replace(&mut intake.has_writer, true)
     }
 
     fn admit(&self, shard: &Shard, acks: Acks) -> Result<(), ErrorCode> {
@@ -76,10 +79,9 @@ impl Partition {
         }
     }
 
-    /// Writes the batches that were held for a next leader, if there is to be none.
+    /// Writes the batches that were held: at the gate, or for a next leader that there is not to be.
     pub(super) fn resume_intake(self: &Rc<Self>) {
-        let mut intake = self.intake.borrow_mut();
-        if !intake.batches.is_empty() && !std::mem::replace(&mut intake.has_writer, true) {
+        if self.claim_writer() {
             self.rt.spawn(Queue::Requests, self.clone().write_intake());
         }
     }
@@ -109,8 +111,7 @@ impl Partition {
             match outcome {
                 _ if still_leads.is_none() => ticket.answer(self.refusal(self.shard().absence(self.id).into())),
                 Ok(appended) => self.acknowledge_when_safe(ticket, appended),
-                Err(gap @ AppendError::OutOfOrderSequence { .. }) => self.refuse_if_leading(ticket, self.explain(&gap)),
-                Err(error) => ticket.answer(self.refusal(self.explain(&error))),
+                Err(error) => self.refuse(ticket, &error),
             }
         }
         self.sync_if_due();
@@ -126,13 +127,20 @@ impl Partition {
         if self.ask_leader(|leader| waiting.is_safe(leader)) == Some(true) {
             return self.acknowledge(waiting);
         }
-        if waiting.ticket.acks() == Acks::All && self.ask_leader(Leader::has_followers) == Some(true) {
-            let deadline = self.rt.now() + waiting.ticket.timeout();
+        if waiting.ticket.terms().acks == Acks::All && self.ask_leader(Leader::has_followers) == Some(true) {
+            let deadline = self.rt.now() + waiting.ticket.terms().timeout;
             waiting.deadline = Some(deadline);
             self.expire_at(deadline);
         }
         waiting.ticket.written();
         self.unacknowledged.borrow_mut().push(waiting);
+    }
+
+    pub(super) fn refuse(self: &Rc<Self>, ticket: Ticket, error: &AppendError) {
+        match error {
+            AppendError::OutOfOrderSequence { .. } => self.refuse_if_leading(ticket, self.explain(error)),
+            _ => ticket.answer(self.refusal(self.explain(error))),
+        }
     }
 
     /// A leader that has been replaced lacks the batches that its successor took. Told of a gap, their producer would
@@ -144,7 +152,7 @@ impl Partition {
         ticket.written();
         let (partition, epoch) = (self.clone(), self.led_epoch());
         self.rt.run_or_spawn(Queue::Requests, async move {
-            let error = match partition.rt.timeout(ticket.timeout(), partition.confirm_lead()).await {
+            let error = match partition.rt.timeout(ticket.terms().timeout, partition.confirm_lead()).await {
                 Some(true) => refusal,
                 Some(false) if partition.led_epoch() == epoch => ErrorCode::NotEnoughReplicas.into(),
                 Some(false) => partition.shard().absence(partition.id).into(),
@@ -205,20 +213,19 @@ impl Partition {
         self.fail_waiters(error);
         let mut intake = self.intake.borrow_mut();
         intake.batches.clear();
-        intake.tickets.drain(..).for_each(|ticket| ticket.answer(self.refusal(error.into())));
+        let held = self.gate.borrow_mut().drain().into_iter().map(|held| held.ticket);
+        intake.tickets.drain(..).chain(held).for_each(|ticket| ticket.answer(self.refusal(error.into())));
     }
 
-    fn explain(&self, error: &AppendError) -> ApiError {
-        let code = match error {
-            AppendError::StaleProducerEpoch { .. } => ErrorCode::InvalidProducerEpoch,
-            AppendError::OutOfOrderSequence { .. } => ErrorCode::OutOfOrderSequenceNumber,
+    pub(crate) fn explain(&self, error: &AppendError) -> ApiError {
+        match error {
             // The broker's paths are no business of a client's.
-            AppendError::Storage(fault) => return self.report(fault).into(),
-        };
-        ApiError::new(code, error.to_string())
+            AppendError::Storage(fault) => self.report(fault).into(),
+            _ => ApiError::new(error.code(), error.to_string()),
+        }
     }
 
-    fn refusal(&self, error: ApiError) -> PartitionResponse {
+    pub(super) fn refusal(&self, error: ApiError) -> PartitionResponse {
         let (log_start_offset, current_leader) = (self.log.start_offset(), self.shard().hint(self.id, error.code));
         PartitionResponse { log_start_offset, current_leader, ..PartitionResponse::failed(self.id.index, error) }
     }

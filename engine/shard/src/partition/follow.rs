@@ -57,7 +57,7 @@ impl Partition {
         });
         self.show();
         if news == Some(true) {
-            self.changed.notify();
+            self.high_watermark_rose(self.marks().high_watermark);
         }
     }
 
@@ -105,7 +105,7 @@ impl Partition {
         let Some((step, has_risen)) = decided else { return };
         if has_risen {
             self.show();
-            self.changed.notify();
+            self.high_watermark_rose(self.marks().high_watermark);
         }
         let change = match step {
             Step::Wait => return self.follow_start(),

@@ -81,7 +81,7 @@ impl Partition {
 
         self.show();
         if after.0 > before.0 {
-            self.changed.notify();
+            self.high_watermark_rose(after.0);
         }
         if after != before {
             self.acknowledge_the_safe();

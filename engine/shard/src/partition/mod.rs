@@ -3,6 +3,7 @@
 mod append;
 mod flush;
 mod follow;
+mod gate;
 mod lead;
 mod read;
 mod role;
@@ -19,6 +20,8 @@ use ringmill_wire::{ErrorCode, LeaderEpoch, Offset, PartitionId};
 
 use self::append::{Intake, Unacknowledged};
 use self::flush::Flushing;
+use self::gate::Gate;
+pub(crate) use self::gate::Opening;
 use self::role::Role;
 use crate::Shard;
 use crate::cleaning::Cleanup;
@@ -73,6 +76,7 @@ pub(crate) struct Partition {
     role: RefCell<Role>,
     change: Cell<Option<Change>>,
     settings: Cell<Settings>,
+    gate: RefCell<Gate>,
     intake: RefCell<Intake>,
     unacknowledged: RefCell<Vec<Unacknowledged>>,
     /// When the unacknowledged batches are next looked over for timeouts.
@@ -104,6 +108,7 @@ impl Partition {
             role: RefCell::new(Role::Idle),
             change: Cell::new(None),
             settings: Cell::new(settings),
+            gate: RefCell::default(),
             intake: RefCell::default(),
             unacknowledged: RefCell::default(),
             next_expiry: Cell::new(None),
@@ -155,6 +160,12 @@ impl Partition {
     pub(crate) fn start_moved(self: &Rc<Self>) {
         self.lead(|_| ());
         self.followed();
+        self.changed.notify();
+    }
+
+    /// Tells those who wait, and the log, which keeps each ended transaction in memory until its marker is committed.
+    fn high_watermark_rose(&self, to: Offset) {
+        self.log.stable_offset(to);
         self.changed.notify();
     }
 

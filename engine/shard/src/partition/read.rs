@@ -4,9 +4,9 @@ use std::cmp::Ordering;
 
 use bytes::BytesMut;
 use ringmill_cluster::replication::Leader;
-use ringmill_log::{ReadError, ReadLimits, Records, TimestampedOffset};
+use ringmill_log::{ProducerSummary, ReadError, ReadLimits, Records, TimestampedOffset};
 use ringmill_wire::batch::BatchHeader;
-use ringmill_wire::fetch::{self, DivergingEpoch};
+use ringmill_wire::fetch::{self, AbortedTransaction, DivergingEpoch, IsolationLevel};
 use ringmill_wire::{BrokerId, ErrorCode, LeaderEpoch, Offset};
 
 use super::Partition;
@@ -26,6 +26,11 @@ impl Partition {
             Ordering::Less => Err(ErrorCode::FencedLeaderEpoch),
             Ordering::Greater => Err(ErrorCode::UnknownLeaderEpoch),
         }
+    }
+
+    /// Checks that the replica leads, and in that epoch unless it is [`LeaderEpoch::NONE`].
+    pub(crate) fn check_leader_epoch(&self, epoch: LeaderEpoch) -> Result<(), ErrorCode> {
+        self.as_leader(epoch, |_| ())
     }
 
     pub(crate) fn as_leader<T>(&self, current: LeaderEpoch, ask: impl FnOnce(&Leader) -> T) -> Result<T, ErrorCode> {
@@ -73,7 +78,7 @@ impl Partition {
         max_bytes: Option<usize>,
     ) -> Result<Fetched, ErrorCode> {
         let log_start = self.log.start_offset();
-        let mut fetched = Fetched::empty(wanted.index, high_watermark, log_start);
+        let mut fetched = Fetched::empty(wanted.index, log_start, self.log.stable_offset(high_watermark), high_watermark);
         fetched.response.diverging_epoch = self.divergence(wanted)?;
         if fetched.response.diverging_epoch.is_some() {
             return Ok(fetched);
@@ -83,15 +88,18 @@ impl Partition {
             return Ok(fetched);
         }
         let limits = match max_bytes {
-            Some(max_bytes) => ReadLimits { max_bytes, below: high_watermark },
+            Some(max_bytes) => ReadLimits { max_bytes, below: fetched.visible_end(reader.isolation) },
             None => ReadLimits { max_bytes: 0, below: log_start },
         };
-        match self.read_past_empty_batches(wanted.fetch_offset, limits).await {
-            Ok(records) => fetched.records = records,
+        let mut aborted = Vec::new();
+        match self.read_past_empty_batches(wanted.fetch_offset, limits, reader.isolation).await {
+            Ok(Some((records, among_them))) => (fetched.records, aborted) = (Some(records), among_them),
+            Ok(None) => {}
             Err(ReadError::TooManyOpenFiles) => fetched.lacks_file = true,
             Err(ReadError::OutOfRange(_)) => return Err(ErrorCode::OffsetOutOfRange),
             Err(ReadError::Storage(fault)) => return Err(self.report(&fault)),
         }
+        fetched.response.aborted_transactions = (reader.isolation == IsolationLevel::ReadCommitted).then_some(aborted);
         Ok(fetched)
     }
 
@@ -111,10 +119,14 @@ impl Partition {
         &self,
         mut offset: Offset,
         limits: ReadLimits,
-    ) -> Result<Option<Records>, ReadError> {
+        isolation: IsolationLevel,
+    ) -> Result<Option<(Records, Vec<AbortedTransaction>)>, ReadError> {
         loop {
-            let records = self.log.read(offset, limits).await?;
-            let Some(empty) = records.as_ref().filter(|records| records.first_batch_bytes() == BatchHeader::SIZE)
+            let records = match isolation {
+                IsolationLevel::ReadUncommitted => self.log.read(offset, limits).await?.map(|it| (it, Vec::new())),
+                IsolationLevel::ReadCommitted => self.log.read_committed(offset, limits).await?,
+            };
+            let Some((empty, _)) = records.as_ref().filter(|(records, _)| records.first_batch_bytes() == BatchHeader::SIZE)
             else {
                 return Ok(records);
             };
@@ -144,24 +156,34 @@ impl Partition {
         &self,
         current_epoch: LeaderEpoch,
         query: OffsetQuery,
+        isolation: IsolationLevel,
     ) -> Result<Option<TimestampedOffset>, ErrorCode> {
         let (epoch, high_watermark, is_caught_up) =
             self.as_leader(current_epoch, |it| (it.epoch(), it.high_watermark(), it.check_latest_offset()))?;
+        let end = match isolation {
+            IsolationLevel::ReadUncommitted => high_watermark,
+            IsolationLevel::ReadCommitted => self.log.stable_offset(high_watermark),
+        };
         let undated = |offset, leader_epoch| TimestampedOffset { offset, timestamp: NO_TIMESTAMP, leader_epoch };
         let found = match query {
             OffsetQuery::Earliest => {
                 let start = self.log.start_offset();
                 return Ok(Some(undated(start, self.log.epoch_at(start).unwrap_or(LeaderEpoch::NONE))));
             }
-            OffsetQuery::Latest => return is_caught_up.map(|()| Some(undated(high_watermark, epoch))),
+            OffsetQuery::Latest => return is_caught_up.map(|()| Some(undated(end, epoch))),
             OffsetQuery::LatestTiered => return Ok(None),
             OffsetQuery::LargestTimestamp => self.log.find_latest_timestamp().await,
             OffsetQuery::Time(timestamp) => self.log.find_by_time(timestamp).await,
         };
-        match found.map_err(|fault| self.report(&fault))?.filter(|found| found.offset < high_watermark) {
+        match found.map_err(|fault| self.report(&fault))?.filter(|found| found.offset < end) {
             Some(found) => Ok(Some(found)),
             None => is_caught_up.map(|()| None),
         }
+    }
+
+    /// Any replica answers, from its own log.
+    pub(crate) fn producers(&self) -> Result<Vec<ProducerSummary>, ErrorCode> {
+        self.check_health().map(|()| self.log.producers())
     }
 
     pub(crate) fn end_of_epoch(

@@ -8,7 +8,7 @@ use futures_lite::future;
 use ringmill_log::Records;
 use ringmill_net::server::{FileRange, STALL};
 use ringmill_shard::{Fetched, Reader, Reading, Stopping, Wanted};
-use ringmill_wire::fetch::{self, IsolationLevel, PartitionResponse, Response};
+use ringmill_wire::fetch::{self, PartitionResponse, Response};
 use ringmill_wire::{ErrorCode, TopicRange, TopicRanges};
 
 pub(crate) use self::session::{Session, SessionSlots, SessionState};
@@ -55,7 +55,7 @@ pub(super) async fn serve(client: &mut Client<'_>, request: Request) -> Result<(
                 usize::try_from(request.max_bytes).unwrap_or(0).min(client.server.shard.config().fetch_max_bytes);
             let mut fetched = read(client, &request, version, &targets.wanted, max_bytes, patience).await?;
             hint_at_leaders(&mut hints, &mut fetched, &targets.wanted);
-            apply_limits(&mut fetched, &targets.wanted, max_bytes, request.isolation_level);
+            apply_limits(&mut fetched, &targets.wanted, max_bytes);
             for (fetched, wanted) in fetched.iter().zip(&targets.wanted) {
                 wanted
                     .partition
@@ -130,7 +130,7 @@ fn reader(client: &Client<'_>, request: &fetch::Request, version: i16) -> Reader
         near.all(|broker| broker.endpoints.contains_key(client.listener))
     };
     let goes_by_rack = !rack.is_empty() && shard.static_config().cluster.rack_aware_reads && is_within_reach();
-    Reader { may_use_follower: version >= FIRST_VERSION_WITH_FOLLOWER_READS, rack: goes_by_rack.then(|| rack.into()) }
+    Reader { isolation: request.isolation_level, may_use_follower: version >= FIRST_VERSION_WITH_FOLLOWER_READS, rack: goes_by_rack.then(|| rack.into()) }
 }
 
 fn is_enough(fetched: &[Fetched], min_bytes: usize) -> bool {
@@ -147,18 +147,15 @@ fn is_enough(fetched: &[Fetched], min_bytes: usize) -> bool {
 
 /// Shares out `max_bytes` in the request's order. The first partition with records gets a whole batch whatever the
 /// limits, and any other gets at least that or nothing.
-fn apply_limits(fetched: &mut [Fetched], wanted: &[Wanted], max_bytes: usize, isolation: IsolationLevel) {
+fn apply_limits(fetched: &mut [Fetched], wanted: &[Wanted], max_bytes: usize) {
     let mut given = 0;
     for (fetched, wanted) in fetched.iter_mut().zip(wanted) {
         let limit = usize::try_from(wanted.request.max_bytes).unwrap_or(0).min(max_bytes.saturating_sub(given));
-        fetched.records.take_if(|records| given > 0 && records.first_batch_bytes() > limit);
+        fetched.drop_records_if(|records| given > 0 && records.first_batch_bytes() > limit);
         if let Some(records) = &mut fetched.records {
             records.truncate(limit);
             fetched.response.records_len = records.length();
             given += records.length();
-        }
-        if isolation == IsolationLevel::ReadCommitted && !fetched.response.error.is_error() {
-            fetched.response.aborted_transactions = Some(Vec::new());
         }
     }
 }
