@@ -1,0 +1,165 @@
+"""One round of a story with one broker, and the record of its answers."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, TypeAlias
+from uuid import UUID
+
+from differential.codec import Fields
+from differential.connection import CLOSED, Connection, Request, request
+from differential.masks import Masks
+from harness.brokers import Broker
+from harness.processes import wait_until
+
+Condition: TypeAlias = Callable[[Fields], bool]
+
+BEACON = "beacon"
+"""The topic whose config shows how far a broker has caught up."""
+TOPIC_RESOURCE = 2
+
+_POLL_S = 0.002
+_SIGNALS = count(1)
+
+
+@dataclass(frozen=True)
+class Exchange:
+    case: str
+    api: str
+    version: int
+    answer: Fields
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    id: UUID
+
+
+class Talk:
+    def __init__(self, broker: Broker, port: int, versions: Mapping[str, int], prefix: str) -> None:
+        self.versions = versions
+        self.exchanges: list[Exchange] = []
+        self._port = port
+        self._prefix = prefix
+        self._connections = [Connection(port)]
+        places: dict[str | int, str] = {
+            broker.port: "<broker's port>",
+            broker.controller_port: "<controller's port>",
+            str(broker.data): "<data>",
+        }
+        self._masks = Masks(prefix, places)
+
+    def close(self) -> None:
+        for connection in self._connections:
+            connection.close()
+
+    def name(self, name: str) -> str:
+        """For a topic, a group or a transaction that no other round knows."""
+        return self._prefix + name
+
+    def ask(self, case: str, request: Request, until: Condition | None = None) -> Fields:
+        """Keeps the answer for comparison. With `until`, it asks again until that holds."""
+        return self._keep(case, request, self.prepare(request, until))
+
+    def ask_for_list(self, case: str, request: Request, array: str, key: str) -> None:
+        """For an answer that lists all of something. It keeps this round's, and Kafka's own."""
+        self._keep(case, request, _only(self.prepare(request), array, key, (self._prefix, "__")))
+
+    def ask_aside(self, case: str, request: Request) -> Callable[[], Fields]:
+        """Sends on another connection, and returns the function that waits for the answer."""
+        connection = Connection(self._port)
+        self._connections.append(connection)
+        self._send(connection, request)
+        return lambda: self._keep(case, request, self._receive(connection, request))
+
+    def tell(self, request: Request) -> None:
+        """For a request that gets no answer."""
+        self._send(self._connections[0], request)
+
+    def prepare(self, request: Request, until: Condition | None = None) -> Fields:
+        """Like `ask`, for a step that is not compared."""
+        answers = []
+
+        def answered() -> bool:
+            self.tell(request)
+            answers.append(self._receive(self._connections[0], request))
+            if answers[-1] is CLOSED:
+                self._connections[0].close()
+                self._connections[0] = Connection(self._port)
+            return until is None or until(answers[-1])
+
+        try:
+            wait_until("the answer is as expected", answered, _POLL_S)
+        except Exception as failure:
+            failure.add_note(f"port {self._port} answered {request} with {answers[-1:]}")
+            raise
+        return answers[-1]
+
+    def topic(self, name: str = "topic", partitions: int = 1, **configs: object) -> Topic:
+        """Creates it, and waits until it is served. A config is named with `_` for `.`."""
+        settings = [{"name": k.replace("_", "."), "value": str(v)} for k, v in configs.items()]
+        topic = {"name": self.name(name), "num_partitions": partitions, "replication_factor": 1}
+        create = request("CreateTopics", topics=[topic | {"configs": settings}])
+        (created,) = self.prepare(create.at(7))["topics"]
+        assert created["error_code"] == 0, created
+        self.catch_up()
+        return Topic(created["name"], created["topic_id"])
+
+    def catch_up(self) -> None:
+        """Kafka acts on a change after it has answered. This waits for all changes so far."""
+        # The first signal shows that they have arrived, and the second that they are applied.
+        for _ in range(2):
+            self._signal(str(next(_SIGNALS)))
+
+    def _signal(self, value: str) -> None:
+        key = "file.delete.delay.ms"
+        beacon = {"resource_type": TOPIC_RESOURCE, "resource_name": BEACON}
+        change = beacon | {"configs": [{"name": key, "value": value}]}
+        self.prepare(request("IncrementalAlterConfigs", resources=[change]))
+        look = request("DescribeConfigs", resources=[beacon | {"configuration_keys": [key]}])
+        self.prepare(look, until=lambda answer: value in values(answer, "value"))
+
+    def _version(self, request: Request) -> int:
+        return self.versions[request.api] if request.version is None else request.version
+
+    def _send(self, connection: Connection, request: Request) -> None:
+        self._masks.note_request(request.fields)
+        connection.send(request, self._version(request))
+
+    def _receive(self, connection: Connection, request: Request) -> Fields:
+        answer = connection.receive(request.api, self._version(request))
+        if request.api in ("CreateTopics", "InitProducerId", "JoinGroup"):
+            # Ids are ranked as they are handed out, since later lists have them in any order.
+            self._masks.apply(answer)
+        return answer
+
+    def _keep(self, case: str, request: Request, answer: Fields) -> Fields:
+        masked = self._masks.apply(answer)
+        self.exchanges.append(Exchange(case, request.api, self._version(request), masked))
+        return answer
+
+
+def values(answer: Any, name: str) -> Iterator[Any]:
+    """Of every field with this name, however deep."""
+    if isinstance(answer, list):
+        for item in answer:
+            yield from values(item, name)
+    elif isinstance(answer, dict):
+        for key, value in answer.items():
+            yield from [value] if key == name else values(value, name)
+
+
+def succeeds(answer: Fields) -> bool:
+    errors = [*values(answer, "error_code"), *values(answer, "partition_error_code")]
+    return answer is not CLOSED and not any(errors)
+
+
+def _only(value: Any, array: str, key: str, prefixes: tuple[str, ...]) -> Any:
+    if isinstance(value, list):
+        return [_only(item, array, key, prefixes) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if array in value:
+        return value | {array: [item for item in value[array] if item[key].startswith(prefixes)]}
+    return {name: _only(field, array, key, prefixes) for name, field in value.items()}
