@@ -6,9 +6,11 @@
 //!
 //! This crate must never know I/O, a clock or a source of randomness: they are passed in.
 
+mod codec;
 pub mod groups;
 mod machine;
 mod runtime;
+pub mod transactions;
 
-pub use machine::{Context, Ending, Now, Record, RecordError, ReplyTo, StateMachine};
-pub use runtime::{Answer, Runtime, Surroundings, Write, WriteId};
+pub use machine::{Context, Ending, Now, Record, RecordError, ReplyTo, StateMachine, TransactionStep};
+pub use runtime::{Answer, Batch, Runtime, Surroundings, Write, WriteId};

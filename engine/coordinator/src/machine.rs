@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use ringmill_cluster::{Delta, Image};
-use ringmill_wire::ErrorCode;
+use ringmill_wire::transaction::{Marker, Outcome, Producer};
+use ringmill_wire::{ErrorCode, ProducerId};
 
 /// The time of an event, by both clocks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,6 +27,15 @@ pub struct Record {
     pub key: Bytes,
     /// `None` deletes that.
     pub value: Option<Bytes>,
+}
+
+/// What a request does in a producer's transaction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TransactionStep {
+    /// The records of its event belong to the transaction.
+    Write(Producer),
+    /// It ends the transaction. The marker is appended, and its event makes no records.
+    End(Marker),
 }
 
 /// A stored record that cannot be understood. Its partition is not served, as its state would be wrong.
@@ -90,6 +100,19 @@ pub trait StateMachine {
 
     /// Takes in a stored record, while loading. The bytes are borrowed from a larger buffer.
     fn replay(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), RecordError>;
+
+    /// The same for a record of a producer's transaction.
+    fn replay_in_transaction(&mut self, _: ProducerId, _key: &[u8], _value: Option<&[u8]>) -> Result<(), RecordError> {
+        Err(RecordError("it is part of a transaction, and this topic takes none".to_owned()))
+    }
+
+    /// Takes in a stored marker, while loading.
+    fn replay_marker(&mut self, _: ProducerId, _: Outcome) {}
+
+    /// What the request does in a transaction, if anything.
+    fn transaction_step(_: &Self::Request) -> Option<TransactionStep> {
+        None
+    }
 
     /// Every stored record has been replayed: timers start here. The metadata may differ from the last run's.
     fn handle_loaded(&mut self, context: &mut Context<'_, Self::Response>);

@@ -54,7 +54,7 @@ impl Groups {
             return Err(ErrorCode::NonEmptyGroup);
         }
         // Offsets go first, so that a crash part of the way leaves a group that can be deleted again.
-        for key in self.offsets.keys_in_group(id, |_, _| true) {
+        for key in self.offsets.every_key_in_group(&id.into()) {
             self.write(context, GroupRecord::Offset(key, None));
         }
         self.remove_group(context, id);

@@ -7,6 +7,7 @@ use ringmill_wire::messages::offset_fetch_request::OffsetFetchRequestGroup;
 
 use super::classic::ClassicGroup;
 use super::consumer::ConsumerGroup;
+use super::offsets::CommitKind;
 use super::record::GroupRecord;
 
 /// A group, by its type.
@@ -98,12 +99,12 @@ impl Group {
     pub(super) fn check_offset_commit(
         &self,
         image: &Image,
-        version: i16,
+        kind: CommitKind,
         request: &OffsetCommitRequest,
     ) -> Result<(), ErrorCode> {
         match self {
-            Self::Classic(group) => group.check_offset_commit(request),
-            Self::Consumer(group) => group.check_offset_commit(image, version, request),
+            Self::Classic(group) => group.check_offset_commit(kind, request),
+            Self::Consumer(group) => group.check_offset_commit(image, kind, request),
         }
     }
 

@@ -13,7 +13,6 @@
 
 mod admin;
 mod classic;
-mod codec;
 mod consumer;
 mod group;
 mod offsets;
@@ -30,14 +29,17 @@ use std::time::Duration;
 
 use ringmill_cluster::Delta;
 use ringmill_config::GroupConfig;
-use ringmill_wire::StrBytes;
+use ringmill_wire::transaction::Outcome;
+use ringmill_wire::{ProducerId, StrBytes};
 
+pub use self::consumer::Pattern;
 use self::group::Group;
-use self::offsets::Offsets;
+pub use self::offsets::producer_of;
+use self::offsets::{CommitKind, Offsets};
 use self::record::GroupRecord;
-pub use self::request::{Caller, GroupRequest, GroupResponse, partition_for};
+pub use self::request::{Caller, GroupRequest, GroupResponse, OffsetFetch, partition_for};
 use self::timers::{Timer, Timers};
-use crate::{RecordError, ReplyTo, StateMachine};
+use crate::{RecordError, ReplyTo, StateMachine, TransactionStep};
 
 /// How many timers one call acts on, so that requests get a turn during a backlog.
 const TIMERS_PER_CALL: usize = 256;
@@ -80,6 +82,26 @@ impl StateMachine for Groups {
         Ok(())
     }
 
+    fn replay_in_transaction(&mut self, id: ProducerId, key: &[u8], value: Option<&[u8]>) -> Result<(), RecordError> {
+        match GroupRecord::decode(key, value)? {
+            Some(GroupRecord::Offset(key, Some(offset))) => self.apply_offset(Some(id), key, offset),
+            _ => return Err(RecordError("it is part of a transaction, and is no offset".to_owned())),
+        }
+        Ok(())
+    }
+
+    fn replay_marker(&mut self, producer: ProducerId, outcome: Outcome) {
+        self.offsets.end_transaction(producer, outcome);
+    }
+
+    fn transaction_step((_, request): &Self::Request) -> Option<TransactionStep> {
+        match request {
+            GroupRequest::TxnOffsetCommit(commit) => Some(TransactionStep::Write(producer_of(commit))),
+            GroupRequest::EndTransaction(marker) => Some(TransactionStep::End(*marker)),
+            _ => None,
+        }
+    }
+
     fn handle_loaded(&mut self, context: &mut Context<'_>) {
         self.resume_offsets(context);
         self.resume_classic_groups(context);
@@ -95,7 +117,13 @@ impl StateMachine for Groups {
             GroupRequest::Heartbeat(heartbeat) => self.heartbeat(context, heartbeat).map(Some),
             GroupRequest::LeaveGroup(leave) => self.leave_group(context, version, leave).map(Some),
             GroupRequest::ConsumerGroupHeartbeat(beat) => Ok(Some(self.consumer_heartbeat(context, &caller, beat))),
-            GroupRequest::OffsetCommit(commit) => Ok(Some(self.commit_offsets(context, version, commit))),
+            GroupRequest::OffsetCommit(commit) => Ok(Some(GroupResponse::OffsetCommit(self.commit_offsets(
+                context,
+                CommitKind::Plain { version },
+                commit,
+            )))),
+            GroupRequest::TxnOffsetCommit(commit) => Ok(Some(self.commit_offsets_in_transaction(context, commit))),
+            GroupRequest::EndTransaction(marker) => Ok(Some(self.end_transaction(marker))),
             GroupRequest::OffsetFetch(fetch) => self.fetch_offsets(fetch).map(Some),
             GroupRequest::OffsetDelete(delete) => self.delete_offsets(context, delete).map(Some),
             GroupRequest::ListGroups(list) => Ok(Some(self.list_groups(list))),

@@ -1,11 +1,13 @@
 //! The records of `__consumer_offsets`, and the one function that applies them.
 
+use ringmill_wire::ProducerId;
+
 use super::classic::{self, ClassicGroup, StoredGroup};
-use super::codec::Reader;
 use super::consumer::ConsumerRecord;
 use super::group::Group;
 use super::offsets::{self, CommittedOffset, OffsetKey};
 use super::{Context, Groups, Name};
+use crate::codec::Reader;
 use crate::{Record, RecordError};
 
 /// A key with its value. `None` is a tombstone.
@@ -59,10 +61,7 @@ impl Groups {
     /// Changes what outlasts a restart, live and on replay alike. It sets no timers and sends no replies.
     pub(super) fn apply(&mut self, record: GroupRecord) {
         match record {
-            GroupRecord::Offset(key, Some(offset)) => {
-                self.ensure_group(&key.group);
-                self.offsets.insert(key, offset);
-            }
+            GroupRecord::Offset(key, Some(offset)) => self.apply_offset(None, key, offset),
             GroupRecord::Offset(key, None) => self.offsets.remove(&key),
             GroupRecord::Classic(id, Some(stored)) => match self.groups.get_mut(&id).and_then(Group::as_classic_mut) {
                 Some(group) => group.apply(stored),
@@ -79,6 +78,12 @@ impl Groups {
                 }
             }
         }
+    }
+
+    /// An offset that is part of a producer's transaction is pending until its marker.
+    pub(super) fn apply_offset(&mut self, producer: Option<ProducerId>, key: OffsetKey, offset: CommittedOffset) {
+        self.ensure_group(&key.group);
+        self.offsets.insert(producer, key, offset);
     }
 
     /// Offsets without a group make a *simple* one: a classic group with no protocol, and no record of its own.

@@ -7,7 +7,7 @@ use ringmill_wire::messages::{
     consumer_group_describe_response, describe_groups_response,
 };
 
-use super::{GroupRequest, GroupResponse, classic, offsets};
+use super::{GroupRequest, GroupResponse, OffsetFetch, classic, offsets};
 
 impl GroupRequest {
     /// The response that refuses this request with `error`. It encodes at `version`.
@@ -27,8 +27,10 @@ impl GroupRequest {
             Self::ConsumerGroupHeartbeat(_) => {
                 GroupResponse::ConsumerGroupHeartbeat(ConsumerGroupHeartbeatResponse::default().with_error_code(code))
             }
-            Self::OffsetCommit(request) => offsets::commit_response(request, |_, _| error),
-            Self::OffsetFetch(request) => {
+            Self::OffsetCommit(request) => GroupResponse::OffsetCommit(offsets::commit_response(request, |_, _| error)),
+            Self::TxnOffsetCommit(request) => offsets::transaction_refusal(request, version, error),
+            Self::EndTransaction(_) => GroupResponse::EndTransaction(error),
+            Self::OffsetFetch(OffsetFetch { group: request, .. }) => {
                 let group = OffsetFetchResponseGroup::default().with_group_id(request.group_id.clone());
                 GroupResponse::OffsetFetch(match &request.topics {
                     // Version 1 has an error for each partition, and none for the group.

@@ -1,6 +1,6 @@
 //! What the group coordinator is asked, and which partition is asked.
 //!
-//! Requests and responses are the protocol's own. Each names one group, apart from the listing. Their strings and
+//! Requests and responses are the protocol's own. Each names one group, apart from the listing and a marker. Their strings and
 //! bytes are slices of a frame, so whatever is kept must be copied.
 
 use ringmill_wire::StrBytes;
@@ -10,8 +10,10 @@ use ringmill_wire::messages::{
     ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse, HeartbeatRequest, HeartbeatResponse,
     JoinGroupRequest, JoinGroupResponse, LeaveGroupRequest, LeaveGroupResponse, ListGroupsRequest, OffsetCommitRequest,
     OffsetCommitResponse, OffsetDeleteRequest, OffsetDeleteResponse, SyncGroupRequest, SyncGroupResponse,
-    consumer_group_describe_response, describe_groups_response, list_groups_response,
+    TxnOffsetCommitRequest, TxnOffsetCommitResponse, consumer_group_describe_response, describe_groups_response,
+    list_groups_response,
 };
+use ringmill_wire::transaction::Marker;
 
 /// Who asks.
 #[derive(Clone, Debug, Default)]
@@ -24,7 +26,17 @@ pub struct Caller {
     pub client_host: String,
 }
 
-/// A request to one partition's coordinator. The coordinator makes every check but those of authorization.
+/// One group's part of an OffsetFetch.
+#[derive(Clone, Debug)]
+pub struct OffsetFetch {
+    /// In the shape of v8 and later, whatever the version.
+    pub group: OffsetFetchRequestGroup,
+    /// Whether a partition with an offset in an open transaction is refused.
+    pub require_stable: bool,
+}
+
+/// A request to one partition's coordinator. The coordinator makes every check but those of authorization, and of a
+/// producer's right to write.
 #[derive(Clone, Debug)]
 #[allow(missing_docs, reason = "each is the API of that name")]
 pub enum GroupRequest {
@@ -34,8 +46,10 @@ pub enum GroupRequest {
     LeaveGroup(LeaveGroupRequest),
     ConsumerGroupHeartbeat(ConsumerGroupHeartbeatRequest),
     OffsetCommit(OffsetCommitRequest),
-    /// In the shape of v8 and later, whatever the version.
-    OffsetFetch(OffsetFetchRequestGroup),
+    TxnOffsetCommit(TxnOffsetCommitRequest),
+    /// One partition of WriteTxnMarkers.
+    EndTransaction(Marker),
+    OffsetFetch(OffsetFetch),
     OffsetDelete(OffsetDeleteRequest),
     ListGroups(ListGroupsRequest),
     DescribeGroup(StrBytes),
@@ -53,6 +67,8 @@ pub enum GroupResponse {
     LeaveGroup(LeaveGroupResponse),
     ConsumerGroupHeartbeat(ConsumerGroupHeartbeatResponse),
     OffsetCommit(OffsetCommitResponse),
+    TxnOffsetCommit(TxnOffsetCommitResponse),
+    EndTransaction(ringmill_wire::ErrorCode),
     OffsetFetch(OffsetFetchResponseGroup),
     OffsetDelete(OffsetDeleteResponse),
     ListGroups(Vec<list_groups_response::ListedGroup>),

@@ -7,13 +7,14 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use ringmill_cluster::{Delta, Image};
-use ringmill_wire::{LeaderEpoch, Offset};
+use ringmill_wire::transaction::{Marker, Outcome, Producer};
+use ringmill_wire::{LeaderEpoch, Offset, ProducerId};
 
-use crate::{Context, Ending, Now, Record, RecordError, ReplyTo, StateMachine};
+use crate::{Context, Ending, Now, Record, RecordError, ReplyTo, StateMachine, TransactionStep};
 
 /// What an event may see.
 pub struct Surroundings<'a> {
@@ -27,13 +28,32 @@ pub struct Surroundings<'a> {
     pub max_write_bytes: usize,
 }
 
-/// Records to append, in order. Each inner list is one batch.
+/// What is stored all or none.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Batch {
+    /// Records, which belong to the transaction of the producer if there is one.
+    Records(Option<Producer>, Vec<Record>),
+    /// The end of a transaction.
+    Marker(Marker),
+}
+
+#[cfg(test)]
+impl Batch {
+    pub(crate) fn into_records(self) -> Vec<Record> {
+        match self {
+            Self::Records(_, records) => records,
+            Self::Marker(_) => Vec::new(),
+        }
+    }
+}
+
+/// Batches to append, in order.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Write {
     /// To be given back to [`Runtime::handle_written`].
     pub id: WriteId,
     /// The batches.
-    pub batches: Vec<Vec<Record>>,
+    pub batches: Vec<Batch>,
 }
 
 /// Names a write, and the term in which it was made.
@@ -70,8 +90,10 @@ struct Term<M: StateMachine> {
     phase: Phase,
     high_watermark: Offset,
     unanswered: BTreeSet<ReplyTo>,
-    unwritten: Vec<Vec<Record>>,
+    unwritten: Vec<Batch>,
     last_batch_bytes: usize,
+    /// The producers with a batch that is not in the log yet, each with the count of records as of its last.
+    writing_producers: BTreeMap<ProducerId, u64>,
     /// The count of records as of each write that is in the log, and where it ends.
     uncommitted: VecDeque<(u64, Offset)>,
     records_made: u64,
@@ -108,6 +130,7 @@ impl<M: StateMachine> Runtime<M> {
             unanswered: BTreeSet::new(),
             unwritten: Vec::new(),
             last_batch_bytes: 0,
+            writing_producers: BTreeMap::new(),
             uncommitted: VecDeque::new(),
             records_made: 0,
             records_committed: 0,
@@ -127,21 +150,43 @@ impl<M: StateMachine> Runtime<M> {
         self.term.as_ref().map(|term| term.epoch)
     }
 
+    /// The epoch in which the machine takes requests, or what they would be told.
+    pub fn serving_epoch(&self) -> Result<LeaderEpoch, Ending> {
+        let term = self.term.as_ref().ok_or(self.absence)?;
+        if term.phase == Phase::Serving { Ok(term.epoch) } else { Err(Ending::Loading) }
+    }
+
     /// Whether requests would be told [`Ending::Loading`].
     pub fn is_loading(&self) -> bool {
         self.term.as_ref().is_some_and(|term| term.phase != Phase::Serving)
     }
 
-    /// Takes in the next stored record.
-    pub fn replay(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), RecordError> {
-        let term = self.term.as_mut().filter(|term| term.phase == Phase::Replaying).expect("a log is being replayed");
-        term.machine.replay(key, value)
+    /// Takes in the next stored record, with its producer if it is part of a transaction.
+    pub fn replay(
+        &mut self,
+        producer: Option<ProducerId>,
+        key: &[u8],
+        value: Option<&[u8]>,
+    ) -> Result<(), RecordError> {
+        let machine = &mut self.replaying().machine;
+        match producer {
+            Some(producer) => machine.replay_in_transaction(producer, key, value),
+            None => machine.replay(key, value),
+        }
+    }
+
+    /// Takes in the next stored marker.
+    pub fn replay_marker(&mut self, producer: ProducerId, outcome: Outcome) {
+        self.replaying().machine.replay_marker(producer, outcome);
     }
 
     /// The log has been replayed to `log_end`. Serving starts when the high watermark is known to have reached that.
     pub fn handle_replayed(&mut self, log_end: Offset) {
-        let term = self.term.as_mut().filter(|term| term.phase == Phase::Replaying).expect("a log is being replayed");
-        term.phase = Phase::AwaitingCommit(log_end);
+        self.replaying().phase = Phase::AwaitingCommit(log_end);
+    }
+
+    fn replaying(&mut self) -> &mut Term<M> {
+        self.term.as_mut().filter(|term| term.phase == Phase::Replaying).expect("a log is being replayed")
     }
 
     /// Everything below `high_watermark` is committed.
@@ -150,7 +195,7 @@ impl<M: StateMachine> Runtime<M> {
         term.high_watermark = term.high_watermark.max(high_watermark);
         if matches!(term.phase, Phase::AwaitingCommit(end) if end <= term.high_watermark) {
             term.phase = Phase::Serving;
-            self.run(around, M::handle_loaded);
+            self.run(around, None, M::handle_loaded);
         }
         self.release();
     }
@@ -162,7 +207,8 @@ impl<M: StateMachine> Runtime<M> {
         match &mut self.term {
             Some(term) if term.phase == Phase::Serving => {
                 term.unanswered.insert(reply_to);
-                self.run(around, |machine, context| machine.handle_request(context, reply_to, request));
+                let step = M::transaction_step(&request);
+                self.run(around, step, |machine, context| machine.handle_request(context, reply_to, request));
             }
             Some(_) => self.answers.push((reply_to, Err(Ending::Loading))),
             None => self.answers.push((reply_to, Err(self.absence))),
@@ -172,7 +218,7 @@ impl<M: StateMachine> Runtime<M> {
 
     /// The metadata has changed. A machine that is still loading learns of that when it has loaded.
     pub fn handle_metadata(&mut self, around: Surroundings<'_>, delta: &Delta) {
-        self.run(around, |machine, context| machine.handle_metadata(context, delta));
+        self.run(around, None, |machine, context| machine.handle_metadata(context, delta));
     }
 
     /// When [`Runtime::handle_timers`] is next due.
@@ -190,13 +236,18 @@ impl<M: StateMachine> Runtime<M> {
             self.answers.push((reply_to, Err(Ending::Unavailable)));
         }
         if term.machine.next_deadline().is_some_and(|deadline| deadline <= now) {
-            self.run(around, M::handle_timers);
+            self.run(around, None, M::handle_timers);
         }
     }
 
     /// Whether [`Runtime::take_write`] has one.
     pub fn has_write(&self) -> bool {
         self.term.as_ref().is_some_and(|term| !term.unwritten.is_empty())
+    }
+
+    /// Whether the machine is ahead of the log on this producer's transactions.
+    pub fn is_writing_for(&self, producer: ProducerId) -> bool {
+        self.term.as_ref().is_some_and(|term| term.writing_producers.contains_key(&producer))
     }
 
     /// The records made since the last call. Writes must reach the log in the order in which they were taken.
@@ -210,6 +261,7 @@ impl<M: StateMachine> Runtime<M> {
     pub fn handle_written(&mut self, id: WriteId, end: Offset) {
         if let Some(term) = self.term.as_mut().filter(|_| id.term == self.terms) {
             term.uncommitted.push_back((id.records, end));
+            term.writing_producers.retain(|_, records| *records > id.records);
             self.release();
         }
     }
@@ -219,13 +271,27 @@ impl<M: StateMachine> Runtime<M> {
         std::mem::take(&mut self.answers)
     }
 
-    fn run(&mut self, around: Surroundings<'_>, event: impl FnOnce(&mut M, &mut Context<'_, M::Response>)) {
+    fn run(
+        &mut self,
+        around: Surroundings<'_>,
+        step: Option<TransactionStep>,
+        event: impl FnOnce(&mut M, &mut Context<'_, M::Response>),
+    ) {
         let Some(term) = self.term.as_mut().filter(|term| term.phase == Phase::Serving) else { return };
         let Surroundings { now, image, random, max_write_bytes } = around;
         let mut context = Context { now, image, random, max_write_bytes, records: Vec::new(), replies: Vec::new() };
         event(&mut term.machine, &mut context);
 
-        term.add_to_batches(context.records, max_write_bytes);
+        match step {
+            None => term.add_records(None, context.records, max_write_bytes),
+            Some(TransactionStep::Write(producer)) => {
+                term.add_records(Some(producer), context.records, max_write_bytes)
+            }
+            Some(TransactionStep::End(marker)) => {
+                assert!(context.records.is_empty(), "a marker's event makes no records");
+                term.add_marker(marker);
+            }
+        }
         let (after, deadline) = (term.records_made, now.monotonic + self.commit_timeout);
         let hold = |(reply_to, response)| Held { after, deadline, reply_to, response };
         term.held.extend(context.replies.into_iter().map(hold));
@@ -248,26 +314,37 @@ impl<M: StateMachine> Runtime<M> {
 
 impl<M: StateMachine> Term<M> {
     /// Events share a batch where they fit. One event's records are split only if they do not fit a batch alone.
-    fn add_to_batches(&mut self, records: Vec<Record>, max_bytes: usize) {
+    fn add_records(&mut self, producer: Option<Producer>, records: Vec<Record>, max_bytes: usize) {
         let size = |record: &Record| {
             record.key.len()
                 + record.value.as_ref().map_or(0, |value| value.len())
                 + Context::<()>::RECORD_OVERHEAD_BYTES
         };
         self.records_made += records.len() as u64;
+        if let Some(producer) = producer.filter(|_| !records.is_empty()) {
+            self.writing_producers.insert(producer.id, self.records_made);
+        }
         let mut needed = Some(records.iter().map(size).sum());
         for record in records {
             let needed = needed.take().unwrap_or(size(&record));
             match self.unwritten.last_mut() {
-                Some(batch) if self.last_batch_bytes + needed <= max_bytes => {
+                Some(Batch::Records(owner, batch))
+                    if *owner == producer && self.last_batch_bytes + needed <= max_bytes =>
+                {
                     self.last_batch_bytes += size(&record);
                     batch.push(record);
                 }
                 _ => {
                     self.last_batch_bytes = size(&record);
-                    self.unwritten.push(vec![record]);
+                    self.unwritten.push(Batch::Records(producer, vec![record]));
                 }
             }
         }
+    }
+
+    fn add_marker(&mut self, marker: Marker) {
+        self.records_made += 1;
+        self.writing_producers.insert(marker.producer.id, self.records_made);
+        self.unwritten.push(Batch::Marker(marker));
     }
 }

@@ -57,7 +57,7 @@ impl Scenario {
 
     fn lead(&mut self, epoch: i32) {
         self.runtime.handle_gained(LeaderEpoch(epoch), Register::default());
-        self.log.iter().for_each(|record| self.runtime.replay(&record.key, record.value.as_deref()).unwrap());
+        self.log.iter().for_each(|record| self.runtime.replay(None, &record.key, record.value.as_deref()).unwrap());
         self.runtime.handle_replayed(Offset(self.log.len() as i64));
     }
 
@@ -67,7 +67,7 @@ impl Scenario {
 
     fn append(&mut self) {
         let write = self.runtime.take_write().unwrap();
-        self.log.extend(write.batches.concat());
+        self.log.extend(write.batches.into_iter().flat_map(Batch::into_records));
         self.runtime.handle_written(write.id, Offset(self.log.len() as i64));
     }
 
@@ -159,5 +159,5 @@ fn events_share_batches_and_only_an_outsized_one_is_split() {
         scenario.ask(Some(records));
     }
     let batches = scenario.runtime.take_write().unwrap().batches;
-    assert_eq!(batches.iter().map(Vec::len).collect::<Vec<_>>(), [3, 3, 4, 2]);
+    assert_eq!(batches.into_iter().map(|batch| batch.into_records().len()).collect::<Vec<_>>(), [3, 3, 4, 2]);
 }

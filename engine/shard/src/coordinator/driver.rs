@@ -5,17 +5,17 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use futures_lite::future::{self, poll_fn};
+use futures_lite::future::{self, FutureExt};
 use ringmill_cluster::{ControllerRequest, Delta};
-use ringmill_coordinator::{Ending, Now, Record, ReplyTo, Runtime, StateMachine, Surroundings, Write};
+use ringmill_coordinator::{Batch, Ending, Now, ReplyTo, Runtime, StateMachine, Surroundings, Write};
 use ringmill_log::{ReadError, ReadLimits};
 use ringmill_rt::{Instant, Signal};
-use ringmill_wire::batch::{BatchBuilder, BatchHeader, Codec, batches, for_each_record, verify_crc};
-use ringmill_wire::produce::PartitionResponse;
-use ringmill_wire::{ErrorCode, LeaderEpoch, Offset, PartitionId, TopicRef};
+use ringmill_wire::batch::{BatchBuilder, BatchHeader, Codec, batches, for_each_record, read_marker, verify_crc};
+use ringmill_wire::{ErrorCode, LeaderEpoch, Offset, PartitionId, ProducerId, TopicRef};
 
+use super::registry::{Coordinator, Settings};
+use crate::Shard;
 use crate::partition::Partition;
-use crate::{Acks, Owned, Shard, Submission};
 
 const LOAD_BYTES: usize = 256 * 1024;
 /// Most loads are over sooner than a client that was turned away would come back.
@@ -27,10 +27,11 @@ const RELOAD_BACKOFF: (Duration, Duration) = (Duration::from_millis(100), Durati
 type Reply<M> = oneshot::Sender<Result<<M as StateMachine>::Response, Ending>>;
 
 /// The coordinator of one partition that this shard holds. It has state only while the replica leads.
-pub(super) struct Driver<M: StateMachine> {
+pub(super) struct Driver<M: Coordinator> {
     id: PartitionId,
     partition: Rc<Partition>,
     codec: Codec,
+    commit_timeout: Duration,
     runtime: RefCell<Runtime<M>>,
     /// The leader epoch that `runtime` belongs to.
     epoch: Cell<Option<LeaderEpoch>>,
@@ -40,10 +41,21 @@ pub(super) struct Driver<M: StateMachine> {
     is_closed: Cell<bool>,
 }
 
-impl<M: StateMachine> Driver<M> {
-    pub(super) fn new(id: PartitionId, partition: Rc<Partition>, codec: Codec, runtime: Runtime<M>) -> Self {
+impl<M: Coordinator> Driver<M> {
+    pub(super) fn new(id: PartitionId, partition: Rc<Partition>, settings: &Settings) -> Self {
+        let runtime = RefCell::new(Runtime::new(settings.commit_timeout));
         let (waiting, stirred, is_closed, epoch) = Default::default();
-        Self { id, partition, codec, runtime: RefCell::new(runtime), epoch, waiting, stirred, is_closed }
+        Self {
+            id,
+            partition,
+            codec: settings.codec,
+            commit_timeout: settings.commit_timeout,
+            runtime,
+            epoch,
+            waiting,
+            stirred,
+            is_closed,
+        }
     }
 
     pub(super) fn drives(&self, partition: &Rc<Partition>) -> bool {
@@ -55,13 +67,18 @@ impl<M: StateMachine> Driver<M> {
         self.partition.ask_leader(|leader| leader.has_min_isr()) != Some(false)
     }
 
+    pub(super) fn partition(&self) -> &Rc<Partition> {
+        &self.partition
+    }
+
     pub(super) async fn ask(&self, shard: &Shard, request: M::Request) -> Result<M::Response, Ending> {
-        let is_current = || self.epoch.get() == self.partition.led_epoch();
-        shard
-            .rt()
-            .timeout(LOAD_PATIENCE, self.stirred.until(|| is_current() && !self.runtime.borrow().is_loading()))
-            .await;
-        if !is_current() {
+        shard.rt().timeout(LOAD_PATIENCE, self.stirred.until(|| self.is_current() && !self.is_loading())).await;
+        self.ask_now(shard, request).await
+    }
+
+    /// The same, but the machine has the request before anything else happens on this shard.
+    pub(super) async fn ask_now(&self, shard: &Shard, request: M::Request) -> Result<M::Response, Ending> {
+        if !self.is_current() {
             return Err(Ending::NotCoordinator);
         }
         let (reply, answer) = oneshot::channel();
@@ -71,8 +88,39 @@ impl<M: StateMachine> Driver<M> {
         answer.await.unwrap_or(Err(Ending::NotCoordinator))
     }
 
-    /// The same, for a read that must not come from a coordinator which has been replaced and does not know it.
+    /// Waits until the machine serves, and the log has every batch that it has made for a producer. Gives the epoch.
+    pub(super) async fn caught_up_with(&self, shard: &Shard, producer: ProducerId) -> Result<LeaderEpoch, Ending> {
+        shard.rt().timeout(LOAD_PATIENCE, self.stirred.until(|| self.is_current() && !self.is_loading())).await;
+        let written = self.stirred.until(|| !self.runtime.borrow().is_writing_for(producer));
+        shard.rt().timeout(self.commit_timeout, written).await.ok_or(Ending::Unavailable)?;
+        if self.is_current() { self.runtime.borrow().serving_epoch() } else { Err(Ending::NotCoordinator) }
+    }
+
+    /// Waits until the high watermark has reached `end` in this epoch.
+    pub(super) async fn committed(&self, shard: &Shard, end: Offset) -> Result<(), Ending> {
+        let (partition, epoch) = (&self.partition, self.partition.led_epoch());
+        let is_committed = || partition.ask_leader(|leader| leader.high_watermark() >= end);
+        let settled = partition.changed.until(|| partition.led_epoch() != epoch || is_committed() != Some(false));
+        shard.rt().timeout(self.commit_timeout, settled).await.ok_or(Ending::Unavailable)?;
+        if partition.led_epoch() == epoch && epoch.is_some() { Ok(()) } else { Err(Ending::NotCoordinator) }
+    }
+
+    fn is_current(&self) -> bool {
+        self.epoch.get() == self.partition.led_epoch()
+    }
+
+    fn is_loading(&self) -> bool {
+        self.runtime.borrow().is_loading()
+    }
+
+    /// As [`Driver::ask`], for a read that must not come from a coordinator which has been replaced and does not know it.
     pub(super) async fn ask_confirmed(&self, shard: &Shard, request: M::Request) -> Result<M::Response, Ending> {
+        self.confirm(shard).await?;
+        self.ask(shard, request).await
+    }
+
+    /// Proves that no other replica had taken the lead when this was first polled.
+    pub(super) async fn confirm(&self, shard: &Shard) -> Result<(), Ending> {
         let epoch = self.partition.led_epoch().ok_or(Ending::NotCoordinator)?;
         let confirm = async {
             // The followers cannot vouch for the replicas that have left a short ISR, and the controller can.
@@ -81,7 +129,7 @@ impl<M: StateMachine> Driver<M> {
                 || shard.ask_controller_within(ControllerRequest::Sync, 2 * CONFIRM_PATIENCE).await.is_ok()
         };
         match shard.rt().timeout(CONFIRM_PATIENCE, confirm).await {
-            Some(true) if self.partition.led_epoch() == Some(epoch) => self.ask(shard, request).await,
+            Some(true) if self.partition.led_epoch() == Some(epoch) => Ok(()),
             Some(_) => Err(Ending::NotCoordinator),
             None => Err(Ending::Unavailable),
         }
@@ -103,8 +151,8 @@ impl<M: StateMachine> Driver<M> {
     }
 
     /// Serves in each epoch in which the replica leads, with a fresh machine.
-    pub(super) async fn run(&self, shard: &Shard, new_machine: impl Fn() -> M) {
-        let partition = &self.partition;
+    pub(super) async fn run(self: Rc<Self>, shard: Rc<Shard>) {
+        let (partition, shard) = (&self.partition, &shard);
         let run = async {
             loop {
                 let Some(epoch) = partition.led_epoch() else {
@@ -114,7 +162,7 @@ impl<M: StateMachine> Driver<M> {
                 self.epoch.set(Some(epoch));
                 // It is polled first, so that nothing of this epoch is written in another.
                 let deposed = partition.role_changed.until(|| partition.led_epoch() != Some(epoch));
-                future::or(deposed, self.serve(shard, epoch, &new_machine)).await;
+                future::or(deposed, self.serve(shard, epoch)).await;
                 self.resign(shard);
             }
         };
@@ -122,13 +170,15 @@ impl<M: StateMachine> Driver<M> {
     }
 
     /// Loads and serves, and after a fault starts over.
-    async fn serve(&self, shard: &Shard, epoch: LeaderEpoch, new_machine: impl Fn() -> M) {
+    async fn serve(self: &Rc<Self>, shard: &Rc<Shard>, epoch: LeaderEpoch) {
         let mut backoff = RELOAD_BACKOFF.0;
         loop {
             let started = shard.rt().now();
-            self.runtime.borrow_mut().handle_gained(epoch, new_machine());
+            self.runtime.borrow_mut().handle_gained(epoch, M::empty(&shard.config(), epoch));
             let fault = match self.load(shard).await {
-                Ok(()) => future::or(self.write(shard), future::or(self.commit(shard), self.keep_time(shard))).await,
+                Ok(()) => {
+                    self.write(shard).or(self.commit(shard)).or(self.keep_time(shard)).or(self.accompany(shard)).await
+                }
                 Err(fault) => fault,
             };
             tracing::error!("the coordinator of {} is out of service: {fault}", self.partition.log.dir().display());
@@ -165,6 +215,12 @@ impl<M: StateMachine> Driver<M> {
         Ok(())
     }
 
+    async fn accompany(self: &Rc<Self>, shard: &Rc<Shard>) -> String {
+        self.stirred.until(|| !self.is_loading()).await;
+        M::accompany(shard, self).await;
+        future::pending().await
+    }
+
     async fn commit(&self, shard: &Shard) -> String {
         loop {
             if let Err(fault) = self.note_high_watermark(shard) {
@@ -179,9 +235,15 @@ impl<M: StateMachine> Driver<M> {
             return Err("the batch's checksum is wrong".into());
         }
         let (mut runtime, mut outcome) = (self.runtime.borrow_mut(), Ok(()));
+        if header.is_control() {
+            // Compaction may have emptied it.
+            read_marker(batch).into_iter().for_each(|marker| runtime.replay_marker(header.producer_id, marker.outcome));
+            return Ok(());
+        }
+        let producer = header.is_transactional().then_some(header.producer_id);
         let replay = |record: ringmill_wire::batch::Record<'_>| {
-            if let (Some(key), true) = (record.key, outcome.is_ok() && !header.is_control()) {
-                outcome = runtime.replay(key, record.value);
+            if let (Some(key), Ok(())) = (record.key, &outcome) {
+                outcome = runtime.replay(producer, key, record.value);
             }
         };
         for_each_record(batch, replay).map_err(|error| error.to_string())?;
@@ -193,7 +255,7 @@ impl<M: StateMachine> Driver<M> {
         loop {
             self.stirred.until(|| self.runtime.borrow().has_write()).await;
             let Some(Write { id, batches }) = self.runtime.borrow_mut().take_write() else { continue };
-            let written = self.produce(shard, &batches).await;
+            let written = self.append(shard, batches).await;
             let noted = written.map_err(|error| format!("a write failed with {error}")).and_then(|end| {
                 self.runtime.borrow_mut().handle_written(id, end);
                 self.note_high_watermark(shard)
@@ -205,20 +267,22 @@ impl<M: StateMachine> Driver<M> {
     }
 
     /// One batch at a time, so that none can follow one that failed. Returns where the last one ends.
-    async fn produce(&self, shard: &Shard, batches: &[Vec<Record>]) -> Result<Offset, ErrorCode> {
-        let (mut builder, mut end) = (BatchBuilder::new(self.codec), Offset::NONE);
-        for records in batches {
-            let now_ms = shard.rt().unix_ms();
-            records.iter().for_each(|record| _ = builder.push(now_ms, Some(&record.key), record.value.as_deref()));
-            let partition = Owned { id: self.id, owner: shard.id() };
-            let submission = Submission { place: 0, partition, batch: builder.finish_valid() };
-            let blank = vec![PartitionResponse::failed(self.id.index, ErrorCode::None)];
-            let producing = shard.produce(Acks::Coordinator, Duration::ZERO, blank, std::iter::once(submission), None);
-            poll_fn(|cx| producing.poll_done(cx)).await;
-            match &producing.into_responses()[0] {
-                response if response.error.is_error() => return Err(response.error),
-                response => end = response.base_offset + records.len() as i64,
-            }
+    async fn append(&self, shard: &Shard, batches: Vec<Batch>) -> Result<Offset, ErrorCode> {
+        let mut end = Offset::NONE;
+        for batch in batches {
+            end = match batch {
+                Batch::Marker(marker) => shard.mark_as_coordinator(self.id, marker).await?,
+                Batch::Records(producer, records) => {
+                    let (mut builder, now_ms) = (BatchBuilder::new(self.codec), shard.rt().unix_ms());
+                    if let Some(producer) = producer {
+                        builder = builder.producer(producer.id, producer.epoch, 0).transactional();
+                    }
+                    records
+                        .iter()
+                        .for_each(|record| _ = builder.push(now_ms, Some(&record.key), record.value.as_deref()));
+                    shard.append_as_coordinator(self.id, builder.finish_valid()).await?
+                }
+            };
         }
         Ok(end)
     }

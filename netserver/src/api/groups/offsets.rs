@@ -1,6 +1,7 @@
-//! OffsetCommit, OffsetFetch and OffsetDelete.
+//! OffsetCommit, TxnOffsetCommit, OffsetFetch and OffsetDelete.
 
 use indexmap::IndexMap;
+use ringmill_coordinator::groups::{GroupRequest, GroupResponse, OffsetFetch};
 use ringmill_shard::Stopping;
 use ringmill_wire::messages::offset_fetch_request::{
     OffsetFetchRequestGroup, OffsetFetchRequestTopic, OffsetFetchRequestTopics,
@@ -11,8 +12,9 @@ use ringmill_wire::messages::offset_fetch_response::{
 };
 use ringmill_wire::messages::{
     OffsetCommitRequest, OffsetCommitResponse, OffsetDeleteRequest, OffsetDeleteResponse, OffsetFetchRequest,
-    OffsetFetchResponse,
+    OffsetFetchResponse, TxnOffsetCommitRequest, TxnOffsetCommitResponse,
 };
+use ringmill_wire::{ErrorCode, TopicRef};
 
 use super::ask;
 use crate::api::Client;
@@ -28,6 +30,35 @@ pub(in crate::api) async fn commit(
     Ok(ask!(client, version, &request.group_id, OffsetCommit(request)))
 }
 
+/// A partition that does not exist says so whatever else is wrong, and if none exists no coordinator is asked.
+pub(in crate::api) async fn commit_in_transaction(
+    client: &Client<'_>,
+    request: TxnOffsetCommitRequest,
+    version: i16,
+) -> Result<TxnOffsetCommitResponse, Stopping> {
+    for topic in &request.topics {
+        client.settle(&TopicRef::Name(topic.name.0.clone())).await;
+    }
+    let image = client.server.shard.image();
+    let exists = |topic: &str, index| image.topic(topic).is_some_and(|topic| topic.partition(index).is_some());
+    let any_exists =
+        request.topics.iter().any(|topic| topic.partitions.iter().any(|it| exists(&topic.name, it.partition_index)));
+    let mut response = if any_exists && !request.group_id.is_empty() {
+        ask!(client, version, &request.group_id, TxnOffsetCommit(request))
+    } else {
+        match GroupRequest::TxnOffsetCommit(request).refusal(version, ErrorCode::InvalidGroupId) {
+            GroupResponse::TxnOffsetCommit(response) => response,
+            _ => unreachable!("an answer is of its request's kind"),
+        }
+    };
+    for topic in &mut response.topics {
+        for unknown in topic.partitions.iter_mut().filter(|it| !exists(&topic.name, it.partition_index)) {
+            unknown.error_code = ErrorCode::UnknownTopicOrPartition.code();
+        }
+    }
+    Ok(response)
+}
+
 pub(in crate::api) async fn delete(
     client: &Client<'_>,
     request: OffsetDeleteRequest,
@@ -41,10 +72,15 @@ pub(in crate::api) async fn fetch(
     request: OffsetFetchRequest,
     version: i16,
 ) -> Result<OffsetFetchResponse, Stopping> {
-    let mut response = OffsetFetchResponse::default();
+    let (mut response, require_stable) = (OffsetFetchResponse::default(), request.require_stable);
     if version >= FIRST_FETCH_VERSION_WITH_MANY_GROUPS {
         for group in merge_repeats(request.groups) {
-            response.groups.push(ask!(client, version, &group.group_id, OffsetFetch(group)));
+            response.groups.push(ask!(
+                client,
+                version,
+                &group.group_id,
+                OffsetFetch(OffsetFetch { group, require_stable })
+            ));
         }
         return Ok(response);
     }
@@ -56,7 +92,7 @@ pub(in crate::api) async fn fetch(
     let topics = request.topics.as_ref().map(|topics| topics.iter().map(new_shape).collect());
     let group = OffsetFetchRequestGroup::default().with_group_id(request.group_id).with_topics(topics);
     let OffsetFetchResponseGroup { topics, error_code, .. } =
-        ask!(client, version, &group.group_id, OffsetFetch(group));
+        ask!(client, version, &group.group_id, OffsetFetch(OffsetFetch { group, require_stable }));
     if error_code == 0 || version >= FIRST_FETCH_VERSION_WITH_GROUP_ERROR {
         return Ok(response.with_error_code(error_code).with_topics(topics.into_iter().map(old_shape).collect()));
     }

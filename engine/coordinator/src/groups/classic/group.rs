@@ -12,6 +12,7 @@ use super::members::{Member, Members, Protocol};
 use super::record::{StoredGroup, StoredMember};
 use super::subscription::{CONSUMER_PROTOCOL_TYPE, subscribed_topics};
 use crate::groups::group::RetentionStart;
+use crate::groups::offsets::CommitKind;
 use crate::groups::{Name, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -178,14 +179,17 @@ impl ClassicGroup {
         }
     }
 
-    pub fn check_offset_commit(&self, request: &OffsetCommitRequest) -> Result<(), ErrorCode> {
+    pub fn check_offset_commit(&self, kind: CommitKind, request: &OffsetCommitRequest) -> Result<(), ErrorCode> {
         let generation = request.generation_id_or_member_epoch;
-        if generation < 0 && self.is_empty() {
+        if generation < 0 && (self.is_empty() || kind.names_no_member(request)) {
             return Ok(());
         }
         self.identify(&request.member_id, request.group_instance_id.as_deref(), generation)?;
         // A member commits before it rejoins. Once it has the next generation, it must wait for its assignment.
-        if self.state == State::CompletingRebalance { Err(ErrorCode::RebalanceInProgress) } else { Ok(()) }
+        match (self.state, kind) {
+            (State::CompletingRebalance, CommitKind::Plain { .. }) => Err(ErrorCode::RebalanceInProgress),
+            _ => Ok(()),
+        }
     }
 
     pub fn check_offset_delete(&self) -> Result<(), ErrorCode> {

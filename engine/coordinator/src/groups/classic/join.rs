@@ -13,7 +13,7 @@ use super::members::{Member, Protocol, WaitingJoin};
 use super::record::{Profile, StoredGroup, rebalance_timeout_ms};
 use super::{ClassicTimer, Event};
 use crate::ReplyTo;
-use crate::groups::codec::MAX_STRING_BYTES;
+use crate::codec::MAX_STRING_BYTES;
 use crate::groups::record::GroupRecord;
 use crate::groups::timers::millis;
 use crate::groups::{Caller, Context, GroupResponse, Groups, Name, text};

@@ -2,8 +2,8 @@
 
 use bytes::Bytes;
 
+use crate::codec::{Reader, Writer};
 use crate::groups::Name;
-use crate::groups::codec::{Reader, Writer};
 use crate::{Record, RecordError};
 
 pub(in crate::groups) const RECORD_TYPE: i16 = 2;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use crate::codec::Reader;
 use crate::groups::Name;
-use crate::groups::codec::Reader;
 
 /// The protocol type whose metadata is a subscription.
 pub(super) const CONSUMER_PROTOCOL_TYPE: &str = "consumer";

@@ -13,6 +13,7 @@ use super::pattern::Pattern;
 use super::record::ConsumerRecord;
 use super::state::State;
 use crate::groups::Name;
+use crate::groups::offsets::CommitKind;
 use crate::groups::record::GroupRecord;
 
 /// From this version, OffsetCommit's generation is a member epoch.
@@ -59,15 +60,15 @@ impl ConsumerGroup {
     pub fn check_offset_commit(
         &self,
         image: &Image,
-        version: i16,
+        kind: CommitKind,
         request: &OffsetCommitRequest,
     ) -> Result<(), ErrorCode> {
         let epoch = request.generation_id_or_member_epoch;
-        if epoch < 0 && self.is_empty() {
+        if (epoch < 0 && self.is_empty()) || (epoch == -1 && kind.names_no_member(request)) {
             return Ok(());
         }
         let current = self.assignment_of_member(&request.member_id)?;
-        if version < FIRST_COMMIT_VERSION_WITH_EPOCH {
+        if matches!(kind, CommitKind::Plain { version } if version < FIRST_COMMIT_VERSION_WITH_EPOCH) {
             return Err(ErrorCode::UnsupportedVersion);
         }
         // A partition that does not exist gets an error of its own.
@@ -82,9 +83,11 @@ impl ConsumerGroup {
         });
         let held_since_then = |partition| current.held_since(partition).is_some_and(|since| since <= epoch);
         if epoch == current.epoch || (epoch < current.epoch && partitions.all(held_since_then)) {
-            Ok(())
-        } else {
-            Err(ErrorCode::StaleMemberEpoch)
+            return Ok(());
+        }
+        match kind {
+            CommitKind::Plain { .. } => Err(ErrorCode::StaleMemberEpoch),
+            CommitKind::Transactional(_) => Err(ErrorCode::IllegalGeneration),
         }
     }
 

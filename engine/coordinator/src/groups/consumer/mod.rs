@@ -33,6 +33,7 @@ use ringmill_wire::{ApiError, ErrorCode, PartitionId, StrBytes, TopicId};
 
 pub(super) use self::group::ConsumerGroup;
 use self::member::JOIN_EPOCH;
+pub use self::pattern::Pattern;
 pub(super) use self::record::ConsumerRecord;
 use super::group::Group;
 use super::timers::{Timer, Timers};

@@ -16,9 +16,10 @@ const MAX_DFA_BYTES: usize = 2 << 20;
 /// An expression that must match the whole of a topic's name. As a DFA, it takes one step for each character, however
 /// intricate it is.
 #[derive(Clone, Debug)]
-pub(super) struct Pattern(dense::DFA<Vec<u32>>);
+pub struct Pattern(dense::DFA<Vec<u32>>);
 
 impl Pattern {
+    /// The error's message is the one for a subscription.
     pub fn compile(text: &str) -> Result<Self, ApiError> {
         if text.len() > MAX_TEXT_BYTES {
             let message = format!("SubscribedTopicRegex has {} bytes, and the limit is {MAX_TEXT_BYTES}.", text.len());
@@ -30,6 +31,7 @@ impl Pattern {
         })
     }
 
+    /// Whether the whole of a name matches.
     pub fn matches(&self, topic: &str) -> bool {
         matches!(self.0.try_search_fwd(&Input::new(topic).anchored(Anchored::Yes)), Ok(Some(_)))
     }

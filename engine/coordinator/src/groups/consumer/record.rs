@@ -6,8 +6,8 @@ use ringmill_wire::{PartitionId, TopicId};
 
 use super::by_topic;
 use super::member::{CurrentAssignment, Held, Member, MemberState};
+use crate::codec::{Reader, Writer};
 use crate::groups::Name;
-use crate::groups::codec::{Reader, Writer};
 use crate::{Record, RecordError};
 
 const GROUP: i16 = 3;

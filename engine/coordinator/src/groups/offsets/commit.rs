@@ -1,28 +1,52 @@
-//! OffsetCommit.
+//! OffsetCommit, and what TxnOffsetCommit shares with it.
 
 use ringmill_cluster::Image;
 use ringmill_wire::messages::offset_commit_request::OffsetCommitRequestPartition;
 use ringmill_wire::messages::offset_commit_response::{OffsetCommitResponsePartition, OffsetCommitResponseTopic};
 use ringmill_wire::messages::{OffsetCommitRequest, OffsetCommitResponse};
-use ringmill_wire::{ErrorCode, TopicId};
+use ringmill_wire::{ErrorCode, ProducerId, TopicId};
 
 use super::{CommittedOffset, OffsetKey};
-use crate::groups::record::{GroupRecord, write_bytes};
-use crate::groups::{Context, GroupResponse, Groups, Name, text};
+use crate::Record;
+use crate::groups::record::write_bytes;
+use crate::groups::{Context, Groups, Name, text};
 
 /// The retention time that asks for the broker's own.
 const DEFAULT_RETENTION: i64 = -1;
+
+/// Which API the offsets came by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::groups) enum CommitKind {
+    Plain { version: i16 },
+    Transactional(ProducerId),
+}
+
+impl CommitKind {
+    /// A producer that does not say whose offsets it sends, as none could before KIP-447, cannot be checked.
+    pub fn names_no_member(self, request: &OffsetCommitRequest) -> bool {
+        self.producer().is_some() && request.member_id.is_empty() && request.group_instance_id.is_none()
+    }
+
+    fn producer(self) -> Option<ProducerId> {
+        match self {
+            Self::Plain { .. } => None,
+            Self::Transactional(producer) => Some(producer),
+        }
+    }
+}
 
 impl Groups {
     pub(in crate::groups) fn commit_offsets(
         &mut self,
         context: &mut Context<'_>,
-        version: i16,
+        kind: CommitKind,
         request: &OffsetCommitRequest,
-    ) -> GroupResponse {
-        let outcome = self.check_committer(context.image, version, request).and_then(|()| {
-            self.extend_classic_session(context, &request.group_id, &request.member_id);
-            self.store_offsets(context, request)
+    ) -> OffsetCommitResponse {
+        let outcome = self.check_committer(context.image, kind, request).and_then(|()| {
+            if kind.producer().is_none() {
+                self.extend_classic_session(context, &request.group_id, &request.member_id);
+            }
+            self.store_offsets(context, kind.producer(), request)
         });
         commit_response(request, |topic, partition| {
             match (self.check_partition(context.image, topic, partition), outcome) {
@@ -32,12 +56,12 @@ impl Groups {
         })
     }
 
-    fn check_committer(&self, image: &Image, version: i16, request: &OffsetCommitRequest) -> Result<(), ErrorCode> {
+    fn check_committer(&self, image: &Image, kind: CommitKind, request: &OffsetCommitRequest) -> Result<(), ErrorCode> {
         match self.groups.get(request.group_id.as_str()) {
-            Some(group) => group.check_offset_commit(image, version, request),
+            Some(group) => group.check_offset_commit(image, kind, request),
             // A client that assigns its own partitions, or an administrator.
             None if request.generation_id_or_member_epoch < 0 => Ok(()),
-            None if version >= 9 => Err(ErrorCode::GroupIdNotFound),
+            None if matches!(kind, CommitKind::Plain { version: 9.. }) => Err(ErrorCode::GroupIdNotFound),
             None => Err(ErrorCode::IllegalGeneration),
         }
     }
@@ -59,7 +83,12 @@ impl Groups {
     }
 
     /// Writes the offsets that pass their own checks: all of them, or none.
-    fn store_offsets(&mut self, context: &mut Context<'_>, request: &OffsetCommitRequest) -> Result<(), ErrorCode> {
+    fn store_offsets(
+        &mut self,
+        context: &mut Context<'_>,
+        producer: Option<ProducerId>,
+        request: &OffsetCommitRequest,
+    ) -> Result<(), ErrorCode> {
         let group = Name::from(request.group_id.as_str());
         let commit_unix_ms = context.now.unix_ms;
         let expiry_unix_ms = (request.retention_time_ms != DEFAULT_RETENTION)
@@ -78,9 +107,8 @@ impl Groups {
                     expiry_unix_ms,
                     topic_id: if expiry_unix_ms.is_some() { TopicId::ZERO } else { topic_id },
                 };
-                let record =
-                    GroupRecord::Offset(OffsetKey::new(&group, &name, partition.partition_index), Some(offset));
-                let encoded = record.encode();
+                let key = OffsetKey::new(&group, &name, partition.partition_index);
+                let encoded = Record { key: key.encode(), value: Some(offset.encode()) };
                 total_bytes += write_bytes(&encoded);
                 if total_bytes > context.max_write_bytes {
                     tracing::warn!(
@@ -90,12 +118,12 @@ impl Groups {
                     );
                     return Err(ErrorCode::UnknownServerError);
                 }
-                records.push((record, encoded));
+                records.push((key, offset, encoded));
             }
         }
-        for (record, encoded) in records {
+        for (key, offset, encoded) in records {
             context.records.push(encoded);
-            self.apply(record);
+            self.apply_offset(producer, key, offset);
         }
         Ok(())
     }
@@ -105,7 +133,7 @@ impl Groups {
 pub(in crate::groups) fn commit_response(
     request: &OffsetCommitRequest,
     outcome: impl Fn(&str, &OffsetCommitRequestPartition) -> ErrorCode,
-) -> GroupResponse {
+) -> OffsetCommitResponse {
     let topics = request.topics.iter().map(|topic| {
         let partitions = topic.partitions.iter().map(|partition| {
             OffsetCommitResponsePartition::default()
@@ -114,5 +142,5 @@ pub(in crate::groups) fn commit_response(
         });
         OffsetCommitResponseTopic::default().with_name(topic.name.clone()).with_partitions(partitions.collect())
     });
-    GroupResponse::OffsetCommit(OffsetCommitResponse::default().with_topics(topics.collect()))
+    OffsetCommitResponse::default().with_topics(topics.collect())
 }

@@ -1,5 +1,7 @@
 //! OffsetDelete, and the offsets of deleted topics.
 
+use std::collections::BTreeSet;
+
 use ringmill_cluster::RemovedTopic;
 use ringmill_wire::messages::offset_delete_response::{OffsetDeleteResponsePartition, OffsetDeleteResponseTopic};
 use ringmill_wire::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
@@ -41,8 +43,7 @@ impl Groups {
         if self.groups[&key.group].is_subscribed_to(&key.topic) {
             return ErrorCode::GroupSubscribedToTopic;
         }
-        let partitions = self.offsets.by_group.get(&key.group).and_then(|topics| topics.get(&key.topic));
-        if partitions.is_some_and(|partitions| partitions.contains_key(&key.partition)) {
+        if self.offsets.contains(&key) {
             self.write(context, GroupRecord::Offset(key, None));
         }
         ErrorCode::None
@@ -50,23 +51,35 @@ impl Groups {
 
     /// A new topic of the same name must not be read from the old one's offsets.
     pub(in crate::groups) fn forget_deleted_topics(&mut self, context: &mut Context<'_>, topics: &[RemovedTopic]) {
-        for topic in topics {
-            let ids = [topic.id, TopicId::ZERO];
-            for key in self.offsets.keys_in_topic(&topic.name, |offset| ids.contains(&offset.topic_id)) {
-                self.write(context, GroupRecord::Offset(key, None));
-            }
+        if topics.is_empty() {
+            return;
         }
+        let removed: BTreeSet<_> = topics.iter().map(|topic| (topic.name.as_str(), topic.id)).collect();
+        let names: BTreeSet<_> = removed.iter().map(|(name, _)| *name).collect();
+        self.forget_offsets(context, names.iter().copied(), |name, id| {
+            removed.contains(&(name, id)) || (id == TopicId::ZERO && names.contains(name))
+        });
     }
 
     /// Catches up with the deletions that no coordinator acted on.
     pub(super) fn forget_topics_deleted_meanwhile(&mut self, context: &mut Context<'_>) {
-        let mut stale = Vec::new();
-        for name in self.offsets.groups_by_topic.keys() {
-            let current = context.image.topic(name).map(|topic| [topic.id(), TopicId::ZERO]);
-            stale.extend(
-                self.offsets.keys_in_topic(name, |offset| current.is_none_or(|ids| !ids.contains(&offset.topic_id))),
-            );
-        }
+        let (image, names) = (context.image, Vec::from_iter(self.offsets.groups_by_topic.keys().cloned()));
+        self.forget_offsets(context, names.iter().map(|name| &**name), |name, id| {
+            image.topic(name).is_none_or(|topic| id != topic.id() && id != TopicId::ZERO)
+        });
+    }
+
+    /// Deletes the offsets whose topic `is_gone`, among the pending and those committed for the named topics.
+    fn forget_offsets<'a>(
+        &mut self,
+        context: &mut Context<'_>,
+        names: impl Iterator<Item = &'a str>,
+        is_gone: impl Fn(&str, TopicId) -> bool,
+    ) {
+        let committed =
+            names.flat_map(|name| self.offsets.keys_in_topic(name, |offset| is_gone(name, offset.topic_id)));
+        let pending = self.offsets.pending.iter().filter(|(key, offset)| is_gone(&key.topic, offset.topic_id));
+        let stale: BTreeSet<_> = committed.chain(pending.map(|(key, _)| key.clone())).collect();
         for key in stale {
             self.write(context, GroupRecord::Offset(key, None));
         }

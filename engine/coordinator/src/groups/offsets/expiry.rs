@@ -16,8 +16,8 @@ impl Groups {
     pub(in crate::groups) fn resume_offsets(&mut self, context: &mut Context<'_>) {
         self.forget_topics_deleted_meanwhile(context);
         // A crash in the middle of a change of type leaves offsets with no group, and only a group's offsets expire.
-        let orphans: Vec<_> =
-            self.offsets.by_group.keys().filter(|id| !self.groups.contains_key(*id)).cloned().collect();
+        let ids = self.offsets.by_group.keys().chain(self.offsets.pending.iter().map(|(key, _)| &key.group));
+        let orphans: Vec<_> = ids.filter(|id| !self.groups.contains_key(*id)).cloned().collect();
         orphans.iter().for_each(|id| self.ensure_group(id));
         self.schedule_sweep(context);
     }
@@ -43,20 +43,22 @@ impl Groups {
     }
 
     /// Returns how many offsets it visited.
-    fn expire_group(&mut self, context: &mut Context<'_>, id: &str) -> usize {
+    fn expire_group(&mut self, context: &mut Context<'_>, id: &Name) -> usize {
         let group = &self.groups[id];
         let (start, is_empty) = (group.retention_start(), group.is_empty());
         let retention_ms = i64::try_from(self.config.offsets_retention.as_millis()).unwrap_or(i64::MAX);
         let mut visits = 0;
-        let expired = self.offsets.keys_in_group(id, |topic, offset| {
+        let mut expired = self.offsets.keys_in_group(id, |topic, offset| {
             visits += 1;
             expiry_unix_ms(offset, start, retention_ms).is_some_and(|expiry| expiry <= context.now.unix_ms)
                 && !group.is_subscribed_to(topic)
         });
+        // A tombstone would take the pending offset with it.
+        expired.retain(|key| !self.offsets.pending.contains(key));
         for key in expired {
             self.write(context, GroupRecord::Offset(key, None));
         }
-        if is_empty && !self.offsets.by_group.contains_key(id) {
+        if is_empty && !self.offsets.has_any_in_group(id) {
             self.remove_group(context, id);
         }
         visits

@@ -3,24 +3,33 @@
 use std::collections::BTreeSet;
 
 use ringmill_wire::ErrorCode;
-use ringmill_wire::messages::offset_fetch_request::{OffsetFetchRequestGroup, OffsetFetchRequestTopics};
+use ringmill_wire::messages::offset_fetch_request::OffsetFetchRequestTopics;
 use ringmill_wire::messages::offset_fetch_response::{
     OffsetFetchResponseGroup, OffsetFetchResponsePartitions, OffsetFetchResponseTopics,
 };
 
 use super::CommittedOffset;
-use crate::groups::{GroupResponse, Groups, text};
+use crate::groups::{GroupResponse, Groups, OffsetFetch, text};
 
 impl Groups {
     /// A group or a topic that does not exist has no offsets, which is no error.
     pub(in crate::groups) fn fetch_offsets(
         &self,
-        request: &OffsetFetchRequestGroup,
+        OffsetFetch { group: request, require_stable }: &OffsetFetch,
     ) -> Result<GroupResponse, ErrorCode> {
         if let Some(group) = self.groups.get(request.group_id.as_str()) {
             group.check_offset_fetch(request)?;
         }
         let stored = self.offsets.by_group.get(request.group_id.as_str());
+        let id = request.group_id.as_str().into();
+        let pending = require_stable.then(|| self.offsets.pending.keys_in_group(&id)).into_iter().flatten();
+        let unstable: BTreeSet<_> = pending.map(|key| (&*key.topic, key.partition)).collect();
+        let answer_if_stable = |topic: &str, index, committed: Option<&CommittedOffset>| {
+            if unstable.contains(&(topic, index)) {
+                return answer(index, None).with_error_code(ErrorCode::UnstableOffsetCommit.code());
+            }
+            answer(index, committed)
+        };
         // Four bytes of request can ask for kilobytes of metadata, so an offset that has any is given only once.
         let mut given = BTreeSet::new();
         let topics = match &request.topics {
@@ -31,7 +40,8 @@ impl Groups {
                     answer_topic(topic, |index| {
                         let committed = partitions.and_then(|partitions| partitions.get(&index));
                         let has_metadata = committed.is_some_and(|committed| !committed.metadata.is_empty());
-                        (!has_metadata || given.insert((topic.name.as_str(), index))).then(|| answer(index, committed))
+                        (!has_metadata || given.insert((topic.name.as_str(), index)))
+                            .then(|| answer_if_stable(&topic.name, index, committed))
                     })
                 })
                 .collect(),
@@ -39,7 +49,8 @@ impl Groups {
                 .into_iter()
                 .flatten()
                 .map(|(name, partitions)| {
-                    let partitions = partitions.iter().map(|(&index, offset)| answer(index, Some(offset)));
+                    let partitions =
+                        partitions.iter().map(|(&index, offset)| answer_if_stable(name, index, Some(offset)));
                     OffsetFetchResponseTopics::default()
                         .with_name(text(name).into())
                         .with_partitions(partitions.collect())

@@ -4,13 +4,21 @@ mod commit;
 mod delete;
 mod expiry;
 mod fetch;
+mod pending;
 mod record;
+mod transaction;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub(super) use self::commit::commit_response;
+use ringmill_wire::ProducerId;
+use ringmill_wire::transaction::Outcome;
+
+pub(super) use self::commit::{CommitKind, commit_response};
 pub(super) use self::fetch::failed_topics;
+use self::pending::PendingOffsets;
 pub(super) use self::record::{CommittedOffset, LEGACY_RECORD_TYPE, OffsetKey, RECORD_TYPE};
+pub use self::transaction::producer_of;
+pub(super) use self::transaction::transaction_refusal;
 use super::Name;
 
 /// A group's offsets, by topic and partition.
@@ -22,10 +30,25 @@ pub(super) struct Offsets {
     by_group: BTreeMap<Name, GroupOffsets>,
     /// So that deleting a topic visits only the groups that read it.
     groups_by_topic: BTreeMap<Name, BTreeSet<Name>>,
+    pending: PendingOffsets,
 }
 
 impl Offsets {
-    pub(super) fn insert(&mut self, key: OffsetKey, offset: CommittedOffset) {
+    pub(super) fn insert(&mut self, producer: Option<ProducerId>, key: OffsetKey, offset: CommittedOffset) {
+        if let Some(producer) = producer {
+            return self.pending.insert(producer, key, offset);
+        }
+        self.pending.supersede(&key);
+        self.commit(key, offset);
+    }
+
+    pub(super) fn end_transaction(&mut self, producer: ProducerId, outcome: Outcome) {
+        for (key, offset) in self.pending.end(producer, outcome) {
+            self.commit(key, offset);
+        }
+    }
+
+    fn commit(&mut self, key: OffsetKey, offset: CommittedOffset) {
         let partitions = self.by_group.entry(key.group.clone()).or_default().entry(key.topic.clone()).or_default();
         if partitions.is_empty() {
             self.groups_by_topic.entry(key.topic).or_default().insert(key.group);
@@ -33,7 +56,9 @@ impl Offsets {
         partitions.insert(key.partition, offset);
     }
 
+    /// Pending offsets go too: compaction would drop them for this tombstone.
     pub(super) fn remove(&mut self, key: &OffsetKey) {
+        self.pending.remove(key);
         let Some(topics) = self.by_group.get_mut(&key.group) else { return };
         let Some(partitions) = topics.get_mut(&key.topic) else { return };
         partitions.remove(&key.partition);
@@ -51,12 +76,24 @@ impl Offsets {
         }
     }
 
-    /// The keys of the group's offsets that `select` picks, given each one's topic.
-    pub(super) fn keys_in_group(
-        &self,
-        group: &str,
-        mut select: impl FnMut(&str, &CommittedOffset) -> bool,
-    ) -> Vec<OffsetKey> {
+    /// Whether there is an offset, committed or pending.
+    fn contains(&self, key: &OffsetKey) -> bool {
+        let partitions = self.by_group.get(&key.group).and_then(|topics| topics.get(&key.topic));
+        partitions.is_some_and(|partitions| partitions.contains_key(&key.partition)) || self.pending.contains(key)
+    }
+
+    /// Whether the group has any offset, committed or pending.
+    fn has_any_in_group(&self, group: &Name) -> bool {
+        self.by_group.contains_key(group) || self.pending.keys_in_group(group).next().is_some()
+    }
+
+    /// The keys of the group's offsets, committed or pending.
+    pub(super) fn every_key_in_group(&self, group: &Name) -> BTreeSet<OffsetKey> {
+        self.keys_in_group(group, |_, _| true).into_iter().chain(self.pending.keys_in_group(group).cloned()).collect()
+    }
+
+    /// The keys of the group's committed offsets that `select` picks, given each one's topic.
+    fn keys_in_group(&self, group: &str, mut select: impl FnMut(&str, &CommittedOffset) -> bool) -> Vec<OffsetKey> {
         let Some((group, topics)) = self.by_group.get_key_value(group) else { return Vec::new() };
         let mut keys = Vec::new();
         for (topic, partitions) in topics {
@@ -66,7 +103,7 @@ impl Offsets {
         keys
     }
 
-    /// The keys of the topic's offsets, in any group, that `select` picks.
+    /// The keys of the topic's committed offsets, in any group, that `select` picks.
     fn keys_in_topic(&self, topic: &str, select: impl Fn(&CommittedOffset) -> bool) -> Vec<OffsetKey> {
         let Some((topic, groups)) = self.groups_by_topic.get_key_value(topic) else { return Vec::new() };
         let mut keys = Vec::new();

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use ringmill_wire::{StrBytes, TopicId};
 
 use crate::RecordError;
-use crate::groups::codec::{Reader, Writer};
+use crate::codec::{Reader, Writer};
 use crate::groups::{Name, text};
 
 /// The type that Kafka 0.8 wrote. Its key has the same fields.
@@ -14,7 +14,7 @@ pub(in crate::groups) const RECORD_TYPE: i16 = 1;
 const TOPIC_ID_TAG: u32 = 0;
 
 /// Whose offset, in which partition.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::groups) struct OffsetKey {
     pub group: Name,
     pub topic: Name,

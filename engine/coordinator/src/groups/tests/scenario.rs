@@ -17,8 +17,8 @@ use ringmill_wire::messages::sync_group_request::SyncGroupRequestAssignment;
 use ringmill_wire::messages::*;
 use ringmill_wire::{BrokerId, Encodable, ErrorCode, PartitionId, TopicId};
 
-use crate::groups::codec::Writer;
-use crate::groups::{Caller, Context, GroupRequest, GroupResponse, Groups, text};
+use crate::codec::Writer;
+use crate::groups::{Caller, Context, GroupRequest, GroupResponse, Groups, OffsetFetch, text};
 use crate::{Now, Record, ReplyTo, StateMachine};
 
 pub const GROUP: &str = "g";
@@ -264,7 +264,7 @@ impl Scenario {
     }
 
     pub fn fetch(&mut self, version: i16, request: OffsetFetchRequestGroup) -> Vec<OffsetFetchResponsePartitions> {
-        let response = reply!(self, OffsetFetch, self.send(version, GroupRequest::OffsetFetch(request)));
+        let response = reply!(self, OffsetFetch, self.send(version, offset_fetch(request)));
         assert_eq!(response.error_code, 0);
         response.topics.into_iter().flat_map(|topic| topic.partitions).collect()
     }
@@ -366,6 +366,10 @@ pub fn fetch(group: &str, topic: &str, partitions: &[i32]) -> OffsetFetchRequest
         .with_topics(Some(vec![topic.with_partition_indexes(partitions.to_vec())]))
 }
 
+pub fn offset_fetch(group: OffsetFetchRequestGroup) -> GroupRequest {
+    GroupRequest::OffsetFetch(OffsetFetch { group, require_stable: false })
+}
+
 pub fn offset_delete(group: &str, topic: &str, partition: i32) -> OffsetDeleteRequest {
     let partitions = vec![OffsetDeleteRequestPartition::default().with_partition_index(partition)];
     let topic = OffsetDeleteRequestTopic::default().with_name(text(topic).into()).with_partitions(partitions);
@@ -390,7 +394,8 @@ pub fn assert_encodes(response: &GroupResponse, version: i16) {
         GroupResponse::ListGroups(groups) => groups.iter().try_for_each(|group| group.encode(out, version)),
         GroupResponse::DescribeGroup(group) => group.encode(out, version),
         GroupResponse::ConsumerGroupDescribe(group) => group.encode(out, version),
-        GroupResponse::DeleteGroup(_) => Ok(()),
+        GroupResponse::TxnOffsetCommit(response) => response.encode(out, version),
+        GroupResponse::DeleteGroup(_) | GroupResponse::EndTransaction(_) => Ok(()),
     };
     outcome.unwrap_or_else(|error| panic!("{response:?} does not encode at version {version}: {error}"));
 }

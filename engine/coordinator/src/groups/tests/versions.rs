@@ -19,7 +19,7 @@ fn every_request(member: &str) -> Vec<(i16, GroupRequest)> {
         (3..=5, GroupRequest::LeaveGroup(leave(&[(member, Some("a"))]))),
         (0..=1, GroupRequest::ConsumerGroupHeartbeat(ConsumerGroupHeartbeatRequest::default())),
         (2..=9, GroupRequest::OffsetCommit(commit.with_generation_id_or_member_epoch(1))),
-        (1..=9, GroupRequest::OffsetFetch(fetch(GROUP, "t", &[0]))),
+        (1..=9, offset_fetch(fetch(GROUP, "t", &[0]))),
         (0..=0, GroupRequest::OffsetDelete(offset_delete(GROUP, "u", 0))),
         (0..=5, GroupRequest::ListGroups(ListGroupsRequest::default())),
         (0..=6, GroupRequest::DescribeGroup(text(GROUP))),
@@ -54,7 +54,7 @@ fn every_refusal_encodes_at_every_version() {
 
 #[test]
 fn a_refused_fetch_never_reads_as_no_offset() {
-    let refuse = |version| match GroupRequest::OffsetFetch(fetch(GROUP, "t", &[0])).refusal(version, error(16)) {
+    let refuse = |version| match offset_fetch(fetch(GROUP, "t", &[0])).refusal(version, error(16)) {
         GroupResponse::OffsetFetch(group) => group,
         other => panic!("the refusal is {other:?}"),
     };

@@ -68,7 +68,7 @@ impl Scenario {
         self.epoch += 1;
         let epoch = LeaderEpoch(self.epoch);
         self.runtime.handle_gained(epoch, Transactions::new(&self.config, epoch));
-        self.log.iter().for_each(|record| self.runtime.replay(&record.key, record.value.as_deref()).unwrap());
+        self.log.iter().for_each(|record| self.runtime.replay(None, &record.key, record.value.as_deref()).unwrap());
         self.runtime.handle_replayed(self.log_end());
         self.settle();
     }

@@ -33,7 +33,8 @@ impl Scenario {
 
     fn fetch(&mut self, member: Option<&str>, epoch: i32) -> (ErrorCode, Vec<i64>) {
         let request = OffsetFetchRequestGroup::default().with_group_id(text(GROUP).into()).with_topics(None);
-        let response = ask!(self, 9, OffsetFetch(request.with_member_id(member.map(text)).with_member_epoch(epoch)));
+        let group = request.with_member_id(member.map(text)).with_member_epoch(epoch);
+        let response = ask!(self, 9, OffsetFetch(crate::groups::OffsetFetch { group, require_stable: false }));
         let offsets = response.topics.iter().flat_map(|topic| &topic.partitions).map(|found| found.committed_offset);
         (ErrorCode::from_code(response.error_code), offsets.collect())
     }
