@@ -36,10 +36,9 @@ impl Shard {
         questions: Vec<Question<OffsetQuery>>,
         isolation: IsolationLevel,
     ) -> Result<Vec<Result<Option<TimestampedOffset>, ErrorCode>>, Stopping> {
-        self.ask_owners(
-            questions,
-            move |partition, current, query| async move { partition.find_offset(current, query, isolation).await },
-        )
+        self.ask_owners(questions, move |partition, current, query| async move {
+            partition.find_offset(current, query, isolation).await
+        })
         .await
     }
 

@@ -18,7 +18,9 @@ pub(super) async fn handle(
     let (mut partitions, mut seen) = (Vec::new(), FxHashSet::default());
     for topic in &request.topics {
         let route = match topic::validate_name(&topic.name) {
-            Ok(()) => client.route(&TopicRef::Name(topic.name.0.clone()), topic.partition_indexes.iter().copied()).await,
+            Ok(()) => {
+                client.route(&TopicRef::Name(topic.name.0.clone()), topic.partition_indexes.iter().copied()).await
+            }
             Err(_) => Err(ErrorCode::InvalidTopicException),
         };
         partitions.extend(topic.partition_indexes.iter().map(|index| {

@@ -50,16 +50,20 @@ impl Source {
         submissions: &[Submission],
     ) -> Result<Option<Arc<Claim>>, ErrorCode> {
         let headers = submissions.iter().map(|submission| submission.batch.header());
-        let mut producers =
-            headers.filter(|header| header.is_transactional()).map(|header| (header.producer_id, header.producer_epoch));
-        let Some(first) = producers.next() else { return Ok(None) };
+        let mut headers = headers.filter(|header| header.is_transactional()).peekable();
+        if headers.peek().is_none() {
+            return Ok(None);
+        }
         let id = transactional_id.ok_or(ErrorCode::TransactionalIdAuthorizationFailed)?;
-        if producers.any(|other| other != first) {
+        let mut producers = headers.filter(|it| it.has_producer_id()).map(|it| (it.producer_id, it.producer_epoch));
+        if producers.next().is_some_and(|first| producers.any(|other| other != first)) {
             return Err(ErrorCode::InvalidProducerIdMapping);
         }
-        let protocol = if version >= FIRST_VERSION_THAT_ADDS_PARTITIONS { Protocol::Implicit } else { Protocol::Explicit };
+        let protocol =
+            if version >= FIRST_VERSION_THAT_ADDS_PARTITIONS { Protocol::Implicit } else { Protocol::Explicit };
         let knows_abortable = version >= FIRST_VERSION_WITH_ABORTABLE;
-        self.claim.take_if(|it| (&*it.transactional_id, it.protocol, it.knows_abortable) != (id, protocol, knows_abortable));
+        self.claim
+            .take_if(|it| (&*it.transactional_id, it.protocol, it.knows_abortable) != (id, protocol, knows_abortable));
         let fresh = || Arc::new(Claim { transactional_id: id.into(), protocol, knows_abortable });
         Ok(Some(self.claim.get_or_insert_with(fresh).clone()))
     }
@@ -79,7 +83,8 @@ pub(super) async fn start(client: &mut Client<'_>, request: Request) -> Result<P
     let server = client.server;
     let Request { version, correlation_id, body, mut credit, .. } = request;
     let mut work_left = WORK_BYTES + WORK_PER_BYTE * body.len() as u64;
-    let produce::Request { transactional_id, acks, timeout_ms, mut topics, partitions } = produce::Request::decode(body, version)?;
+    let produce::Request { transactional_id, acks, timeout_ms, mut topics, partitions } =
+        produce::Request::decode(body, version)?;
     credit.expand(partitions.len() * ELEMENT_BYTES).await;
 
     let mut responses = Vec::with_capacity(partitions.len());

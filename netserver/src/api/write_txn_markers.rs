@@ -30,15 +30,23 @@ pub(super) async fn handle(
     for asked in &request.markers {
         let marker = marker(asked);
         for topic in &asked.topics {
-            let route = client.route(&TopicRef::Name(topic.name.0.clone()), topic.partition_indexes.iter().copied()).await;
+            let route =
+                client.route(&TopicRef::Name(topic.name.0.clone()), topic.partition_indexes.iter().copied()).await;
             let write = async |index: &i32| match route.clone().and_then(|route| route.partition(*index)) {
-                Ok(_) if marker.producer.id < ProducerId(0) => (*index, ErrorCode::InvalidRequest),
+                Ok(_) if marker.producer.id < ProducerId(0) || marker.producer.epoch < 0 => {
+                    (*index, ErrorCode::UnknownServerError)
+                }
                 Ok(partition) => (*index, shard.write_marker(partition, LeaderEpoch::NONE, marker).await),
                 Err(error) => (*index, error),
             };
             for indexes in topic.partition_indexes.chunks(MAX_IN_FLIGHT) {
                 let outcomes = join_all(indexes.iter().map(&write)).await;
-                producers.entry(marker.producer.id).or_default().entry(topic.name.clone()).or_default().extend(outcomes);
+                producers
+                    .entry(marker.producer.id)
+                    .or_default()
+                    .entry(topic.name.clone())
+                    .or_default()
+                    .extend(outcomes);
                 shard.rt().yield_if_needed().await;
             }
         }

@@ -79,7 +79,7 @@ impl Partition {
         }
     }
 
-    /// Writes the batches that were held: at the gate, or for a next leader that there is not to be.
+    /// Writes the batches that were held for a next leader that there is not to be.
     pub(super) fn resume_intake(self: &Rc<Self>) {
         if self.claim_writer() {
             self.rt.spawn(Queue::Requests, self.clone().write_intake());
@@ -213,7 +213,7 @@ impl Partition {
         self.fail_waiters(error);
         let mut intake = self.intake.borrow_mut();
         intake.batches.clear();
-        let held = self.gate.borrow_mut().drain().into_iter().map(|held| held.ticket);
+        let held = self.gate.borrow_mut().release_all().map(|held| held.ticket);
         intake.tickets.drain(..).chain(held).for_each(|ticket| ticket.answer(self.refusal(error.into())));
     }
 

@@ -1,162 +1,155 @@
-//! Holds a batch that would open a transaction until its coordinator agrees, and with it those that must not overtake it.
-//!
-//! The log gives a permit before the coordinator is asked, and refuses the batch if the producer's marker comes in
-//! between. So a late write opens no transaction that nobody would end. Markers never wait here, as the coordinator's
-//! answer may itself wait for one.
+//! The batches that a partition holds back. None may overtake an earlier one of its producer or of its connection, and
+//! none waits for any other.
 
-use std::rc::Rc;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
 
-use ringmill_log::{Entry, Permit, Standing};
-use ringmill_wire::batch::ValidBatch;
-use ringmill_wire::produce::PartitionResponse;
-use ringmill_wire::transaction::{PartitionName, Producer, Protocol};
-use ringmill_wire::{ApiError, ErrorCode, LeaderEpoch, ProducerId};
-use rustc_hash::FxHashSet;
+use ringmill_wire::ProducerId;
 
-use super::Partition;
-use crate::produce::Ticket;
-use crate::{Claim, Sender, Shard};
+use crate::Sender;
 
-#[derive(Default)]
-pub(super) struct Gate {
-    /// In the order of arrival.
-    held: Vec<Held>,
-    producers: FxHashSet<ProducerId>,
-    senders: FxHashSet<Sender>,
-    /// How many enrolments have been begun, ever.
-    enrolments: u64,
+/// A batch's place in the order of arrival. None is given twice.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Turn(u64);
+
+/// What the batches that keep their order have in common.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Lane {
+    Producer(ProducerId),
+    Sender(Sender),
 }
 
-pub(super) struct Held {
-    batch: ValidBatch,
-    pub(super) ticket: Ticket,
-    /// The enrolment that was begun for it. With none, it waits only for batches before it.
-    enrolment: Option<u64>,
+/// Where a batch comes from.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Source {
+    pub(super) producer: Option<ProducerId>,
+    pub(super) sender: Sender,
 }
 
-impl Held {
-    fn producer(&self) -> Producer {
-        Producer { id: self.batch.header().producer_id, epoch: self.batch.header().producer_epoch }
-    }
-
-    /// The transaction that the batch is part of, if any.
-    fn claim(&self) -> Option<&Arc<Claim>> {
-        self.ticket.terms().claim.as_ref().filter(|_| self.batch.header().is_transactional())
+impl Source {
+    fn lanes(self) -> impl Iterator<Item = Lane> {
+        self.producer.map(Lane::Producer).into_iter().chain([Lane::Sender(self.sender)])
     }
 }
 
-impl Gate {
-    fn blocks(&self, next: &Held) -> bool {
-        self.producers.contains(&next.producer().id) || self.senders.contains(&next.ticket.terms().sender)
-    }
-
-    fn hold(&mut self, held: Held) {
-        self.producers.extend(Some(held.producer().id).filter(|id| *id != Producer::NONE.id));
-        self.senders.insert(held.ticket.terms().sender);
-        self.held.push(held);
-    }
-
-    pub(super) fn drain(&mut self) -> Vec<Held> {
-        std::mem::replace(self, Self { enrolments: self.enrolments, ..Self::default() }).held
-    }
+pub(super) struct Gate<T> {
+    held: BTreeMap<Turn, (Source, T)>,
+    lanes: BTreeSet<(Lane, Turn)>,
+    last_turn: Turn,
 }
 
-/// A transaction that is to be opened on a partition, once its coordinator agrees.
-pub(crate) struct Opening {
-    partition: Rc<Partition>,
-    number: u64,
-    first_sequence: i32,
-    permit: Permit,
-    pub(crate) name: PartitionName,
-    pub(crate) producer: Producer,
-    pub(crate) claim: Arc<Claim>,
-}
+impl<T> Gate<T> {
+    pub(super) fn new() -> Self {
+        Self { held: BTreeMap::new(), lanes: BTreeSet::new(), last_turn: Turn::default() }
+    }
 
-impl Opening {
-    /// Takes a fresh permit if a marker has made the last one void. If so, the coordinator must be asked again.
-    pub(crate) fn renew_void_permit(&mut self) -> bool {
-        let log = &self.partition.log;
-        if self.partition.led_epoch().is_none() || log.check_permit(self.producer, Some(self.permit)).is_ok() {
-            return false;
+    pub(super) fn is_empty(&self) -> bool {
+        self.held.is_empty()
+    }
+
+    pub(super) fn next_turn(&mut self) -> Turn {
+        self.last_turn.0 += 1;
+        self.last_turn
+    }
+
+    /// Whether a batch must wait for an earlier one.
+    pub(super) fn blocks(&self, turn: Turn, source: Source) -> bool {
+        source.lanes().any(|lane| self.first_in(lane).is_some_and(|first| first < turn))
+    }
+
+    pub(super) fn hold(&mut self, turn: Turn, source: Source, batch: T) {
+        self.lanes.extend(source.lanes().map(|lane| (lane, turn)));
+        self.held.insert(turn, (source, batch));
+    }
+
+    /// Takes a batch out. If it is held again, it keeps its turn.
+    pub(super) fn release(&mut self, turn: Turn) -> Option<(Source, T)> {
+        let (source, batch) = self.held.remove(&turn)?;
+        source.lanes().for_each(|lane| _ = self.lanes.remove(&(lane, turn)));
+        if self.is_empty() {
+            // An emptied tree keeps a node, and most partitions hold nothing most of the time.
+            (self.held, self.lanes) = Default::default();
         }
-        let standing = log.standing(self.producer, self.first_sequence, self.claim.protocol);
-        let Ok(Standing::Unopened(permit)) = standing else { return false };
-        self.permit = permit;
-        true
+        Some((source, batch))
     }
 
-    /// Lets the batch in or refuses it, and moves on those that waited behind it.
-    pub(crate) fn settle(self, shard: &Rc<Shard>, verdict: &Result<(), ApiError>) {
-        let partition = &self.partition;
-        // A definite refusal may be older than a later batch, whose producer has added the partition since.
-        let holds_for_later = verdict.as_ref().err().is_none_or(|error| is_passing(error.code));
-        let (all, mut is_reached, mut openings) = (partition.gate.borrow_mut().drain(), false, Vec::new());
-        for held in all {
-            let is_own = held.enrolment == Some(self.number);
-            is_reached |= is_own;
-            if !is_own && (held.enrolment.is_some() || partition.gate.borrow().blocks(&held)) {
-                partition.gate.borrow_mut().hold(held);
-                continue;
-            }
-            let is_alike = held.producer() == self.producer && held.claim() == Some(&self.claim);
-            let is_covered = is_own || (is_reached && is_alike && holds_for_later);
-            match verdict {
-                Ok(()) if is_covered && partition.log.check_permit(self.producer, Some(self.permit)).is_ok() => {
-                    partition.enqueue(shard, Entry::client(held.batch, Some(self.permit)), held.ticket);
-                }
-                Err(error) if is_covered => held.ticket.answer(PartitionResponse::failed(self.name.index, error.clone())),
-                _ => partition.pass(shard, held, &mut openings),
-            }
-        }
-        partition.resume_intake();
-        openings.into_iter().for_each(|opening| shard.start_enrolment(vec![opening]));
+    /// The batches that waited only for the one that was released from this turn.
+    pub(super) fn freed_by(&self, turn: Turn, source: Source) -> impl Iterator<Item = Turn> {
+        let next = source.lanes().filter_map(|lane| self.first_in(lane));
+        next.filter(move |next| *next > turn && !self.blocks(*next, self.held[next].0))
+    }
+
+    pub(super) fn release_all(&mut self) -> impl Iterator<Item = T> + use<T> {
+        self.lanes.clear();
+        std::mem::take(&mut self.held).into_values().map(|(_, batch)| batch)
+    }
+
+    fn first_in(&self, lane: Lane) -> Option<Turn> {
+        self.lanes.range((lane, Turn::default())..).next().filter(|(found, _)| *found == lane).map(|(_, turn)| *turn)
     }
 }
 
-/// Whether the producer will send the batch again.
-fn is_passing(error: ErrorCode) -> bool {
-    matches!(error, ErrorCode::NotEnoughReplicas | ErrorCode::ConcurrentTransactions)
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl Partition {
-    /// Queues a client's batch, or holds it. The caller must start an enrolment for what this adds to `openings`.
-    #[inline]
-    pub(crate) fn take_in(self: &Rc<Self>, shard: &Shard, batch: ValidBatch, ticket: Ticket, openings: &mut Vec<Opening>) {
-        if !batch.header().is_transactional() && self.gate.borrow().held.is_empty() {
-            return self.enqueue(shard, batch.into(), ticket);
-        }
-        let next = Held { batch, ticket, enrolment: None };
-        if self.gate.borrow().blocks(&next) {
-            self.gate.borrow_mut().hold(next);
-        } else {
-            self.pass(shard, next, openings);
-        }
+    fn source(producer: Option<i64>, sender: u64) -> Source {
+        Source { producer: producer.map(ProducerId), sender: Sender(sender) }
     }
 
-    /// Decides for a batch that has none to wait for.
-    fn pass(self: &Rc<Self>, shard: &Shard, next: Held, openings: &mut Vec<Opening>) {
-        let Some(claim) = next.claim() else { return self.enqueue(shard, next.batch.into(), next.ticket) };
-        if let Err(error) = self.check_leader_epoch(LeaderEpoch::NONE) {
-            return next.ticket.answer(self.refusal(error.into()));
-        }
-        let (producer, first_sequence) = (next.producer(), next.batch.header().base_sequence);
-        let permit = match self.log.standing(producer, first_sequence, claim.protocol) {
-            Ok(Standing::Open) => return self.enqueue(shard, next.batch.into(), next.ticket),
-            Ok(Standing::Unopened(permit)) => permit,
-            Err(error) => return self.refuse(next.ticket, &error),
-        };
-        if claim.protocol == Protocol::Explicit && !shard.config().transactions.verifies_partitions {
-            return self.enqueue(shard, Entry::client(next.batch, Some(permit)), next.ticket);
-        }
-        let Some(topic) = shard.latest_image().topic_by_id(self.id.topic).map(|topic| topic.name().into()) else {
-            return next.ticket.answer(self.refusal(ErrorCode::UnknownTopicOrPartition.into()));
-        };
-        let mut gate = self.gate.borrow_mut();
-        gate.enrolments += 1;
-        let (partition, number, claim) = (self.clone(), gate.enrolments, claim.clone());
-        let name = PartitionName { topic, index: self.id.index };
-        openings.push(Opening { partition, number, first_sequence, permit, name, producer, claim });
-        gate.hold(Held { enrolment: Some(number), ..next });
+    fn arrive(gate: &mut Gate<()>, source: Source) -> Turn {
+        let turn = gate.next_turn();
+        gate.hold(turn, source, ());
+        turn
+    }
+
+    fn leave(gate: &mut Gate<()>, turn: Turn) -> Vec<Turn> {
+        let (source, ()) = gate.release(turn).unwrap();
+        Vec::from_iter(gate.freed_by(turn, source).collect::<BTreeSet<_>>())
+    }
+
+    #[test]
+    fn a_held_batch_blocks_only_its_producer_and_its_connection() {
+        let mut gate = Gate::new();
+        arrive(&mut gate, source(Some(7), 1));
+        arrive(&mut gate, source(None, 1));
+        let turn = gate.next_turn();
+
+        let sources = [source(Some(7), 2), source(Some(8), 1), source(Some(8), 2), source(None, 2)];
+        assert_eq!(sources.map(|source| gate.blocks(turn, source)), [true, true, false, false]);
+    }
+
+    #[test]
+    fn a_batch_behind_two_others_is_freed_by_the_last_to_leave() {
+        let mut gate = Gate::new();
+        let sources = [source(Some(7), 1), source(Some(8), 2), source(Some(7), 2), source(None, 2)];
+        let [of_producer, of_connection, behind_both, last] = sources.map(|source| arrive(&mut gate, source));
+
+        assert_eq!(leave(&mut gate, of_connection), []);
+        assert_eq!(leave(&mut gate, of_producer), [behind_both]);
+        assert_eq!(leave(&mut gate, behind_both), [last]);
+        assert_eq!(leave(&mut gate, last), []);
+        assert!(gate.is_empty() && gate.lanes.is_empty());
+    }
+
+    #[test]
+    fn a_batch_that_is_held_again_frees_none() {
+        let (mut gate, source) = (Gate::new(), source(Some(7), 1));
+        let [first, second] = [source; 2].map(|source| arrive(&mut gate, source));
+        gate.release(first).unwrap();
+        gate.hold(first, source, ());
+
+        assert_eq!(gate.freed_by(first, source).count(), 0);
+        assert_eq!(leave(&mut gate, first), [second]);
+    }
+
+    #[test]
+    fn a_turn_from_before_all_were_released_names_no_later_batch() {
+        let mut gate = Gate::new();
+        let old = arrive(&mut gate, source(Some(7), 1));
+        assert_eq!(gate.release_all().count(), 1);
+        let new = arrive(&mut gate, source(Some(7), 1));
+
+        assert!(!gate.blocks(new, source(Some(7), 1)));
+        assert!(gate.release(old).is_none());
     }
 }

@@ -5,6 +5,7 @@ mod flush;
 mod follow;
 mod gate;
 mod lead;
+mod opening;
 mod read;
 mod role;
 
@@ -21,7 +22,8 @@ use ringmill_wire::{ErrorCode, LeaderEpoch, Offset, PartitionId};
 use self::append::{Intake, Unacknowledged};
 use self::flush::Flushing;
 use self::gate::Gate;
-pub(crate) use self::gate::Opening;
+use self::opening::Arrival;
+pub(crate) use self::opening::Opening;
 use self::role::Role;
 use crate::Shard;
 use crate::cleaning::Cleanup;
@@ -76,7 +78,7 @@ pub(crate) struct Partition {
     role: RefCell<Role>,
     change: Cell<Option<Change>>,
     settings: Cell<Settings>,
-    gate: RefCell<Gate>,
+    gate: RefCell<Gate<Arrival>>,
     intake: RefCell<Intake>,
     unacknowledged: RefCell<Vec<Unacknowledged>>,
     /// When the unacknowledged batches are next looked over for timeouts.
@@ -108,7 +110,7 @@ impl Partition {
             role: RefCell::new(Role::Idle),
             change: Cell::new(None),
             settings: Cell::new(settings),
-            gate: RefCell::default(),
+            gate: RefCell::new(Gate::new()),
             intake: RefCell::default(),
             unacknowledged: RefCell::default(),
             next_expiry: Cell::new(None),

@@ -78,7 +78,8 @@ impl Partition {
         max_bytes: Option<usize>,
     ) -> Result<Fetched, ErrorCode> {
         let log_start = self.log.start_offset();
-        let mut fetched = Fetched::empty(wanted.index, log_start, self.log.stable_offset(high_watermark), high_watermark);
+        let mut fetched =
+            Fetched::empty(wanted.index, log_start, self.log.stable_offset(high_watermark), high_watermark);
         fetched.response.diverging_epoch = self.divergence(wanted)?;
         if fetched.response.diverging_epoch.is_some() {
             return Ok(fetched);
@@ -126,7 +127,8 @@ impl Partition {
                 IsolationLevel::ReadUncommitted => self.log.read(offset, limits).await?.map(|it| (it, Vec::new())),
                 IsolationLevel::ReadCommitted => self.log.read_committed(offset, limits).await?,
             };
-            let Some((empty, _)) = records.as_ref().filter(|(records, _)| records.first_batch_bytes() == BatchHeader::SIZE)
+            let Some((empty, _)) =
+                records.as_ref().filter(|(records, _)| records.first_batch_bytes() == BatchHeader::SIZE)
             else {
                 return Ok(records);
             };

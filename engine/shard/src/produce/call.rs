@@ -26,7 +26,7 @@ pub enum Acks {
 }
 
 /// Stands for a connection, whose batches keep their order. Two that are equal by chance may wait for each other.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Sender(pub u64);
 
 /// What holds for all batches of a request.

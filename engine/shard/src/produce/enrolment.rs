@@ -35,7 +35,10 @@ impl Claim {
             }
             E::ConcurrentTransactions if self.protocol == Protocol::Implicit => code.into(),
             // Every client retries on this code, and none refreshes its metadata for it.
-            E::ConcurrentTransactions | E::CoordinatorLoadInProgress | E::CoordinatorNotAvailable | E::NotCoordinator => {
+            E::ConcurrentTransactions
+            | E::CoordinatorLoadInProgress
+            | E::CoordinatorNotAvailable
+            | E::NotCoordinator => {
                 ApiError::new(E::NotEnoughReplicas, format!("the transaction's coordinator answers {code} for now"))
             }
             _ => code.into(),

@@ -147,7 +147,7 @@ impl Shard {
     }
 
     /// Sees to it that what has joined the partition's intake is written.
-    fn note_intake(&self, partition: Rc<Partition>) {
+    pub(crate) fn note_intake(&self, partition: Rc<Partition>) {
         self.appends.taken.update(|count| count + 1);
         if partition.claim_writer() {
             self.appends.due.borrow_mut().push(partition);

@@ -130,7 +130,11 @@ fn reader(client: &Client<'_>, request: &fetch::Request, version: i16) -> Reader
         near.all(|broker| broker.endpoints.contains_key(client.listener))
     };
     let goes_by_rack = !rack.is_empty() && shard.static_config().cluster.rack_aware_reads && is_within_reach();
-    Reader { isolation: request.isolation_level, may_use_follower: version >= FIRST_VERSION_WITH_FOLLOWER_READS, rack: goes_by_rack.then(|| rack.into()) }
+    Reader {
+        isolation: request.isolation_level,
+        may_use_follower: version >= FIRST_VERSION_WITH_FOLLOWER_READS,
+        rack: goes_by_rack.then(|| rack.into()),
+    }
 }
 
 fn is_enough(fetched: &[Fetched], min_bytes: usize) -> bool {
