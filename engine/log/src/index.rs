@@ -153,6 +153,28 @@ impl IndexEntry for AbortedEntry {
     }
 }
 
+/// What the recovery point keeps of a transaction index. No batch can vouch for an entry, and a wrong one would pass
+/// aborted records off as committed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct AbortDigest {
+    /// The CRC-32C of the entries.
+    pub(crate) crc: u32,
+    /// The offset after the last entry's marker.
+    pub(crate) end: Offset,
+}
+
+impl AbortDigest {
+    pub(crate) fn extended(mut self, entries: &[AbortedEntry]) -> Self {
+        let mut bytes = Vec::new();
+        for entry in entries {
+            bytes.clear();
+            entry.encode(&mut bytes);
+            self = Self { crc: crc32c::crc32c_append(self.crc, &bytes), end: entry.last_offset + 1 };
+        }
+        self
+    }
+}
+
 /// One index. Only a truncation takes entries out of its file, which never holds padding.
 #[derive(Debug)]
 pub(crate) struct Index<E> {

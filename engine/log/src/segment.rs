@@ -8,7 +8,7 @@ use ringmill_wire::batch::BatchHeader;
 
 use crate::error::{IoContext, SYNC};
 use crate::format::FileKind;
-use crate::index::{AbortedEntry, Index, IndexEntry, OffsetEntry, Spill, TimeEntry};
+use crate::index::{AbortDigest, AbortedEntry, Index, IndexEntry, OffsetEntry, Spill, TimeEntry};
 use crate::{LogConfig, LogError};
 
 /// The timestamp of a record that has none.
@@ -65,6 +65,7 @@ pub(crate) struct Segment {
     pub(crate) offsets: Index<OffsetEntry>,
     pub(crate) times: Index<TimeEntry>,
     pub(crate) aborted: Index<AbortedEntry>,
+    pub(crate) abort_digest: AbortDigest,
     /// Whether the index files have changed since they were last synced.
     pub(crate) indexes_unsynced: bool,
 }
@@ -84,12 +85,19 @@ impl Segment {
             delete_horizon_ms: i64::MAX,
             last_write_ms: NO_TIMESTAMP,
         };
-        Self::stored(summary, 0, 0, 0)
+        Self::stored(summary, [0; 3], AbortDigest::default())
     }
 
-    pub(crate) fn stored(summary: Summary, offset_entries: u32, time_entries: u32, aborts: u32) -> Self {
-        let (offsets, times) = (Index::with_entries_in_file(offset_entries), Index::with_entries_in_file(time_entries));
-        Self { summary, offsets, times, aborted: Index::with_entries_in_file(aborts), indexes_unsynced: false }
+    /// A segment whose index files hold these numbers of entries.
+    pub(crate) fn stored(summary: Summary, [offsets, times, aborts]: [u32; 3], abort_digest: AbortDigest) -> Self {
+        Self {
+            summary,
+            offsets: Index::with_entries_in_file(offsets),
+            times: Index::with_entries_in_file(times),
+            aborted: Index::with_entries_in_file(aborts),
+            abort_digest,
+            indexes_unsynced: false,
+        }
     }
 
     /// Creates the files of an empty segment, and returns its `.log`. Their names are not durable yet.
@@ -135,7 +143,13 @@ impl Segment {
     /// Takes in a transaction whose marker has been recorded.
     pub(crate) fn record_abort(&mut self, entry: AbortedEntry) {
         self.aborted.push(entry);
+        self.abort_digest = self.abort_digest.extended(&[entry]);
         self.indexes_unsynced = true;
+    }
+
+    /// Gives it a transaction index whose file holds the first `in_file` of `entries`.
+    pub(crate) fn set_aborts(&mut self, entries: &[AbortedEntry], in_file: usize) {
+        (self.aborted, self.abort_digest) = (Index::of(entries, in_file), AbortDigest::default().extended(entries));
     }
 
     /// Also done when the segment is rolled or closed, so that its time index ends with its largest timestamp.
@@ -149,7 +163,7 @@ impl Segment {
 
     pub(crate) fn spill(&self) -> IndexSpill {
         let (offsets, times, aborted) = (self.offsets.spill(), self.times.spill(), self.aborted.spill());
-        IndexSpill { base: self.summary.base, offsets, times, aborted }
+        IndexSpill { base: self.summary.base, offsets, times, aborted, abort_digest: self.abort_digest }
     }
 
     /// How many entries each index holds in memory.
@@ -183,7 +197,8 @@ pub(crate) struct IndexSpill {
     pub(crate) base: Offset,
     offsets: Spill,
     times: Spill,
-    pub(crate) aborted: Spill,
+    aborted: Spill,
+    abort_digest: AbortDigest,
 }
 
 impl IndexSpill {
@@ -195,6 +210,13 @@ impl IndexSpill {
     /// The offset index and the time index whole, if their files are sound.
     pub(crate) fn all_entries(&self, disk: &Disk, dir: &Path) -> Option<(Vec<OffsetEntry>, Vec<TimeEntry>)> {
         Some((self.offsets.all_entries(disk, dir, self.base)?, self.times.all_entries(disk, dir, self.base)?))
+    }
+
+    /// The transaction index whole, and how many of its entries are in the file, if that is sound.
+    pub(crate) fn all_aborts(&self, disk: &Disk, dir: &Path) -> Option<(Vec<AbortedEntry>, usize)> {
+        let entries = self.aborted.all_entries(disk, dir, self.base)?;
+        let is_sound = AbortDigest::default().extended(&entries) == self.abort_digest;
+        is_sound.then(|| (entries, self.aborted.entries_in_file::<AbortedEntry>()))
     }
 
     fn files(&self) -> impl Iterator<Item = &Spill> {

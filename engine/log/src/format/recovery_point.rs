@@ -9,7 +9,7 @@
 //!
 //! | Item | Fields |
 //! |---|---|
-//! | Segment | i64 base offset, i64 end offset, u64 bytes, i64 first timestamp, i64 largest timestamp, u32 its relative offset, u64 last indexed position, i64 last indexed timestamp, u32 offset entries, u32 time entries, u8 whether offsets have gaps, i64 earliest delete horizon, i64 time of its last write; u32 aborted transactions, u8 whether it has transactions |
+//! | Segment | i64 base offset, i64 end offset, u64 bytes, i64 first timestamp, i64 largest timestamp, u32 its relative offset, u64 last indexed position, i64 last indexed timestamp, u32 offset entries, u32 time entries, u8 whether offsets have gaps, i64 earliest delete horizon, i64 time of its last write; u8 whether it has transactions, u32 aborted transactions, u32 CRC-32C of their index, i64 end of their last marker |
 //! | Epoch | i32 leader epoch, i64 start offset |
 //! | Producer | i64 id, i16 epoch, i64 time of its last write, list of batches; i64 first offset of its open transaction or -1, list of its last marker if any |
 //! | Marker | i64 offset, i64 timestamp, i16 producer epoch, i32 coordinator epoch |
@@ -26,7 +26,7 @@ use ringmill_wire::{LeaderEpoch, Offset, ProducerId};
 use super::Swap;
 use crate::Marks;
 use crate::epochs::Epochs;
-use crate::index::TimeEntry;
+use crate::index::{AbortDigest, TimeEntry};
 use crate::producers::{Endings, LastMarker, ProducedBatch, ProducerState, Producers, REMEMBERED_BATCHES};
 use crate::segment::{Segment, Summary};
 
@@ -187,8 +187,10 @@ fn put_segment(out: &mut Vec<u8>, segment: &Segment) {
     out.put_u8(summary.has_gaps.into());
     out.put_i64(summary.delete_horizon_ms);
     out.put_i64(summary.last_write_ms);
-    out.put_u32(segment.aborted.len());
     out.put_u8(summary.has_transactions.into());
+    out.put_u32(segment.aborted.len());
+    out.put_u32(segment.abort_digest.crc);
+    out.put_i64(segment.abort_digest.end.0);
 }
 
 fn get_segment(input: &mut &[u8], version: u16) -> Result<Segment, DecodeError> {
@@ -206,9 +208,13 @@ fn get_segment(input: &mut &[u8], version: u16) -> Result<Segment, DecodeError> 
     summary.has_gaps = input.try_get_u8()? != 0;
     summary.delete_horizon_ms = input.try_get_i64()?;
     summary.last_write_ms = input.try_get_i64()?;
-    let aborts = if version < 3 { 0 } else { input.try_get_u32()? };
-    summary.has_transactions = version >= 3 && input.try_get_u8()? != 0;
-    Ok(Segment::stored(summary, offset_entries, time_entries, aborts))
+    let (mut aborts, mut digest) = (0, AbortDigest::default());
+    if version >= 3 {
+        summary.has_transactions = input.try_get_u8()? != 0;
+        aborts = input.try_get_u32()?;
+        digest = AbortDigest { crc: input.try_get_u32()?, end: Offset(input.try_get_i64()?) };
+    }
+    Ok(Segment::stored(summary, [offset_entries, time_entries, aborts], digest))
 }
 
 fn put_producer(out: &mut Vec<u8>, id: ProducerId, producer: &ProducerState) {
@@ -280,7 +286,7 @@ mod tests {
             encode([&segment].into_iter(), &Epochs::default(), &Producers::default(), compacted, marks, Tail::Sparse);
 
         let numbers = |all: &[u64]| all.iter().flat_map(|number| number.to_be_bytes()).collect::<Vec<_>>();
-        let (no_transactions, no_epochs_or_producers, no_endings) = ([0; 5], [0; 8], [0; 12]);
+        let (no_transactions, no_epochs_or_producers, no_endings) = ([0; 17], [0; 8], [0; 12]);
         let (of_segment, of_log) = (numbers(&[1, 2]), numbers(&[3, 4, 5, 6, 7, 8]));
         let parts = [&[1][..], &of_segment, &no_transactions, &no_epochs_or_producers, &of_log, &[1], &no_endings];
         assert_eq!(bytes[78..bytes.len() - 4], parts.concat());

@@ -49,12 +49,14 @@ impl Search {
 }
 
 impl State {
-    /// The place of the first segment that has aborts and reaches `offset`.
+    /// The place of the first segment that has an abort marker at `offset` or past it.
     fn next_with_aborts(&self, offset: Offset) -> Option<usize> {
-        (self.place_of(offset)..self.segments.len()).find(|place| {
-            let stored = &self.segments[*place].stored;
-            stored.aborted.len() > 0 && stored.summary.end > offset
-        })
+        (self.place_of(offset)..self.segments.len())
+            .find(|place| self.segments[*place].stored.abort_digest.end > offset)
+    }
+
+    fn may_hold_aborted_records(&self, from: Offset) -> bool {
+        self.segments[self.place_of(from)].stored.summary.has_transactions && self.next_with_aborts(from).is_some()
     }
 }
 
@@ -72,7 +74,7 @@ impl Log {
         loop {
             let before = version(&self.0.state.borrow());
             let Some(records) = self.read(offset, limits).await? else { return Ok(None) };
-            let listed = if self.0.state.borrow().next_with_aborts(offset).is_some() {
+            let listed = if self.0.state.borrow().may_hold_aborted_records(offset) {
                 Box::pin(self.aborted_among(offset, &records, limits)).await
             } else {
                 Ok(Vec::new())

@@ -29,7 +29,7 @@ impl State {
         Survey {
             dir,
             to,
-            earlier: self.summaries().take(self.place_of(to)).copied().collect(),
+            earlier: self.summaries().take(self.place_of(to)).skip(self.place_of(self.start)).copied().collect(),
             summary,
             unwritten_entries: segment.stored.spill(),
             distrust_indexes: segment.distrust_indexes,

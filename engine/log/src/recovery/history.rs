@@ -17,7 +17,8 @@ use crate::segment::{Segment, Summary};
 pub(crate) struct History<'a> {
     pub(crate) disk: &'a Disk,
     pub(crate) dir: &'a Path,
-    /// From the first on. Only as much of the last is read as its size says.
+    /// From the one that holds the log start offset, as compaction looks no further back before it removes a marker.
+    /// Only as much of the last is read as its size says.
     pub(crate) segments: &'a [Summary],
     pub(crate) unwritten_snapshots: &'a [(Offset, Vec<u8>)],
 }

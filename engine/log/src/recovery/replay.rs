@@ -11,7 +11,7 @@ use super::{History, Opened, Recovery, Trust, check_epoch, replace, verify};
 use crate::error::IoContext;
 use crate::format::recovery_point::{RecoveryPoint, Tail};
 use crate::format::{FileKind, LEADER_EPOCH_CHECKPOINT, PARTITION_METADATA, kafka};
-use crate::index::Index;
+use crate::index::AbortedEntry;
 use crate::segment::Segment;
 use crate::{LogError, LogOptions};
 
@@ -75,13 +75,8 @@ impl Recovering<'_> {
         if !is_active {
             segment.index_latest_timestamp();
         }
-        let [.., transaction_index] = self.state.segments[place].index_file_lengths();
-        segment.aborted = if self.listing.has_index(transaction_index, synced.base, is_active) {
-            Index::with_entries_in_file(self.state.segments[place].aborted.len())
-        } else {
-            let segments: Vec<_> = self.state.segments[..=place].iter().map(|segment| segment.summary).collect();
-            Index::of(&History { disk, dir, segments: &segments, unwritten_snapshots: &[] }.replay()?.1, 0)
-        };
+        let (aborts, in_file) = self.aborts_of(place, is_active)?;
+        segment.set_aborts(&aborts, in_file);
         let spill = segment.spill();
         spill.replace_files(disk, dir)?;
         segment.spilled(&spill);
@@ -89,6 +84,19 @@ impl Recovering<'_> {
         self.report.scanned_bytes += synced.size.0;
         self.report.reindexed_segments += 1;
         Ok(())
+    }
+
+    /// A synced segment's aborts, and how many of them its file holds: all, or none if they had to be worked out.
+    fn aborts_of(&self, place: usize, is_active: bool) -> Result<(Vec<AbortedEntry>, usize), LogError> {
+        let (disk, dir, segment) = (self.disk, &self.options.dir, &self.state.segments[place]);
+        let [.., index] = segment.index_file_lengths();
+        if self.listing.has_index(index, segment.summary.base, is_active)
+            && let Some(stored) = segment.spill().all_aborts(disk, dir)
+        {
+            return Ok(stored);
+        }
+        let segments: Vec<_> = self.state.segments[..=place].iter().map(|segment| segment.summary).collect();
+        Ok((History { disk, dir, segments: &segments, unwritten_snapshots: &[] }.replay()?.1, 0))
     }
 
     /// Each segment must start where the last one ended. What does not is beyond a hole, and is cut.

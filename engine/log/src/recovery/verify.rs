@@ -17,7 +17,7 @@ use crate::segment::{Segment, Summary};
 const NO_INDEX: u32 = u32::MAX;
 
 /// Compares the files with a recovery point's segments, and returns the places of those that lack their indexes.
-/// Only they are read: the others go by their lengths.
+/// Only they are read: the others go by their lengths, and by the checksums of their transaction indexes.
 pub(super) fn below_the_point(
     disk: &Disk,
     dir: &Path,
@@ -49,7 +49,7 @@ pub(super) fn below_the_point(
     for (place, segment) in segments.iter().enumerate() {
         let synced = segment.summary;
         let is_whole = |index| listing.has_index(index, synced.base, synced.base == active.base);
-        if !segment.index_file_lengths().into_iter().all(is_whole) {
+        if !segment.index_file_lengths().into_iter().all(is_whole) || segment.spill().all_aborts(disk, dir).is_none() {
             let found = read_whole(disk, dir, synced.base, synced.size, synced.gaps_below(), NO_INDEX)?.0.summary;
             let outline = |summary: Summary| (summary.end, summary.first_timestamp, summary.latest);
             if outline(found) != outline(synced) {

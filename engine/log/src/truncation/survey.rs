@@ -13,7 +13,7 @@ use ringmill_wire::{LeaderEpoch, Offset, ProducerId};
 use crate::LogError;
 use crate::error::IoContext;
 use crate::format::FileKind;
-use crate::index::{AbortedEntry, Index, OffsetEntry, TimeEntry};
+use crate::index::{Index, OffsetEntry, TimeEntry};
 use crate::producers::Producers;
 use crate::recovery::{History, Next, Scan};
 use crate::segment::{IndexSpill, Segment, Summary};
@@ -26,7 +26,7 @@ const READ_AHEAD_BYTES: usize = 128 * 1024;
 pub(crate) struct Survey {
     pub(crate) dir: PathBuf,
     pub(crate) to: Offset,
-    /// The segments before it.
+    /// The segments before it, from the one that holds the log start offset.
     pub(crate) earlier: Vec<Summary>,
     pub(crate) summary: Summary,
     pub(crate) unwritten_entries: IndexSpill,
@@ -60,39 +60,31 @@ impl Survey {
         segment.summary.last_write_ms = self.summary.last_write_ms;
         segment.indexes_unsynced = true;
 
-        let (end, aborted) = (segment.summary.end, self.aborted_below(disk, segment.summary.end));
-        self.earlier.push(segment.summary);
+        let end = segment.summary.end;
+        let stored_aborts = self.unwritten_entries.all_aborts(disk, &self.dir);
+        if let Some((aborts, in_file)) = &stored_aborts {
+            segment.set_aborts(&aborts[..aborts.partition_point(|entry| entry.last_offset < end)], *in_file);
+        }
+        // What stays may end before a gap, and the replay must know that a marker may have been there.
+        self.earlier.push(Summary { has_gaps: self.summary.has_gaps, ..segment.summary });
         let Self { dir, earlier, unwritten_snapshots, mut producers, .. } = self;
         let history = History { disk, dir: &dir, segments: &earlier, unwritten_snapshots: &unwritten_snapshots };
-        match aborted {
-            Some(aborted) if producers.endings.can_undo_from(end) => {
-                let mut sought = producers.cut_at(end);
-                reader.look_back(&entries, segment.summary.size, &mut producers, &mut sought)?;
-                // With no sound snapshot, their batches stay unknown, as if they had expired.
-                if !sought.is_empty()
-                    && let Some(snapshot) = history.snapshot(&segment.summary)?
-                {
-                    sought.retain(|id| !producers.adopt(&snapshot, *id));
-                }
-                Ok(Kept { segment: Segment { aborted, ..segment }, producers: producers.finish_cut() })
+        if stored_aborts.is_none() || !producers.endings.can_undo_from(end) {
+            let (replayed, aborts) = history.replay()?;
+            if stored_aborts.is_none() {
+                segment.set_aborts(&aborts, 0);
             }
-            aborted => {
-                let (replayed, rebuilt) = history.replay()?;
-                let aborted = aborted.unwrap_or_else(|| Index::of(&rebuilt, 0));
-                Ok(Kept {
-                    segment: Segment { aborted, ..segment },
-                    producers: producers.replace_by_replayed(replayed, end),
-                })
-            }
+            return Ok(Kept { segment, producers: producers.replace_by_replayed(replayed, end) });
         }
-    }
-
-    /// What stays of the transaction index, if its file is sound.
-    fn aborted_below(&self, disk: &Disk, end: Offset) -> Option<Index<AbortedEntry>> {
-        let unwritten = &self.unwritten_entries.aborted;
-        let all: Vec<AbortedEntry> = unwritten.all_entries(disk, &self.dir, self.summary.base)?;
-        let kept = &all[..all.partition_point(|entry| entry.last_offset < end)];
-        Some(Index::of(kept, unwritten.entries_in_file::<AbortedEntry>()))
+        let mut sought = producers.cut_at(end);
+        reader.look_back(&entries, segment.summary.size, &mut producers, &mut sought)?;
+        // With no sound snapshot, their batches stay unknown, as if they had expired.
+        if !sought.is_empty()
+            && let Some(snapshot) = history.snapshot(&segment.summary)?
+        {
+            sought.retain(|id| !producers.adopt(&snapshot, *id));
+        }
+        Ok(Kept { segment, producers: producers.finish_cut() })
     }
 
     /// The segment as it was after the last indexed batch that stays, and its offset entries. `None` if the indexes

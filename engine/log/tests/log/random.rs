@@ -105,7 +105,8 @@ impl Life {
 
     async fn one_process(&mut self, process: Process, ending: Ending) {
         let index_cache_bytes = pick(&mut self.rng, &[0, 300, 1 << 20]);
-        let store = Store::new(&process.rt, StoreOptions { max_open_files: 4, index_cache_bytes, ..StoreOptions::default() });
+        let store =
+            Store::new(&process.rt, StoreOptions { max_open_files: 4, index_cache_bytes, ..StoreOptions::default() });
         self.model.epoch += self.rng.random_range(0..2);
         let leader_epoch = LeaderEpoch(self.model.epoch);
         let log = Log::open(&store, LogOptions { leader_epoch, ..options(self.config) }).await.expect("the log opens");

@@ -148,7 +148,11 @@ impl Life {
     async fn one_process(&mut self, process: Process, has_lost_the_point: bool, closes: bool) {
         let store = Store::new(
             &process.rt,
-            StoreOptions { max_open_files: self.pick(&[8, 256]), index_cache_bytes: self.pick(&[0, 1 << 20]), ..StoreOptions::default() },
+            StoreOptions {
+                max_open_files: self.pick(&[8, 256]),
+                index_cache_bytes: self.pick(&[0, 1 << 20]),
+                ..StoreOptions::default()
+            },
         );
         let options = LogOptions { leader_epoch: LeaderEpoch(self.epoch), ..options(self.config) };
         let log = Log::open(&store, options).await.expect("the log opens");
