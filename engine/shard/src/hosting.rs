@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use ringmill_cluster::{Delta, Topic};
-use ringmill_config::TopicConfig;
 use ringmill_log::{Log, LogError, LogOptions, directory};
 use ringmill_rt::{Instant, Lane};
 use ringmill_wire::{PartitionId, TopicId};
@@ -76,8 +75,7 @@ impl Shard {
     pub(crate) async fn open_logs(self: &Rc<Self>, delta: &Delta, occasion: Occasion) -> Opening {
         let _turn = self.hosting_turn.acquire().await;
         let mut new = Vec::new();
-        for topic in delta.changed.iter().filter_map(|id| delta.image.topic_by_id(*id)) {
-            let settings = Settings::new(&TopicConfig::resolve(&self.config(), topic.configs()));
+        for (topic, settings) in self.changed_topics(delta).await {
             for (index, _) in topic.partitions().filter(|(_, state)| self.is_home_of(state)) {
                 let id = PartitionId { topic: topic.id(), index };
                 let hosted = self.partitions.borrow().get(&id).cloned();

@@ -11,6 +11,7 @@ mod cleaning;
 pub mod controller;
 mod coordinator;
 mod data_dirs;
+mod durability;
 mod fetch;
 mod following;
 mod hosting;

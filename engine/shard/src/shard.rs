@@ -18,6 +18,7 @@ use rustc_hash::FxHashMap;
 use crate::calls::ControllerLine;
 use crate::coordinator::Coordinators;
 use crate::fetch::FileShortage;
+use crate::durability::SyncedTopics;
 use crate::following::Following;
 use crate::hosting::Unopened;
 use crate::links::{Message, ShardLinks, question};
@@ -81,6 +82,7 @@ pub struct Shard {
     pub(crate) unopened: RefCell<BTreeMap<PartitionId, Unopened>>,
     /// Held while logs are opened, repaired, deleted or closed.
     pub(crate) hosting_turn: Semaphore,
+    pub(crate) synced_topics: SyncedTopics,
     pub(crate) replication: Replication,
     pub(crate) peers: Peers,
     pub(crate) reports: Reports,
@@ -112,6 +114,7 @@ impl Shard {
             partitions: RefCell::default(),
             unopened: RefCell::default(),
             hosting_turn: Semaphore::new(1),
+            synced_topics: SyncedTopics::default(),
             replication: Replication::default(),
             peers: Peers::default(),
             reports: Reports::default(),

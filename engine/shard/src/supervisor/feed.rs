@@ -181,7 +181,7 @@ impl Life {
         self.feed.undeleted.borrow_mut().extend(undeleted.into_iter().flatten());
 
         let mut total = Opening::default();
-        if !delta.changed.is_empty() {
+        if !delta.changed.is_empty() || !delta.removed.is_empty() {
             let delta = delta.clone();
             let openings = self.shards.on_each(move |shard| async move { shard.open_logs(&delta, occasion).await });
             openings.await?.into_iter().for_each(|opening| total += opening);

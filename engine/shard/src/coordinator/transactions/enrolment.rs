@@ -38,7 +38,8 @@ impl Shard {
         let (home, errand) = address(&self.latest_image(), enrolment)?;
         let (rt, mut backoff) = (self.rt(), BACKOFF.0);
         let deadline = rt.now() + SEARCH_PATIENCE;
-        let is_astray = |code| matches!(code, &ErrorCode::NotCoordinator | &ErrorCode::CoordinatorLoadInProgress);
+        let is_astray =
+            |code: &ErrorCode| matches!(code, ErrorCode::NotCoordinator | ErrorCode::CoordinatorLoadInProgress);
         loop {
             let moved = self.lead_moved(home);
             let codes = self.call_leader(home, errand.clone()).await.ok();

@@ -5,12 +5,12 @@ mod markers;
 
 use std::rc::Rc;
 
-use futures_lite::future;
 use ringmill_config::BrokerConfig;
 use ringmill_coordinator::Ending;
 use ringmill_coordinator::transactions::{TransactionRequest, TransactionResponse, Transactions};
 use ringmill_wire::batch::Codec;
 use ringmill_wire::topic::TRANSACTION_STATE;
+use ringmill_wire::transaction::Enrolment;
 use ringmill_wire::{LeaderEpoch, PartitionId};
 
 use super::driver::Driver;
@@ -74,32 +74,45 @@ impl Shard {
     }
 
     /// The same, on the partition's own shard.
-    async fn coordinate(
+    ///
+    /// A coordinator that has been replaced, and does not know it, could vouch for a transaction that has ended, or take
+    /// the commit of a new one for a retry. So every answer comes with proof that it still led when it was asked.
+    async fn coordinate(&self, home: PartitionId, request: TransactionRequest) -> Result<TransactionResponse, Ending> {
+        use TransactionRequest::{Describe, Enrol, List};
+        let driver = self.coordinators.transactions.driver(home)?;
+        match &request {
+            List(_) => driver.ask(self, request).await,
+            Describe(_) | Enrol { enrolment: Enrolment { verify_only: true, .. }, .. } => {
+                driver.ask_confirmed(self, request).await
+            }
+            _ => self.change_transaction(&driver, request).await,
+        }
+    }
+
+    /// Most of these requests make a record, whose commit is the proof.
+    async fn change_transaction(
         &self,
-        home: PartitionId,
+        driver: &Driver<Transactions>,
         mut request: TransactionRequest,
     ) -> Result<TransactionResponse, Ending> {
-        use TransactionRequest::{End, Enrol, Init, List};
-        let driver = self.coordinators.transactions.driver(home)?;
-        let may_write = match &request {
-            List(_) => return driver.ask(self, request).await,
-            Enrol { enrolment, .. } => !enrolment.verify_only,
-            other => matches!(other, Init { .. } | End { .. }),
-        };
-        loop {
+        use TransactionRequest::{End, Init};
+        let partition = driver.partition();
+        let (epoch, end) = (partition.led_epoch(), partition.log.end_offset());
+        let response = loop {
             // Once made, its record would hold back every later reply of the partition.
-            if may_write && !driver.may_commit() {
+            if !driver.may_commit() {
                 return Err(Ending::Unavailable);
             }
-            // A coordinator that has been replaced, and does not know it, could vouch for a transaction that has ended,
-            // or take the commit of a new one for a retry. Its lead is confirmed while any record is being committed.
-            let ((), response) = future::try_zip(driver.confirm(self), driver.ask(self, request.clone())).await?;
-            match (response, &mut request) {
+            match (driver.ask(self, request.clone()).await?, &mut request) {
                 (TransactionResponse::NeedsProducerId, Init { spare_id, .. } | End { spare_id, .. }) => {
                     *spare_id = Some(self.new_producer_id().await.map_err(|_| Ending::Loading)?);
                 }
-                (response, _) => return Ok(response),
+                (response, _) => break response,
             }
+        };
+        if partition.ask_leader(|leader| leader.high_watermark() > end) != Some(true) {
+            driver.confirm(self).await?;
         }
+        if partition.led_epoch() == epoch { Ok(response) } else { Err(Ending::NotCoordinator) }
     }
 }
