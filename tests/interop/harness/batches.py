@@ -14,13 +14,17 @@ PRODUCERS = (4096, 4097, 4098)
 
 
 def encode(
-    records: Sequence[Record], codec: Codec, producer_id: int = NO_PRODUCER, sequence: int = 0
+    records: Sequence[Record],
+    codec: Codec,
+    producer_id: int = NO_PRODUCER,
+    sequence: int = 0,
+    transactional: bool = False,
 ) -> bytes:
     idempotent = producer_id != NO_PRODUCER
     builder = DefaultRecordBatchBuilder(
         magic=2,
         compression_type=list(Codec).index(codec),
-        is_transactional=False,
+        is_transactional=transactional,
         producer_id=producer_id,
         producer_epoch=0 if idempotent else -1,
         base_sequence=sequence if idempotent else -1,

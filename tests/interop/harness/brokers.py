@@ -34,6 +34,15 @@ def _free_ports() -> Iterator[int]:
 _FREE_PORTS = _free_ports()
 
 
+def free_port() -> int:
+    return next(_FREE_PORTS)
+
+
+def write_properties(file: Path, settings: Settings) -> None:
+    lines = (f"{key}={value}\n" for key, value in settings.items() if value is not None)
+    file.write_text("".join(lines))
+
+
 class Broker(ABC):
     """One node, by default a cluster of one. Its ports and data outlive a restart."""
 
@@ -41,9 +50,9 @@ class Broker(ABC):
 
     def __init__(self, directory: Path, port: int | None = None) -> None:
         self.directory = directory
-        self.port = port or next(_FREE_PORTS)
-        self.controller_port = next(_FREE_PORTS)
-        self.http_port = next(_FREE_PORTS)
+        self.port = port or free_port()
+        self.controller_port = free_port()
+        self.http_port = free_port()
         self.bootstrap = f"127.0.0.1:{self.port}"
         self.data = directory / "data"
         self.properties = directory / "server.properties"
@@ -71,10 +80,7 @@ class Broker(ABC):
         """Does not wait, since no node of a quorum is ready before a majority runs."""
         assert self._process is None, "the broker is already running"
         self.directory.mkdir(parents=True, exist_ok=True)
-        lines = {**self._default_settings(), **(settings or {})}
-        self.properties.write_text(
-            "".join(f"{key}={value}\n" for key, value in lines.items() if value is not None)
-        )
+        write_properties(self.properties, {**self._default_settings(), **(settings or {})})
         command = tied_to_us(self._prepare())
         with self.output.open("ab") as output:
             # In its own process group, so that Ctrl-C leaves the stopping to us.

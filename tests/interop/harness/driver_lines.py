@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from select import select
+from typing import Protocol
 
 from harness.records import Codec, Delivery, Logs, Partition, Record
 
@@ -46,6 +47,39 @@ class Flow:
     settings: dict[str, str]
 
 
+@dataclass(frozen=True)
+class Route:
+    """What the verb `copier` is given."""
+
+    id: str
+    source: str
+    target: str
+    partitions: int
+
+
+class Copier(Protocol):
+    """The commands of the verb `copier`."""
+
+    def copy(self, count: int) -> None: ...
+    def commit(self) -> None: ...
+    def abort(self) -> None: ...
+
+
+def _obey(copier: Copier) -> None:
+    report("done")
+    for line in sys.stdin:
+        match line.split():
+            case ["copy", count]:
+                copier.copy(int(count))
+            case ["commit"]:
+                copier.commit()
+            case ["abort"]:
+                copier.abort()
+            case _:
+                sys.exit(f"unknown command {line}")
+        report("done")
+
+
 def report(event: str, *numbers: int) -> None:
     """Prints an event. One write, since a client may call back on another thread."""
     sys.stdout.write(f"{time.monotonic_ns()} {event} {' '.join(map(str, numbers))}\n")
@@ -61,6 +95,7 @@ def serve(
     produce: Callable[[str, Codec, Logs], None],
     consume: Callable[[str, list[Partition], int], Iterator[Delivery]],
     member: Callable[[str, Membership], None],
+    copier: Callable[[str, Route], Copier],
     stream: Callable[[str, Flow], None] | None = None,
 ) -> None:
     """The main function of a driver that is written in Python."""
@@ -78,6 +113,8 @@ def serve(
                 sys.stdout.write(format_line(*delivery))
         case ["member", bootstrap, group, topic, protocol, session_timeout_ms]:
             member(bootstrap, Membership(group, topic, protocol, int(session_timeout_ms)))
+        case ["copier", bootstrap, name, source, target, count]:
+            _obey(copier(bootstrap, Route(name, source, target, int(count))))
         case ["stream", bootstrap, topic, count, key, *pairs] if stream:
             settings = dict(pair.split("=", 1) for pair in pairs)
             stream(bootstrap, Flow(topic, int(count), key, settings))

@@ -81,9 +81,17 @@ class CoordinatorRecord(NamedTuple):
 
 
 def decode_offsets_topic(logs: Iterable[Path]) -> list[CoordinatorRecord]:
+    return _decode("--offsets-decoder", logs)
+
+
+def decode_transaction_state(logs: Iterable[Path]) -> list[CoordinatorRecord]:
+    return _decode("--transaction-log-decoder", logs)
+
+
+def _decode(decoder: str, logs: Iterable[Path]) -> list[CoordinatorRecord]:
     """Fails unless the tool decodes every record, and has nothing else to say."""
     files = ",".join(map(str, sorted(logs)))
-    command = tools.command("kafka-dump-log", "--offsets-decoder", "--files", files)
+    command = tools.command("kafka-dump-log", decoder, "--files", files)
     done = subprocess.run(command, capture_output=True, timeout=LIMIT_S, errors="replace")
     assert done.returncode == 0, done.stderr
 

@@ -76,10 +76,7 @@ class Group(AbstractContextManager["Group"]):
 
     def __exit__(self, *_: object) -> None:
         for member in self._members:
-            if member.present:
-                member.kill()
-            # pytest shows this only beside a failure.
-            print(f"--- end of the output of {member.name}\n{member.end_of_output()}")
+            member.__exit__()
 
     def join(self, client: Client, protocol: GroupProtocol) -> Member:
         assert protocol in client.group_protocols

@@ -11,7 +11,7 @@ def ringmill() -> str:
     return os.environ["RINGMILL_BIN"]
 
 
-def java(main_class: str, *jvm_options: str) -> list[str]:
+def java(main_class: str, *jvm_options: str, jars: str = "kafka") -> list[str]:
     """A JVM with Kafka's jars and our driver, tuned to start quickly rather than to run fast."""
     return [
         "java",
@@ -20,6 +20,6 @@ def java(main_class: str, *jvm_options: str) -> list[str]:
         "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
         *jvm_options,
         "-cp",
-        f"{CACHE}/kafka/libs/*:{CACHE}/java",
+        f"{CACHE}/{jars}/libs/*:{CACHE}/java",
         main_class,
     ]

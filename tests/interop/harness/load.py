@@ -27,8 +27,6 @@ class Load(AbstractContextManager["Load"]):
     def __exit__(self, *_: object) -> None:
         for stream in self._streams:
             stream.__exit__()
-            # pytest shows this only beside a failure.
-            print(f"--- end of the output of {stream.name}\n{stream.end_of_output()}")
 
     def wait_until_flowing(self) -> None:
         for stream in self._streams:

@@ -1,8 +1,10 @@
 """A driver that works until its input ends, and reports events as it goes."""
 
+import signal
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Self
 
 from harness.processes import LIMIT_S, tied_to_us
 
@@ -19,6 +21,15 @@ class RunningDriver:
             )
         self.present = True
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.present:
+            self.kill()
+        # pytest shows this only beside a failure.
+        print(f"--- end of the output of {self.name}\n{self.end_of_output()}")
+
     def finish(self) -> None:
         self._process.communicate(timeout=LIMIT_S)
         self.present = False
@@ -32,14 +43,23 @@ class RunningDriver:
         self._process.stdin.close()
         self.present = False
 
+    def freeze(self) -> None:
+        self._process.send_signal(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        self._process.send_signal(signal.SIGCONT)
+
+    def assert_running(self) -> None:
+        status = self._process.poll()
+        assert status is None, f"{self.name} exited with {status}:\n{self.end_of_output()}"
+
     def end_of_output(self) -> str:
         return self._stderr.read_text(errors="replace")[-2000:]
 
     def _new_reports(self) -> Iterator[tuple[int, str, list[int]]]:
         """The time, the kind and the numbers of each event since the last call."""
         if self.present:
-            status = self._process.poll()
-            assert status is None, f"{self.name} exited with {status}:\n{self.end_of_output()}"
+            self.assert_running()
         for line in self._stdout.read_text()[self._bytes_read :].splitlines(keepends=True):
             if line.endswith("\n"):
                 self._bytes_read += len(line)

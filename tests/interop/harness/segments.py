@@ -8,6 +8,8 @@ from harness.records import Codec
 
 _HEADER = struct.Struct(">8xi9xh20xq6xi")
 _BYTES_BEFORE_LENGTH_ENDS = 12
+_TRANSACTIONAL = 0x10
+_CONTROL = 0x20
 
 
 @dataclass(frozen=True)
@@ -16,16 +18,29 @@ class StoredBatch:
     codec: Codec
     producer_id: int
     count: int
+    is_transactional: bool
+    is_marker: bool
 
 
-def stored_batches(partition_directory: Path) -> list[StoredBatch]:
+def stored_batches(partition_directory: Path, may_be_torn: bool = False) -> list[StoredBatch]:
+    """A log `may_be_torn` at its end while a broker writes it, or has been killed."""
     batches = []
     for segment in sorted(partition_directory.glob("*.log")):
         data, position = segment.read_bytes(), 0
-        while position < len(data):
+        while position + _HEADER.size <= len(data):
             length, attributes, producer_id, count = _HEADER.unpack_from(data, position)
             size = _BYTES_BEFORE_LENGTH_ENDS + length
-            assert _HEADER.size <= size <= len(data) - position, f"{segment} breaks at {position}"
-            batches.append(StoredBatch(size, list(Codec)[attributes & 7], producer_id, count))
+            if not _HEADER.size <= size <= len(data) - position:
+                break
+            flags = bool(attributes & _TRANSACTIONAL), bool(attributes & _CONTROL)
+            codec = list(Codec)[attributes & 7]
+            batches.append(StoredBatch(size, codec, producer_id, count, *flags))
             position += size
+        assert may_be_torn or position == len(data), f"{segment} breaks at {position}"
     return batches
+
+
+def has_open_transaction(partition_directory: Path) -> bool:
+    batches = stored_batches(partition_directory, may_be_torn=True)
+    latest = {batch.producer_id: batch for batch in batches if batch.is_transactional}
+    return not all(batch.is_marker for batch in latest.values())

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +18,7 @@ class Acknowledgement(NamedTuple):
     number: int
 
 
-class Stream(RunningDriver, AbstractContextManager["Stream"]):
+class Stream(RunningDriver):
     """A record's key is the stream's name, and its value is its number."""
 
     def __init__(
@@ -38,10 +37,6 @@ class Stream(RunningDriver, AbstractContextManager["Stream"]):
         self.topic = topic
         self.partitions = partitions
         self._acknowledgements: list[Acknowledgement] = []
-
-    def __exit__(self, *_: object) -> None:
-        if self.present:
-            self.kill()
 
     def acknowledgements(self) -> list[Acknowledgement]:
         for time_ns, _, numbers in self._new_reports():

@@ -2,6 +2,7 @@
 
 import re
 import time
+from dataclasses import replace
 from difflib import unified_diff
 
 from harness.brokers import Broker
@@ -17,6 +18,9 @@ _INCIDENTAL = {
     r"(?<=clientId=adminclient-)\d+": "NUMBER",
     # A member id that the client chose itself, under the `consumer` protocol.
     r"(?<= )[\w+/-]{22}(?= +/127\.0\.0\.1 )": "MEMBER-ID",
+    # In the tables of kafka-transactions: how long ago something was, and when.
+    r"(?m)(?<=\t\d{13} {16}\t)\d+ *|(?<=\t\d{13}\t)[56]\d *(?=\t$)": "DURATION",
+    r"(?<=\t)\d{13}\b": "TIME",
     # The frames of a stack trace depend on which thread came first. Its messages stay.
     r"(?m)^\t(at .*|\.\.\. \d+ more)\n": "",
 }
@@ -44,7 +48,12 @@ class ToolComparison:
         return [self._transcript(broker, command, stdin) for broker in self._brokers]
 
     def _transcript(self, broker: Broker, command: str, stdin: str = "") -> str:
-        text = str(self._shell.run(broker.bootstrap, command, stdin))
+        outcome = self._shell.run(broker.bootstrap, command, stdin)
+        if command.startswith("kafka-transactions "):
+            # Its rows come in the order of Kafka's hash tables.
+            lines = outcome.stdout.splitlines(keepends=True)
+            outcome = replace(outcome, stdout="".join(lines[:1] + sorted(lines[1:])))
+        text = str(outcome)
         text = text.replace(broker.bootstrap, "ADDRESS").replace(str(broker.data), "LOG-DIR")
         for pattern, replacement in _INCIDENTAL.items():
             text = re.sub(pattern, replacement, text)

@@ -38,12 +38,17 @@ class Connection(AbstractContextManager["Connection"]):
     def ping(self) -> None:
         self._call(_API_VERSIONS, b"")
 
-    def produce(self, partition: Partition, batch: bytes) -> None:
+    def produce(
+        self, partition: Partition, batch: bytes, transactional_id: str | None = None
+    ) -> None:
         """Appends with acks=all, waiting for the broker to lead the partition."""
         topic = struct.pack(">ih", 1, len(partition.topic)) + partition.topic.encode()
-        no_transaction_and_acks_all = struct.pack(">hhi", -1, -1, LIMIT_S * 1000)
+        transaction = (
+            struct.pack(">h", -1) if transactional_id is None else _string(transactional_id)
+        )
+        acks_all = struct.pack(">hi", -1, LIMIT_S * 1000)
         one_partition = struct.pack(">iii", 1, partition.number, len(batch))
-        request = no_transaction_and_acks_all + topic + one_partition + batch
+        request = transaction + acks_all + topic + one_partition + batch
 
         def appended() -> bool:
             (error,) = struct.unpack_from(">8xh", self._call(_PRODUCE, request), len(topic))

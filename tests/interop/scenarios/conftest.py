@@ -38,6 +38,16 @@ def _under_test(config: pytest.Config, directories: pytest.TempPathFactory) -> B
     return BROKERS[name](directories.mktemp(name))
 
 
+def _cluster_under_test(
+    config: pytest.Config, directories: pytest.TempPathFactory
+) -> Iterator[Cluster]:
+    name: str = config.getoption("broker")
+    with Cluster(BROKERS[name], directories.mktemp(name), PATIENT_DETECTION) as cluster:
+        yield cluster
+        for node in cluster.nodes.values():
+            print(f"--- end of {node.output}\n{node.end_of_output()}")
+
+
 @pytest.fixture
 def new_broker(
     pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
@@ -68,11 +78,15 @@ def new_cluster(
     pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
 ) -> Iterator[Cluster]:
     """A cluster of the broker under test, not yet started, for this scenario alone."""
-    name: str = pytestconfig.getoption("broker")
-    with Cluster(BROKERS[name], tmp_path_factory.mktemp(name), PATIENT_DETECTION) as cluster:
-        yield cluster
-        for node in cluster.nodes.values():
-            print(f"--- end of {node.output}\n{node.end_of_output()}")
+    yield from _cluster_under_test(pytestconfig, tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def new_module_cluster(
+    pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
+) -> Iterator[Cluster]:
+    """The same, shared by a file's scenarios."""
+    yield from _cluster_under_test(pytestconfig, tmp_path_factory)
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 """Nodes of a cluster of three are killed or stopped while real clients write and read."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 
 import pytest
@@ -11,12 +11,18 @@ from harness.cluster import Cluster
 from harness.groups import QUICK_HEARTBEATS, Group
 from harness.load import Load
 from harness.streams import Stream
+from harness.victims import (
+    OFFSETS,
+    ONE_COORDINATOR,
+    Choice,
+    all_three,
+    the_controller,
+    the_group_coordinator,
+)
 
 TOPIC = "events"
 PARTITIONS = 3
-OFFSETS = "__consumer_offsets"
-# One coordinator for every group, which can then be aimed at.
-SETTINGS = {**QUICK_HEARTBEATS, "offsets.topic.num.partitions": 1}
+SETTINGS = {**QUICK_HEARTBEATS, **ONE_COORDINATOR}
 CLIENTS = JAVA, CONFLUENT_KAFKA
 
 
@@ -25,19 +31,7 @@ def a_leader(cluster: Cluster) -> list[int]:
     return [min(leaders - {cluster.quorum().leader})]
 
 
-def the_controller(cluster: Cluster) -> list[int]:
-    return [cluster.quorum().leader]
-
-
-def the_coordinator(cluster: Cluster) -> list[int]:
-    return [state.leader for state in cluster.leaderships(OFFSETS).values()]
-
-
-def all_three(cluster: Cluster) -> list[int]:
-    return cluster.brokers
-
-
-def crash(cluster: Cluster, load: Load, choose: Callable[[Cluster], list[int]]) -> None:
+def crash(cluster: Cluster, load: Load, choose: Choice) -> None:
     for topic in (TOPIC, OFFSETS):
         cluster.wait_until_in_sync(topic)
     load.wait_until_flowing()
@@ -78,7 +72,7 @@ def test_kill_9_loses_and_repeats_nothing_and_groups_resume(
 
         # These have no member during a crash, so only the log can say where to resume.
         resuming = [stack.enter_context(Group(cluster, one.name, TOPIC)) for one in CLIENTS]
-        for choose in (a_leader, the_controller, the_coordinator, all_three):
+        for choose in (a_leader, the_controller, the_group_coordinator, all_three):
             read_for_a_while(resuming, protocol)
             crash(cluster, load, choose)
 

@@ -1,6 +1,7 @@
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import java.io.BufferedReader;
+import java.io.IOException;
 import java.io.InputStreamReader;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -23,12 +24,13 @@ import org.apache.kafka.common.serialization.ByteArraySerializer;
 public final class Driver {
     private Driver() {}
 
-    public static void main(String[] args) throws ExecutionException, InterruptedException {
+    public static void main(String[] args) throws ExecutionException, InterruptedException, IOException {
         switch (args[0]) {
             case "produce" -> produce(args[1], input());
             case "consume" -> consume(args[1], input());
             case "member" -> Member.run(args[1], args[2], args[3], args[4], args[5]);
             case "stream" -> Stream.run(args[1], args[2], Integer.parseInt(args[3]), args[4]);
+            case "copier" -> Copier.run(args[1], args[2], args[3], args[4], Integer.parseInt(args[5]));
             default -> throw new IllegalArgumentException("unknown verb " + args[0]);
         }
     }

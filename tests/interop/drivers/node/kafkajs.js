@@ -2,6 +2,7 @@
 import { Buffer } from "node:buffer";
 import { randomUUID } from "node:crypto";
 import process from "node:process";
+import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 import kafkajs from "kafkajs";
 
@@ -111,6 +112,60 @@ async function member(kafka, [groupId, topic, , sessionTimeout]) {
 
 /**
  * @param {import("kafkajs").Kafka} kafka
+ * @param {string[]} route
+ */
+async function copier(kafka, [id, source, topic, partitions]) {
+  const createPartitioner = kafkajs.Partitioners.DefaultPartitioner;
+  const producer = kafka.producer({ transactionalId: id, idempotent: true, maxInFlightRequests: 1, createPartitioner });
+  await producer.connect();
+  // Only the first transaction asks for a producer id, and so fences others. It is begun early.
+  let transaction = await producer.transaction();
+  report("done");
+  for await (const line of createInterface({ input: process.stdin })) {
+    const [command, count] = line.split(" ");
+    if (command === "copy") {
+      const messages = await take(kafka, id, source, Number(count));
+      for (const [copied, { value }] of messages.entries()) {
+        await transaction.send({ topic, messages: [{ partition: copied % Number(partitions), value }] });
+      }
+      const offset = String(Number(messages[messages.length - 1].offset) + 1);
+      await transaction.sendOffsets({ consumerGroupId: id, topics: [{ topic: source, partitions: [{ partition: 0, offset }] }] });
+    } else {
+      await (command === "commit" ? transaction.commit() : transaction.abort());
+      transaction = await producer.transaction();
+    }
+    report("done");
+  }
+  await producer.disconnect();
+}
+
+/**
+ * Reads on from the group's offsets, and commits none.
+ * @param {import("kafkajs").Kafka} kafka
+ * @param {string} groupId
+ * @param {string} topic
+ * @param {number} count
+ */
+async function take(kafka, groupId, topic, count) {
+  const consumer = await subscribed(kafka, { groupId }, [topic]);
+  /** @type {import("kafkajs").KafkaMessage[]} */
+  const messages = [];
+  await new Promise((resolve) => {
+    consumer.run({
+      autoCommit: false,
+      async eachMessage({ message }) {
+        if (messages.push(message) === count) {
+          resolve(undefined);
+        }
+      },
+    });
+  });
+  await consumer.disconnect();
+  return messages.slice(0, count);
+}
+
+/**
+ * @param {import("kafkajs").Kafka} kafka
  * @param {import("kafkajs").ConsumerConfig} config
  * @param {string[]} topics
  */
@@ -135,7 +190,7 @@ async function input() {
   return (await text(process.stdin)).trimEnd().split("\n").map((line) => line.split(" "));
 }
 
-const [verb, bootstrap, ...membership] = process.argv.slice(2);
+const [verb, bootstrap, ...rest] = process.argv.slice(2);
 const kafka = new kafkajs.Kafka({
   brokers: bootstrap.split(","),
   logLevel: kafkajs.logLevel.WARN,
@@ -147,7 +202,9 @@ if (verb === "produce") {
 } else if (verb === "consume") {
   await consume(kafka, await input());
 } else if (verb === "member") {
-  await member(kafka, membership);
+  await member(kafka, rest);
+} else if (verb === "copier") {
+  await copier(kafka, rest);
 } else {
   throw new Error(`unknown verb ${verb}`);
 }

@@ -14,7 +14,7 @@ from confluent_kafka import (
     TopicPartition,
 )
 
-from harness.driver_lines import Flow, Membership, must_leave, report, serve
+from harness.driver_lines import Flow, Membership, Route, must_leave, report, serve
 from harness.records import Codec, Delivery, Logs, Partition, Record
 
 STREAM_INTERVAL_S = 0.005
@@ -112,5 +112,39 @@ def stream(bootstrap: str, flow: Flow) -> None:
     producer.flush()
 
 
+class Copier:
+    def __init__(self, bootstrap: str, route: Route) -> None:
+        self._route = route
+        self._reading = {
+            "bootstrap.servers": bootstrap,
+            "group.id": route.id,
+            "auto.offset.reset": "earliest",
+            "enable.auto.commit": False,
+        }
+        self._producer = Producer({"bootstrap.servers": bootstrap, "transactional.id": route.id})
+        self._producer.init_transactions()
+
+    def copy(self, count: int) -> None:
+        producer, consumer = self._producer, Consumer(self._reading)
+        consumer.subscribe([self._route.source])
+        producer.begin_transaction()
+        for copied in range(count):
+            message = consumer.poll()
+            if message.error():
+                raise KafkaException(message.error())
+            partition = copied % self._route.partitions
+            producer.produce(self._route.target, message.value(), partition=partition)
+            producer.flush()
+        positions = consumer.position(consumer.assignment())
+        producer.send_offsets_to_transaction(positions, consumer.consumer_group_metadata())
+        consumer.close()
+
+    def commit(self) -> None:
+        self._producer.commit_transaction()
+
+    def abort(self) -> None:
+        self._producer.abort_transaction()
+
+
 if __name__ == "__main__":
-    serve(produce, consume, member, stream)
+    serve(produce, consume, member, Copier, stream)

@@ -6,8 +6,9 @@ from itertools import islice
 from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 from kafka.coordinator.assignors.range import RangePartitionAssignor
+from kafka.structs import OffsetAndMetadata
 
-from harness.driver_lines import Membership, must_leave, report, serve
+from harness.driver_lines import Membership, Route, must_leave, report, serve
 from harness.records import Codec, Delivery, Logs, Partition, Record
 
 ASSIGNORS = {"eager": RangePartitionAssignor, "cooperative": CooperativeStickyAssignor}
@@ -78,5 +79,40 @@ def member(bootstrap: str, membership: Membership) -> None:
     consumer.close()
 
 
+class Copier:
+    def __init__(self, bootstrap: str, route: Route) -> None:
+        self._bootstrap = bootstrap
+        self._route = route
+        self._producer = KafkaProducer(bootstrap_servers=bootstrap, transactional_id=route.id)
+        self._producer.init_transactions()
+
+    def copy(self, count: int) -> None:
+        producer, route = self._producer, self._route
+        consumer = KafkaConsumer(
+            route.source,
+            bootstrap_servers=self._bootstrap,
+            group_id=route.id,
+            isolation_level="read_committed",
+            auto_offset_reset="earliest",
+            enable_auto_commit=False,
+        )
+        # For the same reason as in `member`.
+        consumer.partitions_for_topic(route.source)
+        producer.begin_transaction()
+        positions = {}
+        for copied, message in enumerate(islice(consumer, count)):
+            producer.send(route.target, message.value, partition=copied % route.partitions).get()
+            following = OffsetAndMetadata(message.offset + 1, "", -1)
+            positions[TopicPartition(message.topic, message.partition)] = following
+        producer.send_offsets_to_transaction(positions, consumer.group_metadata())
+        consumer.close()
+
+    def commit(self) -> None:
+        self._producer.commit_transaction()
+
+    def abort(self) -> None:
+        self._producer.abort_transaction()
+
+
 if __name__ == "__main__":
-    serve(produce, consume, member)
+    serve(produce, consume, member, Copier)

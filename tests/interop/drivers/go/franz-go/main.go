@@ -30,7 +30,7 @@ var protocols = map[string][]kgo.Opt{
 var shortFetches = kgo.FetchMaxWait(100 * time.Millisecond)
 
 func main() {
-	lines.Serve(lines.Driver{Produce: produce, Consume: consume, Member: member})
+	lines.Serve(lines.Driver{Produce: produce, Consume: consume, Member: member, Copier: newCopier})
 }
 
 func produce(bootstrap []string, codec string, records []lines.Record) {

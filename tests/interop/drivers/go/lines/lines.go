@@ -39,11 +39,25 @@ type Membership struct {
 	SessionTimeout         time.Duration
 }
 
+// Route is what the verb `copier` is given.
+type Route struct {
+	ID, Source, Target string
+	Partitions         int32
+}
+
+// Copier has the commands of the verb `copier`. Close also follows a command that fails.
+type Copier interface {
+	Copy(count int32) error
+	End(commit bool) error
+	Close()
+}
+
 // Driver is one client's way to do each verb.
 type Driver struct {
 	Produce func(bootstrap []string, codec string, records []Record)
 	Consume func(bootstrap []string, partitions []Partition, count int64, deliver func(offset int64, record Record))
 	Member  func(untilLeaving context.Context, bootstrap []string, membership Membership)
+	Copier  func(bootstrap []string, route Route) Copier
 }
 
 // Serve is the main function of a driver.
@@ -77,16 +91,34 @@ func Serve(driver Driver) {
 		}()
 		timeout := time.Duration(number(args[5])) * time.Millisecond
 		driver.Member(untilLeaving, addresses(args[1]), Membership{args[2], args[3], args[4], timeout})
+	case len(args) == 6 && args[0] == "copier":
+		Check(obey(driver.Copier(addresses(args[1]), Route{args[2], args[3], args[4], int32(number(args[5]))})))
 	default:
-		log.Fatal("usage: DRIVER produce|consume|member BOOTSTRAP [GROUP TOPIC PROTOCOL SESSION_MS]")
+		log.Fatal("usage: DRIVER VERB BOOTSTRAP [ARGUMENT...]")
 	}
 }
 
-// Report prints a member's event, with the clock that all processes share.
-func Report(event string, partition int32, offset ...any) {
+func obey(copier Copier) (err error) {
+	defer copier.Close()
+	for commands := bufio.NewScanner(os.Stdin); err == nil; {
+		Report("done")
+		if !commands.Scan() {
+			return commands.Err()
+		}
+		if count, isCopy := strings.CutPrefix(commands.Text(), "copy "); isCopy {
+			err = copier.Copy(int32(number(count)))
+		} else {
+			err = copier.End(commands.Text() == "commit")
+		}
+	}
+	return err
+}
+
+// Report prints an event, with the clock that all processes share.
+func Report(event string, numbers ...any) {
 	var now unix.Timespec
 	Check(unix.ClockGettime(unix.CLOCK_MONOTONIC, &now))
-	fmt.Println(append([]any{now.Nano(), event, partition}, offset...)...)
+	fmt.Println(append([]any{now.Nano(), event}, numbers...)...)
 }
 
 func addresses(list string) []string {

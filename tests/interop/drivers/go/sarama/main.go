@@ -16,7 +16,7 @@ var strategies = map[string]sarama.BalanceStrategy{
 }
 
 func main() {
-	lines.Serve(lines.Driver{Produce: produce, Consume: consume, Member: member})
+	lines.Serve(lines.Driver{Produce: produce, Consume: consume, Member: member, Copier: newCopier})
 }
 
 func produce(bootstrap []string, codec string, records []lines.Record) {
