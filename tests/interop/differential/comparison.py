@@ -120,7 +120,9 @@ class Comparison:
             )
         self.covered |= {(story.listener, e.api, e.version) for e in ours if e.api in story.apis}
         for theirs, own in zip(kafkas, ours, strict=True):
-            for field, kafkas_value, our_value in _differing(own.api, "", theirs.answer, own.answer):
+            for field, kafkas_value, our_value in _differing(
+                own.api, "", theirs.answer, own.answer
+            ):
                 yield Difference(own.api, own.case, field, kafkas_value, our_value), own.version
 
     def _tell(

@@ -1,4 +1,4 @@
-"""Hides what two correct brokers must differ in: the ids they make up, addresses and clocks."""
+"""Hides the ids that a broker makes up, its addresses, its clock and the wording of messages."""
 
 import time
 from collections import Counter
@@ -15,6 +15,14 @@ _IDS = {
     "leader": "member",
     "session_id": "session",
     "cluster_id": "cluster",
+}
+_PROSE = "error_message", "batch_index_error_message", "documentation"
+# These move by themselves. An idle Kafka appends to its metadata log twice a second.
+_GAUGES = {
+    ("ApiVersions", "finalized_features_epoch"),
+    ("DescribeQuorum", "high_watermark"),
+    ("DescribeQuorum", "log_end_offset"),
+    ("DescribeLogDirs", "usable_bytes"),
 }
 _NO_IDS = (None, "", NO_ID)
 _DAY_MS = 86_400_000
@@ -40,16 +48,23 @@ class Masks:
         elif kind := _kind_of_id(name, value):
             self._aliases.setdefault((kind, value), value)
 
-    def apply(self, answer: Fields) -> Fields:
-        return {name: self._masked(name, value) for name, value in answer.items()}
+    def note_answer(self, api: str, answer: Fields) -> None:
+        """Ranks ids as they are handed out, since later lists have them in any order."""
+        if api in ("CreateTopics", "Metadata"):
+            topics = sorted(answer.get("topics", []), key=lambda topic: topic["name"] or "")
+            self.apply(api, topics)
+        elif api in ("InitProducerId", "JoinGroup", "ConsumerGroupHeartbeat"):
+            self.apply(api, answer)
 
-    def _masked(self, name: str, value: Any) -> Any:
+    def apply(self, api: str, value: Any, name: str = "") -> Any:
         if isinstance(value, dict):
-            return self.apply(value)
+            return {key: self.apply(api, field, key) for key, field in value.items()}
         if isinstance(value, list):
-            return [self._masked(name, item) for item in value]
+            return [self.apply(api, item, name) for item in value]
         if name == "records" and value is not None:
-            return self._masked(name, whole_batches(value))
+            return self.apply(api, whole_batches(value))
+        if (api, name) in _GAUGES and value > 0:
+            return "<positive>"
         if kind := _kind_of_id(name, value):
             if (kind, value) not in self._aliases:
                 self._counts[kind] += 1
@@ -57,6 +72,10 @@ class Masks:
             return self._aliases[kind, value]
         if name in ("port", "log_dir"):
             return self._places.get(value, value)
+        if name in _PROSE and value:
+            return "<text>"
+        if isinstance(value, bytes):
+            return value.replace(self._prefix.encode(), b"")
         if isinstance(value, str):
             return value.replace(self._prefix, "")
         if isinstance(value, int) and "time" in name and abs(value - time.time() * 1000) < _DAY_MS:

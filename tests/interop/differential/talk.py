@@ -63,8 +63,10 @@ class Talk:
         return self._keep(case, request, self.prepare(request, until))
 
     def ask_for_list(self, case: str, request: Request, array: str, key: str) -> None:
-        """For an answer that lists all of something. It keeps this round's, and Kafka's own."""
-        self._keep(case, request, _only(self.prepare(request), array, key, (self._prefix, "__")))
+        """For an answer that lists all of something. It keeps only this round's."""
+        self.tell(request)
+        answer = self._connections[0].receive(request.api, self._version(request))
+        self._keep(case, request, _only(answer, array, key, self._prefix))
 
     def ask_aside(self, case: str, request: Request) -> Callable[[], Fields]:
         """Sends on another connection, and returns the function that waits for the answer."""
@@ -129,13 +131,11 @@ class Talk:
 
     def _receive(self, connection: Connection, request: Request) -> Fields:
         answer = connection.receive(request.api, self._version(request))
-        if request.api in ("CreateTopics", "InitProducerId", "JoinGroup"):
-            # Ids are ranked as they are handed out, since later lists have them in any order.
-            self._masks.apply(answer)
+        self._masks.note_answer(request.api, answer)
         return answer
 
     def _keep(self, case: str, request: Request, answer: Fields) -> Fields:
-        masked = self._masks.apply(answer)
+        masked = self._masks.apply(request.api, answer)
         self.exchanges.append(Exchange(case, request.api, self._version(request), masked))
         return answer
 
@@ -155,11 +155,11 @@ def succeeds(answer: Fields) -> bool:
     return answer is not CLOSED and not any(errors)
 
 
-def _only(value: Any, array: str, key: str, prefixes: tuple[str, ...]) -> Any:
+def _only(value: Any, array: str, key: str, prefix: str) -> Any:
     if isinstance(value, list):
-        return [_only(item, array, key, prefixes) for item in value]
+        return [_only(item, array, key, prefix) for item in value]
     if not isinstance(value, dict):
         return value
     if array in value:
-        return value | {array: [item for item in value[array] if item[key].startswith(prefixes)]}
-    return {name: _only(field, array, key, prefixes) for name, field in value.items()}
+        return value | {array: [item for item in value[array] if item[key].startswith(prefix)]}
+    return {name: _only(field, array, key, prefix) for name, field in value.items()}

@@ -72,9 +72,9 @@ def _changes(talk: Talk, api: str, of_topic: dict[str, list[Edit]]) -> None:
 
     topic = _resource(TOPIC_RESOURCE, talk.topic(segment_ms=9999).name)
     usual: Edit = "retention.bytes", SET, "7"
-    twice = alter(topic, usual).fields["resources"] * 2
     talk.ask("only validating", alter(topic, usual).but(validate_only=True))
-    talk.ask("a resource twice", request(api, resources=twice))
+    if api != "AlterConfigs":  # Kafka never answers that one.
+        talk.ask("a resource twice", request(api, resources=alter(topic).fields["resources"] * 2))
     talk.ask("no resources", request(api))
     for case, resource in _wrong_resources(talk).items():
         talk.ask(case, alter(resource, usual).but(validate_only=True))
@@ -92,7 +92,9 @@ def _changes(talk: Talk, api: str, of_topic: dict[str, list[Edit]]) -> None:
     for case, edits in of_topic.items():
         talk.ask(case, alter(topic, *edits))
         talk.catch_up()
-        talk.ask(f"after {case}", _describe(topic, "retention.bytes", "segment.ms", "cleanup.policy"))
+        talk.ask(
+            f"after {case}", _describe(topic, "retention.bytes", "segment.ms", "cleanup.policy")
+        )
 
     for name in ("1", ""):
         broker = _resource(BROKER, name)

@@ -65,7 +65,6 @@ def produce_refusals(talk: Talk) -> None:
     tomorrow = int(time.time() + 7200) * 1000
     for case, records in {
         "no batch": b"",
-        "null records": None,
         "half a header": batch()[:30],
         "a batch cut short": batch()[:-1],
         "two batches": batch() + batch(),

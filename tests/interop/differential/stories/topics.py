@@ -92,7 +92,9 @@ def deleting_topics(talk: Talk) -> None:
 
     def delete(*topics: Fields) -> Request:
         names = [topic["name"] for topic in topics if "name" in topic]
-        return request("DeleteTopics", topics=list(topics), topic_names=names, timeout_ms=PATIENT_MS)
+        return request(
+            "DeleteTopics", topics=list(topics), topic_names=names, timeout_ms=PATIENT_MS
+        )
 
     for case, wanted in {
         "a name twice": delete({"name": first.name}, {"name": first.name}),
