@@ -46,6 +46,10 @@ impl Cleanup {
         }
     }
 
+    pub(crate) fn compacts(&self) -> bool {
+        self.compaction.is_some()
+    }
+
     /// `segment.ms`, or the maximum compaction lag if that is shorter, since the active segment is never compacted.
     pub(crate) fn segment_ms(&self, configured: i64) -> i64 {
         self.compaction.map_or(configured, |policy| configured.min(policy.max_lag_ms))
@@ -100,6 +104,8 @@ impl Shard {
         else {
             return Ok(());
         };
+        // The recovery point that commits a removal is to hold the clean limit that allowed it.
+        partition.save_marks();
         let configured = partition.cleanup().compaction;
         // A slow rate gets short steps, and so no long bursts.
         let limits = CompactionLimits { key_map_bytes: config.dedupe_buffer_bytes, ..CompactionLimits::default() };

@@ -113,6 +113,12 @@ impl Follower {
         self.marks.clean_limit
     }
 
+    /// The clean limit, if this replica has every marker that the leader still holds for the records below it.
+    pub fn clean_limit_once_caught_up(&self) -> Option<Offset> {
+        let Watermarks { clean_limit, high_watermark, .. } = self.marks;
+        (clean_limit..=self.high_watermark).contains(&high_watermark).then_some(clean_limit)
+    }
+
     /// Whether the leader counts only what is synced.
     pub fn syncs_first(&self) -> bool {
         self.marks.syncs_first

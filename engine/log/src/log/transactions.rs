@@ -1,5 +1,6 @@
 //! What a log tells of its producers and their transactions. The answers count the appends that are in flight.
 
+use ringmill_rt::Queue;
 use ringmill_wire::transaction::{Marker, Producer, Protocol};
 use ringmill_wire::{Offset, ProducerId};
 
@@ -68,6 +69,23 @@ impl Log {
         let state = &mut *self.0.state.borrow_mut();
         let first_unstable = state.producers.first_unstable(high_watermark);
         first_unstable.map_or(high_watermark, |first| first.min(high_watermark)).max(state.start)
+    }
+
+    /// For a copy of a compacted log that has reached its source's high watermark: takes the open transactions that lie
+    /// wholly below the [clean limit](crate::CompactionPolicy::clean_limit) for committed. Returns how many there were.
+    ///
+    /// A copy that is begun below the limit can get a record, and find that its marker has gone by the time it gets
+    /// there. No aborted record is left below the limit.
+    pub fn end_transactions_below(&self, clean_limit: Offset) -> usize {
+        let ended = self.0.state.borrow_mut().producers.end_transactions_below(clean_limit);
+        if ended > 0 {
+            self.0.state.borrow_mut().upkeep.note_change();
+            self.count_producers();
+            // Only the recovery point can tell of it.
+            let log = self.clone();
+            self.rt().spawn(Queue::Background, async move { drop(log.checkpoint().await) });
+        }
+        ended
     }
 
     /// Every producer that the log remembers, by id.

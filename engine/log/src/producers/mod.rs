@@ -210,6 +210,18 @@ impl Producers {
         is_abort.then_some(AbortedEntry { producer: id, first_offset, last_offset: offset, stable_offset })
     }
 
+    /// Ends the open transactions whose batches all lie below `limit`, and returns how many there were.
+    pub(crate) fn end_transactions_below(&mut self, limit: Offset) -> usize {
+        let before = self.open.len();
+        if self.open.first().is_some_and(|first| *first < limit) {
+            for producer in self.by_id.values_mut() {
+                let is_over = producer.batches.last().is_some_and(|last| last.last_offset() < limit);
+                producer.open_since.take_if(|_| is_over).map(|first| self.open.remove(&first));
+            }
+        }
+        before - self.open.len()
+    }
+
     /// Remembers the serial of the marker that was just recorded.
     pub(crate) fn note_serial(&mut self, id: ProducerId, serial: Option<u64>) {
         if let Some(marker) = self.by_id.get_mut(&id).and_then(|producer| producer.marker.as_mut()) {

@@ -55,9 +55,18 @@ impl Partition {
             }
             following.follower.high_watermark() != before
         });
+        self.end_cleaned_transactions();
         self.show();
         if news == Some(true) {
             self.high_watermark_rose(self.marks().high_watermark);
+        }
+    }
+
+    /// A replica that was filled while its leader compacted may have records whose marker it never got.
+    fn end_cleaned_transactions(&self) {
+        let limit = self.following(|following| following.follower.clean_limit_once_caught_up()).flatten();
+        if let Some(limit) = limit.filter(|limit| *limit > self.log.start_offset() || self.cleanup().compacts()) {
+            self.log.end_transactions_below(limit);
         }
     }
 
@@ -103,6 +112,7 @@ impl Partition {
             (follower.handle_answer(answer, &self.history()), follower.high_watermark() != before)
         });
         let Some((step, has_risen)) = decided else { return };
+        self.end_cleaned_transactions();
         if has_risen {
             self.show();
             self.high_watermark_rose(self.marks().high_watermark);
