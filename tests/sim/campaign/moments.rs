@@ -1,6 +1,6 @@
 //! The rare states that a run reaches. Faults and clients wait for them, and a sweep counts them.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::sync::{Arc, Mutex};
 use std::task::{Poll, Waker};
@@ -53,9 +53,53 @@ states! {
     CoordinatorLoading,
     TombstoneRemoved,
     TopicRecreated,
+    /// A transaction's first write to a partition is about to be sent. The peer is the coordinator.
+    TransactionOpening,
+    /// An EndTxn is about to be sent. The peer leads one of the transaction's partitions.
+    TransactionEnding,
+    /// It has been answered, and the markers are on their way.
+    TransactionDecided,
+    CommittedExplicitly,
+    CommittedImplicitly,
+    /// The transaction began under another coordinator.
+    CommittedAcrossFailover,
+    /// A producer was refused the retry of a commit that had succeeded.
+    CommittedUnbeknown,
+    Aborted,
+    /// A producer gave up on a write that may still arrive.
+    WriteAbandoned,
+    /// A producer died with its transaction open.
+    TransactionAbandoned,
+    /// A producer was refused, and a successor has its id.
+    Fenced,
+    /// A producer was refused, and nothing but a timeout can be the cause.
+    TimedOut,
+    /// A producer went on in a new epoch that it had asked for.
+    EpochRaised,
+    AbortedRecordSkipped,
+    /// A fetch ended below the high watermark, at an open transaction.
+    HeldAtStableOffset,
+    UnstableOffsetWithheld,
+    /// A member of a classic group has a new generation.
+    ClassicRebalance,
+    /// A member under the consumer protocol has other partitions than before.
+    ConsumerRebalance,
+    /// A member has kept its generation under a new coordinator.
+    MemberSurvivedFailover,
+    /// A member finds that its group has dropped it, or put another in its place.
+    MemberExpelled,
+    /// An offset was refused, because its sender is no longer the member that it was.
+    ZombieCommitRefused,
+    /// A member has committed outputs and the offset of their inputs.
+    InputTransformed,
+    AbortedRecordRemoved,
+    MarkerRemoved,
+    OffsetsLogCompacted,
+    TransactionsLogCompacted,
 }
 
-pub type Reached = BTreeSet<State>;
+/// How often.
+pub type Reached = BTreeMap<State, usize>;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Moment {
@@ -102,6 +146,8 @@ impl Moments {
     }
 
     pub fn reached(&self) -> Reached {
-        self.0.lock().unwrap().moments.iter().map(|moment| moment.state).collect()
+        let mut reached = Reached::new();
+        self.0.lock().unwrap().moments.iter().for_each(|moment| *reached.entry(moment.state).or_default() += 1);
+        reached
     }
 }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use ringmill_wire::transaction::Protocol;
+
 use super::faults::Fault;
 use crate::harness::{NodePlan, Roles, Scenario, millis};
 
@@ -25,6 +27,7 @@ const TOPOLOGIES: [(usize, usize, usize); 16] = [
     (1, 0, 0),
 ];
 const RACKS: [&str; 2] = ["east", "west"];
+const MEMBER_TIMEOUT_SESSIONS: u32 = 2;
 
 /// What the cluster is configured to survive with no loss. The faults stay within it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,6 +53,8 @@ pub enum Kind {
     Expiring,
     /// It is deleted and created again, over and over.
     Transient,
+    /// Only the group writes to it: one record for each that it reads from the plain topic.
+    Output,
 }
 
 #[derive(Clone, Debug)]
@@ -61,6 +66,25 @@ pub struct TopicPlan {
     pub configs: Vec<(&'static str, String)>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GroupProtocol {
+    Classic,
+    /// KIP-848.
+    Consumer,
+}
+
+/// A group that reads the plain topic.
+#[derive(Clone, Debug)]
+pub struct GroupPlan {
+    /// The number of each member's transactional id and instance id. Two that share one fence each other.
+    pub members: Vec<u64>,
+    /// Each start of a member picks one.
+    pub protocols: Vec<GroupProtocol>,
+    pub is_static: bool,
+    /// Otherwise its members write nothing, and commit their offsets outside transactions.
+    pub has_output: bool,
+}
+
 #[derive(Debug)]
 pub struct Plan {
     pub nodes: Vec<NodePlan>,
@@ -68,6 +92,13 @@ pub struct Plan {
     pub promise: Promise,
     /// The first is plain.
     pub topics: Vec<TopicPlan>,
+    /// The number of each transactional producer's id. Two that share one fence each other.
+    pub writers: Vec<u64>,
+    /// Each start of a transactional producer picks one.
+    pub transaction_protocols: Vec<Protocol>,
+    pub group: Option<GroupPlan>,
+    /// Those of the coordinators' topics. With none, their segments are too large ever to be compacted.
+    pub coordinator_configs: Vec<(&'static str, String)>,
     /// A run with few kinds of fault gets deeper into each than one with all.
     pub faults: Vec<Fault>,
     /// How many go on at once, at most.
@@ -89,8 +120,18 @@ impl Plan {
             4..8 if brokers > 1 => Promise::Losses(1),
             _ => Promise::Crashes,
         };
-        let second = world.choose(&[Kind::Compacted, Kind::Compacted, Kind::Trimmed, Kind::Expiring, Kind::Transient]);
-        let topics = [Kind::Plain, second].map(|kind| TopicPlan::choose(world, kind, promise, brokers)).into();
+        let group = (world.pick(0..5) < 2).then(|| GroupPlan::choose(world));
+        let writers = match group {
+            Some(_) => world.choose(&[vec![], vec![0]]),
+            None => world.choose(&[vec![], vec![0], vec![0, 0], vec![0, 1]]),
+        };
+        let second = match group {
+            Some(GroupPlan { has_output: true, .. }) => Kind::Output,
+            _ if !writers.is_empty() && world.one_in(4) => Kind::Compacted,
+            _ => world.choose(&[Kind::Compacted, Kind::Compacted, Kind::Trimmed, Kind::Expiring, Kind::Transient]),
+        };
+        let mut topics = Vec::from([Kind::Plain, second].map(|kind| TopicPlan::choose(world, kind, promise, brokers)));
+        topics[0].partitions = if group.is_some() { 2 } else { world.choose(&[1, 1, 2]) };
         let session_timeout = millis(world.choose(&[300, 400, 600]));
         Self {
             settings: choose_settings(world, promise, brokers, session_timeout),
@@ -98,11 +139,24 @@ impl Plan {
             concurrent_faults: world.pick(2..4),
             fault_time: session_timeout * 8,
             pace: session_timeout / world.choose(&[2, 3, 5]),
+            transaction_protocols: one_or_both(world, [Protocol::Explicit, Protocol::Implicit]),
+            coordinator_configs: if world.one_in(2) { small_and_eager(world) } else { Vec::new() },
             nodes,
             promise,
             topics,
+            writers,
+            group,
             session_timeout,
         }
+    }
+
+    pub fn has_transactions(&self) -> bool {
+        !self.writers.is_empty() || self.group.as_ref().is_some_and(|group| group.has_output)
+    }
+
+    /// How long a member may be silent, or keep a rebalance waiting.
+    pub fn member_timeout(&self) -> Duration {
+        self.session_timeout * MEMBER_TIMEOUT_SESSIONS
     }
 
     pub fn any_rack(world: &Scenario) -> &'static str {
@@ -121,20 +175,43 @@ impl TopicPlan {
             ("file.delete.delay.ms", world.choose(&[0, 60_000]).to_string()),
         ];
         match kind {
-            Kind::Compacted => configs.extend([
-                ("cleanup.policy", "compact".to_owned()),
-                ("min.cleanable.dirty.ratio", "0.01".to_owned()),
-                ("delete.retention.ms", world.choose(&[0, 0, 100]).to_string()),
-            ]),
+            Kind::Compacted => configs.extend(eager_compaction(world)),
             Kind::Expiring => configs.push(("retention.bytes", world.pick(0..2 * segment_bytes).to_string())),
-            Kind::Plain | Kind::Trimmed | Kind::Transient => {}
+            Kind::Plain | Kind::Trimmed | Kind::Transient | Kind::Output => {}
         }
         if world.one_in(6) {
             configs.push(("flush.messages", "1".to_owned()));
         }
-        let partitions = if kind == Kind::Plain { world.choose(&[1, 1, 2]) } else { 1 };
-        Self { name: format!("{kind:?}").to_lowercase(), kind, partitions, replicas, configs }
+        Self { name: format!("{kind:?}").to_lowercase(), kind, partitions: 1, replicas, configs }
     }
+}
+
+impl GroupPlan {
+    fn choose(world: &Scenario) -> Self {
+        Self {
+            members: world.choose(&[vec![10, 11], vec![10, 11], vec![10, 11, 12], vec![10, 11, 10]]),
+            protocols: one_or_both(world, [GroupProtocol::Classic, GroupProtocol::Consumer]),
+            is_static: world.one_in(3),
+            has_output: !world.one_in(5),
+        }
+    }
+}
+
+fn one_or_both<T: Copy>(world: &Scenario, [one, other]: [T; 2]) -> Vec<T> {
+    world.choose(&[vec![one], vec![one], vec![other], vec![other], vec![one, other]])
+}
+
+fn eager_compaction(world: &Scenario) -> [(&'static str, String); 3] {
+    [
+        ("cleanup.policy", "compact".to_owned()),
+        ("min.cleanable.dirty.ratio", "0.01".to_owned()),
+        ("delete.retention.ms", world.choose(&[0, 0, 100]).to_string()),
+    ]
+}
+
+fn small_and_eager(world: &Scenario) -> Vec<(&'static str, String)> {
+    let segment_bytes = ("internal.segment.bytes", world.pick(2000..4000).to_string());
+    eager_compaction(world).into_iter().chain([segment_bytes]).collect()
 }
 
 fn choose_nodes(world: &Scenario) -> Vec<NodePlan> {
@@ -156,6 +233,7 @@ fn choose_replicas(world: &Scenario, promise: Promise, brokers: usize) -> (usize
 /// Short timeouts, so that a few seconds hold many elections, and tiny limits.
 fn choose_settings(world: &Scenario, promise: Promise, brokers: usize, session_timeout: Duration) -> Vec<String> {
     let (offsets_replicas, min_isr) = choose_replicas(world, promise, brokers);
+    let (transactions_replicas, transactions_min_isr) = choose_replicas(world, promise, brokers);
     let session_ms = session_timeout.as_millis();
     let mut settings = vec![
         format!("broker.session.timeout.ms={session_ms}"),
@@ -171,6 +249,16 @@ fn choose_settings(world: &Scenario, promise: Promise, brokers: usize, session_t
         format!("min.insync.replicas={min_isr}"),
         format!("offsets.topic.replication.factor={offsets_replicas}"),
         "offsets.topic.num.partitions=1".to_owned(),
+        format!("transaction.state.log.replication.factor={transactions_replicas}"),
+        format!("transaction.state.log.min.isr={transactions_min_isr}"),
+        "transaction.state.log.num.partitions=1".to_owned(),
+        format!("offsets.commit.timeout.ms={}", world.choose(&[session_ms / 2, 5000])),
+        format!("group.initial.rebalance.delay.ms={}", world.choose(&[0, 50])),
+        format!("group.consumer.session.timeout.ms={}", (session_timeout * MEMBER_TIMEOUT_SESSIONS).as_millis()),
+        "group.consumer.heartbeat.interval.ms=100".to_owned(),
+        "group.consumer.min.heartbeat.interval.ms=1".to_owned(),
+        "group.consumer.min.session.timeout.ms=1".to_owned(),
+        "group.min.session.timeout.ms=1".to_owned(),
         "log.retention.check.interval.ms=200".to_owned(),
         "log.cleaner.backoff.ms=100".to_owned(),
         "replica.selector.class=org.apache.kafka.common.replica.RackAwareReplicaSelector".to_owned(),

@@ -7,12 +7,14 @@ use std::time::Duration;
 
 use ringmill_net::client::Topic;
 use ringmill_rt::Signal;
-use ringmill_wire::PartitionId;
+use ringmill_wire::topic::{CONSUMER_OFFSETS, TRANSACTION_STATE};
+use ringmill_wire::{BrokerId, LeaderEpoch, PartitionId};
 
-use super::history::{PartitionHistory, Register, Tick};
+use super::history::{PartitionHistory, Register, Tick, TransactionHistory};
 use super::invariants::Invariants;
 use super::moments::Moments;
 use super::plan::{Kind, Plan, Promise};
+use super::workload::Group;
 use crate::harness::{Cluster, Scenario, millis};
 
 pub struct Run {
@@ -23,13 +25,17 @@ pub struct Run {
     pub moments: Moments,
     /// Those of deleted topics too.
     pub subjects: RefCell<Vec<Rc<Subject>>>,
-    /// The group's committed offset.
-    pub commits: RefCell<Register>,
+    /// A group with no members, for which anyone commits offsets.
+    pub readers: Group,
+    /// The group of the plan.
+    pub workers: Group,
+    pub transactions: RefCell<TransactionHistory>,
     /// A config of the plain topic.
     pub config_changes: RefCell<Register>,
     /// Notified just before a fault, so that it finds requests in flight.
     pub stirred: Signal,
     pub is_healed: Cell<bool>,
+    pub has_clock_jumped: Cell<bool>,
     clock: Cell<Tick>,
 }
 
@@ -51,9 +57,55 @@ impl Run {
         let (cluster, moments) = (Cluster::stopped(world, &plan.nodes, &settings), Moments::default());
         let invariants = Arc::new(Invariants::new(plan.promise != Promise::Nothing, moments.clone()));
         cluster.set_observer(invariants.clone());
-        let (subjects, commits, config_changes, stirred, is_healed, clock) = Default::default();
-        let world = world.clone();
-        Self { world, cluster, plan, invariants, moments, subjects, commits, config_changes, stirred, is_healed, clock }
+        Self {
+            world: world.clone(),
+            cluster,
+            plan,
+            invariants,
+            moments,
+            subjects: RefCell::default(),
+            readers: Group::new("readers"),
+            workers: Group::new("workers"),
+            transactions: RefCell::default(),
+            config_changes: RefCell::default(),
+            stirred: Signal::default(),
+            is_healed: Cell::new(false),
+            has_clock_jumped: Cell::new(false),
+            clock: Cell::new(0),
+        }
+    }
+
+    /// The partition of `__consumer_offsets`.
+    pub fn offsets_log(&self) -> PartitionId {
+        self.only_partition(CONSUMER_OFFSETS)
+    }
+
+    /// The partition of `__transaction_state`, which exists if the plan has transactions.
+    pub fn transactions_log(&self) -> PartitionId {
+        self.only_partition(TRANSACTION_STATE)
+    }
+
+    fn only_partition(&self, topic: &str) -> PartitionId {
+        PartitionId { topic: self.cluster.image().topic(topic).unwrap().id(), index: 0 }
+    }
+
+    /// A partition of the plain topic.
+    pub fn plain(&self, index: i32) -> Rc<Subject> {
+        self.subjects.borrow()[index as usize].clone()
+    }
+
+    /// By the newest metadata of any node.
+    pub fn leader_of(&self, id: PartitionId) -> Option<BrokerId> {
+        Some(self.invariants.ledger(id, |ledger| ledger.metadata().leader)).filter(|leader| *leader != BrokerId::NONE)
+    }
+
+    pub fn leader_epoch_of(&self, id: PartitionId) -> LeaderEpoch {
+        self.invariants.ledger(id, |ledger| ledger.metadata().leader_epoch)
+    }
+
+    /// Whether a client should now do something awkward. None does once the cluster has healed.
+    pub fn misbehaves(&self, odds: usize) -> bool {
+        !self.is_healed.get() && self.world.one_in(odds)
     }
 
     pub fn is_lossless(&self) -> bool {

@@ -19,8 +19,8 @@ const MAX_FAILURES: usize = 20;
 struct Tally {
     passed: usize,
     acknowledged: usize,
-    /// By how many seeds.
-    reached: BTreeMap<State, usize>,
+    /// By how many seeds, and how often.
+    reached: BTreeMap<State, (usize, usize)>,
     failures: BTreeMap<u64, String>,
 }
 
@@ -55,7 +55,10 @@ impl Tally {
             Ok(summary) => {
                 self.passed += 1;
                 self.acknowledged += summary.acknowledged;
-                summary.reached.into_iter().for_each(|state| *self.reached.entry(state).or_default() += 1);
+                for (state, count) in summary.reached {
+                    let (seeds, times) = self.reached.entry(state).or_default();
+                    (*seeds, *times) = (*seeds + 1, *times + count);
+                }
             }
             Err(message) => _ = self.failures.insert(seed, message),
         }
@@ -63,8 +66,11 @@ impl Tally {
 
     fn judge(self) {
         let Self { passed, acknowledged, reached, failures } = self;
-        println!("{passed} seeds passed, with {acknowledged} records acknowledged. Seeds that reached each state:");
-        State::ALL.iter().for_each(|state| println!("{:>8} {state:?}", reached.get(state).unwrap_or(&0)));
+        println!("{passed} seeds passed, with {acknowledged} records acknowledged.\n   seeds    times state");
+        for state in State::ALL {
+            let (seeds, times) = reached.get(state).copied().unwrap_or_default();
+            println!("{seeds:>8} {times:>8} {state:?}");
+        }
         for (seed, message) in &failures {
             println!("seed {seed} failed: {}\n  {}", message.lines().next().unwrap_or_default(), replay_command(*seed));
         }

@@ -89,6 +89,9 @@ impl Cluster {
                 format!("controller.quorum.voters={}", voters.join(",")),
                 "offsets.topic.num.partitions=2".to_owned(),
                 format!("offsets.topic.replication.factor={}", brokers.clamp(1, 3)),
+                "transaction.state.log.num.partitions=2".to_owned(),
+                format!("transaction.state.log.replication.factor={}", brokers.clamp(1, 3)),
+                format!("transaction.state.log.min.isr={}", brokers.div_ceil(2).clamp(1, 2)),
             ];
             let all = own.iter().map(String::as_str).chain(settings.iter().copied());
             let all: Vec<_> = all.chain(plan.settings.iter().map(String::as_str)).collect();

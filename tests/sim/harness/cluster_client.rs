@@ -7,22 +7,20 @@ use bytes::Bytes;
 use ringmill_net::client::{ClientError, FetchedRecord, Producer, Topic, requests};
 use ringmill_wire::messages::create_topics_request::CreatableReplicaAssignment;
 use ringmill_wire::messages::incremental_alter_configs_request::{AlterConfigsResource, AlterableConfig};
-use ringmill_wire::messages::offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic};
-use ringmill_wire::messages::offset_fetch_request::OffsetFetchRequestTopic;
-use ringmill_wire::messages::{
-    CreateTopicsRequest, FindCoordinatorRequest, GroupId, IncrementalAlterConfigsRequest, OffsetCommitRequest,
-    OffsetFetchRequest,
-};
+use ringmill_wire::messages::{CreateTopicsRequest, FindCoordinatorRequest, IncrementalAlterConfigsRequest};
 use ringmill_wire::{Api, ApiError, BrokerId, ErrorCode, LeaderEpoch, Offset, TopicId};
 
-use super::{Broker, Client, Scenario, millis, secs};
+use super::{Broker, Client, Committer, OffsetQuestion, Position, Scenario, millis, secs};
 
 /// How long an operation is retried before the test fails.
 const PATIENCE: Duration = secs(120);
 const BACKOFF: Duration = millis(50);
 const TOPIC_RESOURCE: i8 = 2;
+const GROUP_KEY: i8 = 0;
+const TRANSACTION_KEY: i8 = 1;
 
-/// Each method with `try` in its name, and [`Self::call`], makes one attempt. The others retry until they have an answer.
+/// Each method with `try_` in its name, [`Self::attempt`] and [`Self::call`] make one attempt. The others retry until they
+/// have an answer.
 pub struct ClusterClient {
     /// How long an attempt may take. A machine that has lost its power says nothing, so only a timeout tells.
     pub timeout: Duration,
@@ -30,15 +28,18 @@ pub struct ClusterClient {
     brokers: Vec<Broker>,
     connections: BTreeMap<BrokerId, Client>,
     leaders: BTreeMap<(TopicId, i32), (BrokerId, LeaderEpoch)>,
-    coordinators: BTreeMap<String, BrokerId>,
+    coordinators: BTreeMap<(i8, String), BrokerId>,
 }
 
 /// Whom an operation is for.
 #[derive(Clone, Copy)]
-enum Target<'a> {
+pub enum Target<'a> {
     Any,
     Leader(&'a Topic, i32),
+    /// Of a group.
     Coordinator(&'a str),
+    /// Of a transactional id.
+    TransactionCoordinator(&'a str),
 }
 
 /// Whether real clients try again after this error.
@@ -62,10 +63,12 @@ pub fn is_retriable(code: ErrorCode) -> bool {
             | CoordinatorNotAvailable
             | NotCoordinator
             | NotController
+            | ConcurrentTransactions
     )
 }
 
-fn checked(code: i16) -> Result<(), ClientError> {
+/// An answer's error code, as the error of the call.
+pub fn checked(code: i16) -> Result<(), ClientError> {
     match ErrorCode::from_code(code) {
         ErrorCode::None => Ok(()),
         code => Err(ApiError::from(code).into()),
@@ -138,42 +141,59 @@ impl ClusterClient {
     }
 
     pub fn learn_coordinator(&mut self, group: &str, coordinator: BrokerId) {
-        self.coordinators.insert(group.to_owned(), coordinator);
+        self.coordinators.insert((GROUP_KEY, group.to_owned()), coordinator);
     }
 
     /// The coordinator as last learnt, or else as some broker has it now.
     pub async fn try_coordinator(&mut self, group: &str) -> Option<BrokerId> {
-        if !self.coordinators.contains_key(group) {
-            let request = FindCoordinatorRequest::default().with_key(requests::text(group));
+        self.try_finding((GROUP_KEY, group.to_owned())).await
+    }
+
+    async fn try_finding(&mut self, key: (i8, String)) -> Option<BrokerId> {
+        if !self.coordinators.contains_key(&key) {
+            let request = FindCoordinatorRequest::default().with_key_type(key.0).with_key(requests::text(&key.1));
             let found = self.try_at(self.any_broker(), async |client| client.call_at(3, &request).await).await?.ok()?;
             checked(found.error_code).ok()?;
-            self.coordinators.insert(group.to_owned(), BrokerId(found.node_id.0));
+            self.coordinators.insert(key.clone(), BrokerId(found.node_id.0));
         }
-        self.coordinators.get(group).copied()
+        self.coordinators.get(&key).copied()
+    }
+
+    /// The broker that the next attempt would go to.
+    pub async fn try_find(&mut self, target: Target<'_>) -> Option<BrokerId> {
+        match target {
+            Target::Any => Some(self.any_broker()),
+            Target::Leader(topic, partition) => Some(self.try_leader(topic, partition).await?.0),
+            Target::Coordinator(group) => self.try_coordinator(group).await,
+            Target::TransactionCoordinator(id) => self.try_finding((TRANSACTION_KEY, id.to_owned())).await,
+        }
+    }
+
+    pub fn forget(&mut self, target: Target<'_>) {
+        match target {
+            Target::Any => {}
+            Target::Leader(topic, partition) => self.forget_leader(topic, partition),
+            Target::Coordinator(group) => _ = self.coordinators.remove(&(GROUP_KEY, group.to_owned())),
+            Target::TransactionCoordinator(id) => _ = self.coordinators.remove(&(TRANSACTION_KEY, id.to_owned())),
+        }
     }
 
     /// After a failure, the next attempt looks for its broker afresh.
-    async fn attempt<T>(
+    pub async fn attempt<T>(
         &mut self,
         target: Target<'_>,
         work: impl AsyncFnOnce(&mut Client) -> Result<T, ClientError>,
     ) -> Option<Result<T, ErrorCode>> {
-        let broker = match target {
-            Target::Any => self.any_broker(),
-            Target::Leader(topic, partition) => self.try_leader(topic, partition).await?.0,
-            Target::Coordinator(group) => self.try_coordinator(group).await?,
-        };
+        let broker = self.try_find(target).await?;
         let outcome = self.try_at(broker, work).await;
-        match target {
-            _ if matches!(outcome, Some(Ok(_))) => {}
-            Target::Any => {}
-            Target::Leader(topic, partition) => _ = self.leaders.remove(&(topic.id, partition)),
-            Target::Coordinator(group) => _ = self.coordinators.remove(group),
+        if !matches!(outcome, Some(Ok(_))) {
+            self.forget(target);
         }
         outcome
     }
 
-    async fn retry<T>(
+    /// Runs `work` until it succeeds or fails for good.
+    pub async fn retry<T>(
         &mut self,
         target: Target<'_>,
         work: impl AsyncFn(&mut Client) -> Result<T, ClientError>,
@@ -310,18 +330,9 @@ async fn set_configs(client: &mut Client, name: &str, configs: &[(&str, &str)]) 
 }
 
 async fn commit(client: &mut Client, group: &str, topic: &Topic, offset: i64) -> Result<(), ClientError> {
-    let partitions = vec![OffsetCommitRequestPartition::default().with_committed_offset(offset)];
-    let topic = OffsetCommitRequestTopic::default().with_name(requests::topic_name(&topic.name));
-    let request = OffsetCommitRequest::default().with_group_id(GroupId(requests::text(group)));
-    let request = request.with_topics(vec![topic.with_partitions(partitions)]);
-    checked(client.call_at(8, &request).await?.topics[0].partitions[0].error_code)
+    Committer::outside(group).commit(client, topic, &Position::at(0, offset)).await
 }
 
 async fn committed(client: &mut Client, group: &str, topic: &Topic) -> Result<i64, ClientError> {
-    let topic = OffsetFetchRequestTopic::default().with_name(requests::topic_name(&topic.name));
-    let request = OffsetFetchRequest::default().with_group_id(GroupId(requests::text(group)));
-    let response = client.call_at(5, &request.with_topics(Some(vec![topic.with_partition_indexes(vec![0])]))).await?;
-    checked(response.error_code)?;
-    let partition = &response.topics[0].partitions[0];
-    checked(partition.error_code).map(|()| partition.committed_offset)
+    Ok(OffsetQuestion { group, topic, partition: 0, require_stable: false }.ask(client, 5).await?.offset)
 }

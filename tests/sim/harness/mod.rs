@@ -6,19 +6,25 @@ mod cluster_client;
 mod load;
 mod messages;
 mod observations;
+mod offsets;
+mod reading;
 mod scenario;
 mod seeds;
+mod transactions;
 
 use std::time::Duration;
 
 pub use self::broker::{Broker, Client, DATA_DIR, Death};
 pub use self::cluster::{Cluster, NodePlan, Roles};
-pub use self::cluster_client::{ClusterClient, is_retriable};
+pub use self::cluster_client::{ClusterClient, Target, checked, is_retriable};
 pub use self::load::Load;
 pub use self::messages::{batch, batch_of, idempotent_batch, outcomes, refusal, values, waiting_fetch};
 pub use self::observations::Observer;
+pub use self::offsets::{Committer, OffsetQuestion, Position};
+pub use self::reading::Reading;
 pub use self::scenario::{Scenario, Task};
 pub use self::seeds::{chosen_seeds, each_seed, replay_command, scenario, with_logs};
+pub use self::transactions::Transactional;
 
 pub const KIB: usize = 1 << 10;
 pub const MIB: usize = 1 << 20;

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use futures_lite::future;
 use ringmill_rt::sim::SimMachine;
-use ringmill_wire::BrokerId;
 
 use super::Nemesis;
 use crate::harness::{Broker, Death};
@@ -33,21 +32,23 @@ impl Nemesis {
     /// Both the old leader and the new one are given writes, so that their logs part.
     pub(super) async fn depose(&self) {
         let (run, world) = (&self.run, self.world());
-        let id = world.choose(&run.subjects.borrow()).id;
-        let leader = || run.invariants.ledger(id, |ledger| ledger.metadata().leader);
-        let Some(old) = Some(leader()).filter(|old| *old != BrokerId::NONE).map(|old| self.node(old)) else { return };
+        let id = self.any_partition();
+        let Some(old) = run.leader_of(id).map(|old| self.node(old)) else { return };
         tracing::info!("deposing node {}", old.id);
         self.peers_of(old).iter().for_each(|peer| world.sim.partition(&old.machine, peer));
         run.stirred.notify();
-        run.happens(run.plan.session_timeout * 3, || leader() != old.id).await;
+        run.happens(run.plan.session_timeout * 3, || run.leader_of(id) != Some(old.id)).await;
         world.sleep(world.pick_time(run.plan.session_timeout)).await;
         self.peers_of(old).iter().for_each(|peer| world.sim.heal(&old.machine, peer));
     }
 
     /// A node and some other machine, in either order.
     fn link_of<'a>(&'a self, node: &'a Broker) -> (&'a SimMachine, &'a SimMachine) {
-        let other = self.world().choose(&self.machines_beside(node));
-        self.world().choose(&[(&node.machine, other), (other, &node.machine)])
+        self.either_way(&node.machine, self.world().choose(&self.machines_beside(node)))
+    }
+
+    fn either_way<'a>(&self, one: &'a SimMachine, other: &'a SimMachine) -> (&'a SimMachine, &'a SimMachine) {
+        self.world().choose(&[(one, other), (other, one)])
     }
 
     pub(super) async fn cut(&self, node: &Broker) {
@@ -69,8 +70,19 @@ impl Nemesis {
     }
 
     pub(super) async fn deliver_late(&self, node: &Broker) {
+        self.stall(&[self.link_of(node), self.link_of(node)]).await;
+    }
+
+    /// Delays a transaction's write, enrolment, end or marker, or the answer to one.
+    pub(super) async fn hold_step(&self, node: &Broker, peer: Option<&Broker>) {
+        let peer = peer.filter(|peer| peer.id != node.id && self.world().one_in(2));
+        tracing::info!("delaying between node {} and {:?}", node.id, peer.map(|peer| peer.id));
+        self.stall(&[self.either_way(&node.machine, peer.map_or(&self.world().clients, |peer| &peer.machine))]).await;
+    }
+
+    async fn stall(&self, links: &[(&SimMachine, &SimMachine)]) {
         let span = self.span();
-        for (from, to) in [self.link_of(node), self.link_of(node)] {
+        for (from, to) in links {
             self.world().sim.stall_connections(from, to, Duration::ZERO..=span * 2);
         }
         self.world().sleep(span / 2).await;

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::Duration;
 
-use ringmill_wire::BrokerId;
+use ringmill_wire::{BrokerId, PartitionId};
 
 use self::budget::Budget;
 use super::moments::{Moment, State};
@@ -81,6 +81,9 @@ const TRANSITIONS: [State; 7] = [
     State::ControllerChanged,
 ];
 
+const TRANSACTION_STEPS: [State; 3] = [State::TransactionOpening, State::TransactionEnding, State::TransactionDecided];
+const REBALANCES: [State; 2] = [State::ClassicRebalance, State::ConsumerRebalance];
+
 struct Nemesis {
     run: Rc<Run>,
     budget: RefCell<Budget>,
@@ -108,7 +111,7 @@ impl Nemesis {
 
     async fn strike(&self) {
         let (world, plan) = (self.world(), &self.run.plan);
-        let (aim, fault) = (world.choose(&TRANSITIONS), world.choose(&plan.faults));
+        let (aim, fault) = (self.choose_aim(), world.choose(&plan.faults));
         let is_aim = |moment: &Moment| moment.state == aim || moment.state == State::JoinProposed && world.one_in(4);
         world.sleep(world.pick_time(plan.session_timeout)).await;
         match world.rt.timeout(world.pick_time(plan.session_timeout * 2), self.run.moments.next(is_aim)).await {
@@ -117,6 +120,9 @@ impl Nemesis {
             }
             Some(Moment { state: State::Elected, node, .. }) if world.one_in(2) => {
                 self.hold_followers(self.node(node)).await
+            }
+            Some(Moment { state, node, peer, .. }) if TRANSACTION_STEPS.contains(&state) && world.one_in(3) => {
+                self.hold_step(self.node(node), peer.map(|peer| self.node(peer))).await;
             }
             Some(Moment { node, peer, .. }) => {
                 self.wait_a_moment().await;
@@ -130,6 +136,15 @@ impl Nemesis {
         }
     }
 
+    fn choose_aim(&self) -> State {
+        let (world, plan) = (self.world(), &self.run.plan);
+        match world.pick(0..8) {
+            0..3 if plan.has_transactions() => world.choose(&TRANSACTION_STEPS),
+            3 if plan.group.is_some() => world.choose(&REBALANCES),
+            _ => world.choose(&TRANSITIONS),
+        }
+    }
+
     async fn inflict(&self, fault: Fault, node: &Broker) {
         tracing::info!("{fault:?} at node {}", node.id);
         match fault {
@@ -138,7 +153,10 @@ impl Nemesis {
             Fault::Cut => self.cut(node).await,
             Fault::Reset => self.reset(node),
             Fault::LateDelivery => self.deliver_late(node).await,
-            Fault::ClockJump => node.machine.shift_wall_clock(self.world().choose(&[-20_000, -50, 50, 20_000])),
+            Fault::ClockJump => {
+                self.run.has_clock_jumped.set(true);
+                node.machine.shift_wall_clock(self.world().choose(&[-20_000, -50, 50, 20_000]));
+            }
             Fault::Blackout => self.black_out().await,
             Fault::Crash => self.holding(node, self.kill(node, Death::Crash)).await,
             Fault::PowerLoss => self.holding(node, self.kill(node, Death::PowerLoss)).await,
@@ -165,13 +183,20 @@ impl Nemesis {
         self.run.cluster.node(id)
     }
 
+    /// One that clients work on, or a coordinator's.
+    fn any_partition(&self) -> PartitionId {
+        match self.world().pick(0..6) {
+            0 => self.run.offsets_log(),
+            1..3 if self.run.plan.has_transactions() => self.run.transactions_log(),
+            _ => self.world().choose(&self.run.subjects.borrow()).id,
+        }
+    }
+
     /// A leader, the controller, or any node.
     fn victim(&self) -> &Broker {
-        let subject = self.world().choose(&self.run.subjects.borrow());
-        let leader = self.run.invariants.ledger(subject.id, |ledger| ledger.metadata().leader);
-        match self.world().pick(0..6) {
-            0..2 if leader != BrokerId::NONE => self.node(leader),
-            2 => self.node(self.run.invariants.likely_controller()),
+        match (self.world().pick(0..6), self.run.leader_of(self.any_partition())) {
+            (0..2, Some(leader)) => self.node(leader),
+            (2, _) => self.node(self.run.invariants.likely_controller()),
             _ => self.world().choose(&self.run.cluster.nodes().collect::<Vec<_>>()),
         }
     }

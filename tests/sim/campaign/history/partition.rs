@@ -5,14 +5,18 @@ use std::collections::BTreeMap;
 use ringmill_net::client::FetchedRecord;
 use ringmill_wire::{LeaderEpoch, Offset};
 
-use super::{FinalCopy, Finding, Outcome, PartitionHistory, Polled, SERIAL_HEADER, Tick, flag};
+use super::{
+    Fate, Fates, FinalCopy, Finding, NEVER, Outcome, PartitionHistory, Polled, SERIAL_HEADER, Sent, Sighting, Tick,
+    flag,
+};
+use crate::harness::Reading;
 
 /// The serial of the record that is known to be at each offset.
-type Placements = BTreeMap<Offset, Tick>;
+pub(super) type Placements = BTreeMap<Offset, Tick>;
 
-struct Acknowledgement {
-    serial: Tick,
-    offset: Offset,
+pub(super) struct Acknowledgement {
+    pub(super) serial: Tick,
+    pub(super) offset: Offset,
     at: Tick,
     epoch: LeaderEpoch,
 }
@@ -27,7 +31,7 @@ impl PartitionHistory {
         self.acknowledgements().count()
     }
 
-    pub fn check(&self) -> Finding {
+    pub(super) fn check(&self, fates: &Fates) -> Finding {
         self.records_read().try_for_each(|record| self.check_origin(record))?;
         let placements = self.placements()?;
         self.check_for_duplicates(&placements)?;
@@ -36,19 +40,36 @@ impl PartitionHistory {
         self.check_lookups()?;
         self.check_start()?;
         self.copies.iter().try_for_each(|copy| match self.is_compacted {
-            true => self.check_keys(copy, &placements),
+            true => self.check_keys(copy, &placements, fates),
             false => check_for_losses(copy, &placements),
         })
     }
 
-    /// Whether some copy has lost a tombstone to compaction.
-    pub fn has_removed_tombstone(&self) -> bool {
-        let mut tombstones = self.acknowledgements().filter(|ack| self.sends[&ack.serial].record.value.is_none());
-        let lacks = |copy: &FinalCopy, offset| copy.records.iter().all(|record| record.offset != offset);
-        tombstones.any(|ack| self.copies.iter().any(|copy| lacks(copy, ack.offset)))
+    /// What readers of committed records learnt of transactions.
+    pub(super) fn sightings(&self) -> impl Iterator<Item = Sighting<'_>> {
+        let polls = self.polls.iter().filter(|poll| poll.stable_offset.is_some());
+        let copies = self.copies.iter().map(|copy| (&copy.reading, NEVER));
+        let readings = polls.map(|poll| (&poll.reading, poll.answered)).chain(copies);
+        readings.flat_map(move |(reading, at)| {
+            reading.records.iter().filter_map(move |record| {
+                let sent = self.sent_as(record).filter(|sent| !self.is_stray_duplicate(sent, record.offset))?;
+                let fate = if reading.aborted.contains(&record.offset) { Fate::Aborted } else { Fate::Committed };
+                Some(Sighting { transaction: sent.transaction?, fate, at, place: (&self.name, record.offset.0) })
+            })
+        })
     }
 
-    fn acknowledgements(&self) -> impl Iterator<Item = Acknowledgement> {
+    /// A replica that has forgotten a producer takes a late copy of its batch for new. Under the explicit protocol that
+    /// can be after the batch's transaction, which it is then no part of.
+    fn is_stray_duplicate(&self, sent: &Sent, at: Offset) -> bool {
+        self.start_moves() && matches!(sent.outcome, Outcome::Acknowledged { offset, .. } if offset < at)
+    }
+
+    pub(super) fn sent_as(&self, record: &FetchedRecord) -> Option<&Sent> {
+        self.sends.get(&serial_of(record)?)
+    }
+
+    pub(super) fn acknowledgements(&self) -> impl Iterator<Item = Acknowledgement> {
         self.sends.iter().filter_map(|(&serial, sent)| match sent.outcome {
             Outcome::Acknowledged { offset, at, epoch } => Some(Acknowledgement { serial, offset, at, epoch }),
             Outcome::Unknown | Outcome::Refused => None,
@@ -56,7 +77,11 @@ impl PartitionHistory {
     }
 
     fn records_read(&self) -> impl Iterator<Item = &FetchedRecord> {
-        self.polls.iter().flat_map(|poll| &poll.records).chain(self.copies.iter().flat_map(|copy| &copy.records))
+        self.readings().flat_map(|reading| &reading.records)
+    }
+
+    fn readings(&self) -> impl Iterator<Item = &Reading> {
+        self.polls.iter().map(|poll| &poll.reading).chain(self.copies.iter().map(|copy| &copy.reading))
     }
 
     fn start_moves(&self) -> bool {
@@ -64,7 +89,7 @@ impl PartitionHistory {
     }
 
     fn check_origin(&self, record: &FetchedRecord) -> Finding {
-        let sent = serial_of(record).and_then(|serial| self.sends.get(&serial));
+        let sent = self.sent_as(record);
         let is_intact = sent.is_some_and(|sent| {
             let FetchedRecord { offset: _, timestamp, key, value, headers } = &sent.record;
             (timestamp, key, value, headers) == (&record.timestamp, &record.key, &record.value, &record.headers)
@@ -74,12 +99,15 @@ impl PartitionHistory {
         Ok(())
     }
 
-    fn placements(&self) -> Result<Placements, (super::Anomaly, String)> {
+    fn placements(&self) -> Finding<Placements> {
         let read = self.records_read().filter_map(|record| Some((record.offset, serial_of(record)?)));
         let mut placements = Placements::new();
         for (offset, serial) in self.acknowledgements().map(|ack| (ack.offset, ack.serial)).chain(read) {
             let first = *placements.entry(offset).or_insert(serial);
             flag!(InconsistentOffset if first != serial, "records {first} and {serial} are both at {offset}");
+        }
+        for marker in self.readings().flat_map(|reading| &reading.markers) {
+            flag!(InconsistentOffset if placements.contains_key(marker), "a marker and a record are both at {marker}");
         }
         Ok(placements)
     }
@@ -110,13 +138,16 @@ impl PartitionHistory {
     }
 
     fn check_poll(&self, poll: &Polled) -> Finding {
-        let mut next = poll.from;
-        for offset in poll.records.iter().map(|record| record.offset) {
-            let is_in_turn = offset == next || (offset > next && self.is_compacted);
-            flag!(BrokenPoll if !is_in_turn, "{next} was due, and {offset} came");
-            flag!(ReadPastHighWatermark if offset >= poll.high_watermark, "{offset} came with {}", poll.high_watermark);
+        let (mut next, Polled { reading, high_watermark, .. }) = (poll.from, poll);
+        let stable = poll.stable_offset.unwrap_or(*high_watermark);
+        for offset in reading.records.iter().map(|record| record.offset) {
+            let has_gap = (next.0..offset.0).any(|between| !reading.markers.contains(&Offset(between)));
+            flag!(BrokenPoll if offset < next || (has_gap && !self.is_compacted), "{next} was due, and {offset} came");
+            flag!(ReadPastHighWatermark if offset >= *high_watermark, "{offset} came with {high_watermark}");
+            flag!(OpenRead if offset >= stable, "{offset} came with the stable offset {stable}");
             next = Offset(offset.0 + 1);
         }
+        flag!(ReadPastHighWatermark if stable > *high_watermark, "the stable offset {stable} is past {high_watermark}");
         Ok(())
     }
 
@@ -142,37 +173,12 @@ impl PartitionHistory {
         }
         Ok(())
     }
-
-    /// A consumer that reads a copy from its start must end up with the last value of each key.
-    fn check_keys(&self, copy: &FinalCopy, placements: &Placements) -> Finding {
-        let written = placements.iter().map(|(offset, serial)| (*offset, &self.sends[serial].record));
-        let expected = values_by_key(written);
-        let found = values_by_key(copy.records.iter().map(|record| (record.offset, record)));
-        for key in expected.keys().chain(found.keys()) {
-            let (holder, name, expected, found) = (&copy.holder, key.escape_ascii(), expected.get(key), found.get(key));
-            flag!(WrongValueOfKey if found != expected, "{holder} has {name} at {found:?}, and not at {expected:?}");
-        }
-        Ok(())
-    }
-}
-
-/// The offset of the value of each key that has one.
-fn values_by_key<'a>(records: impl Iterator<Item = (Offset, &'a FetchedRecord)>) -> BTreeMap<&'a [u8], Offset> {
-    let mut values = BTreeMap::new();
-    for (offset, record) in records {
-        let key = record.key.as_deref().unwrap_or_default();
-        match record.value {
-            Some(_) => values.insert(key, offset),
-            None => values.remove(key),
-        };
-    }
-    values
 }
 
 fn check_for_losses(copy: &FinalCopy, placements: &Placements) -> Finding {
     let end = placements.keys().next_back().map_or(0, |last| last.0 + 1);
-    let mut found = copy.records.iter().map(|record| record.offset);
-    for offset in (copy.start.0..end).map(Offset) {
+    let mut found = copy.reading.records.iter().map(|record| record.offset);
+    for offset in (copy.start.0..end).map(Offset).filter(|offset| !copy.reading.markers.contains(offset)) {
         flag!(Lost if found.next() != Some(offset), "{} lacks the record at {offset}", copy.holder);
     }
     Ok(())

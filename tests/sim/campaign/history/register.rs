@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Finding, Tick, flag};
-
-const NEVER: Tick = Tick::MAX;
+use super::{Finding, NEVER, Tick, flag};
 
 /// Each write has a value of its own. One with no acknowledgement may take effect at any later time, or never.
 #[derive(Clone, Debug, Default)]

@@ -2,9 +2,13 @@
 
 mod admin;
 mod consumer;
-mod group;
 mod lookups;
+mod member;
+mod offsets;
 mod producer;
+mod seat;
+mod transactor;
+mod writer;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -12,43 +16,71 @@ use std::time::Duration;
 
 use futures_lite::future;
 use ringmill_net::client::Topic;
+use ringmill_wire::topic::{CONSUMER_OFFSETS, TRANSACTION_STATE};
 use ringmill_wire::{BrokerId, ErrorCode, PartitionId};
 
 pub use self::admin::MARKER_CONFIG;
+pub use self::offsets::Group;
+pub use self::transactor::transactional_id;
 use super::history::PartitionHistory;
 use super::moments::{Moment, State};
 use super::plan::Kind;
 use super::run::{Run, Subject};
-use crate::harness::{ClusterClient, Task, is_retriable};
+use crate::harness::{ClusterClient, Target, Task, is_retriable};
 
 /// Each client's description, and its task.
 pub type Clients = Vec<(String, Task<()>)>;
 
 pub async fn start(run: &Rc<Run>) -> Clients {
-    let (mut clients, mut topics) = (Clients::new(), Vec::new());
+    let mut clients = Clients::new();
     for plan in &run.plan.topics {
         let topic = admin::create(run, &mut run.cluster.client(), plan).await;
         clients.extend(set_to_work(run, &topic, plan.kind, plan.partitions));
-        topics.push(topic);
     }
-    clients.extend(group::start(run, &topics[0]).await);
-    clients.push(("the admin".into(), run.world.spawn(admin::administer(run.clone()))));
+    create_coordinator_topic(run, CONSUMER_OFFSETS, Target::Coordinator("any")).await;
+    if run.plan.has_transactions() {
+        create_coordinator_topic(run, TRANSACTION_STATE, Target::TransactionCoordinator("any")).await;
+    }
+    let mut add = |role: &str, task| clients.push((role.to_owned(), task));
+    add("the committer", run.world.spawn(offsets::commit(run.clone())));
+    add("the reader of commits", run.world.spawn(offsets::read(run.clone())));
+    add("the admin", run.world.spawn(admin::administer(run.clone())));
+    for id in &run.plan.writers {
+        add("a transactional producer", run.world.spawn(writer::write(run.clone(), *id)));
+    }
+    for id in run.plan.group.iter().flat_map(|group| &group.members) {
+        add("a member of the group", run.world.spawn(member::work(run.clone(), *id)));
+    }
     clients
+}
+
+/// Before the faults, while every broker is there to hold it.
+async fn create_coordinator_topic(run: &Run, name: &str, target: Target<'_>) {
+    let mut client = run.cluster.client();
+    client.retry(target, async |_| Ok(())).await.unwrap();
+    let configs: Vec<_> = run.plan.coordinator_configs.iter().map(|(key, value)| (*key, value.as_str())).collect();
+    if !configs.is_empty() {
+        assert_eq!(client.try_set_topic_configs(name, &configs).await, Some(Ok(())));
+    }
 }
 
 fn set_to_work(run: &Rc<Run>, topic: &Topic, kind: Kind, partitions: i32) -> Clients {
     let mut clients = Clients::new();
     for index in 0..partitions {
         let (is_compacted, expires) = (kind == Kind::Compacted, kind == Kind::Expiring);
-        let history = RefCell::new(PartitionHistory { is_compacted, expires, ..PartitionHistory::default() });
+        let name = format!("{}-{index}", topic.name);
+        let history = RefCell::new(PartitionHistory { name, is_compacted, expires, ..PartitionHistory::default() });
         let id = PartitionId { topic: topic.id, index };
         let subject = Rc::new(Subject { topic: topic.clone(), id, kind, history, is_deleted: Cell::new(false) });
         run.subjects.borrow_mut().push(subject.clone());
 
-        let visitor = || Visitor { run: run.clone(), subject: subject.clone(), client: new_client(run) };
+        let visitor = || Visitor::new(run, subject.clone());
         let mut add = |role, task| clients.push((format!("the {role} of {}-{index}", topic.name), task));
-        add("idempotent producer", run.world.spawn(producer::produce_idempotently(visitor())));
         add("consumer", run.world.spawn(consumer::consume(visitor())));
+        if kind == Kind::Output {
+            continue;
+        }
+        add("idempotent producer", run.world.spawn(producer::produce_idempotently(visitor())));
         add("offset lookups", run.world.spawn(lookups::look_up(visitor())));
         if !is_compacted && index == 0 {
             add("acks=1 producer", run.world.spawn(producer::produce_once_each(visitor(), 1)));
@@ -95,6 +127,10 @@ struct Visitor {
 }
 
 impl Visitor {
+    fn new(run: &Rc<Run>, subject: Rc<Subject>) -> Self {
+        Self { run: run.clone(), subject, client: new_client(run) }
+    }
+
     /// After an election it goes straight to the winner, as a client would that had just been given a hint.
     async fn rest(&mut self, longest: Duration) {
         let Subject { topic, id, .. } = &*self.subject;

@@ -3,10 +3,11 @@
 use std::collections::VecDeque;
 
 use bytes::Bytes;
-use ringmill_net::client::{ClientError, FetchedRecord, Producer, requests};
+use ringmill_net::client::{ClientError, FetchedRecord, requests};
 use ringmill_wire::batch::{BatchBuilder, Header};
 use ringmill_wire::messages::ProduceRequest;
 use ringmill_wire::messages::produce_response::PartitionProduceResponse;
+use ringmill_wire::transaction::Producer;
 use ringmill_wire::{BrokerId, ErrorCode, LeaderEpoch, Offset, ProducerId};
 
 use super::{Visitor, expect_retriable};
@@ -14,19 +15,29 @@ use crate::campaign::history::{Outcome, SERIAL_HEADER, Sent, Tick};
 use crate::campaign::moments::State;
 use crate::campaign::plan::Kind;
 use crate::campaign::run::{Run, Subject};
-use crate::harness::Client;
+use crate::harness::{Client, Transactional};
 
 /// A broker remembers this many batches of each producer.
 const MAX_IN_FLIGHT: usize = 5;
 
 /// The serials of its records.
-type Batch = Vec<Tick>;
+pub(super) type Batch = Vec<Tick>;
 
-struct Stream {
-    producer: Producer,
+/// One producer's batches for one partition.
+pub(super) struct Stream {
+    pub(super) producer: Producer,
+    pub(super) transactional: Option<Transactional>,
     /// That of the first unacknowledged record.
-    sequence: i32,
-    unacknowledged: VecDeque<Batch>,
+    pub(super) sequence: i32,
+    pub(super) unacknowledged: VecDeque<Batch>,
+}
+
+/// Where a record comes from.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Origin {
+    pub(super) producer: Option<ProducerId>,
+    pub(super) transaction: Option<Tick>,
+    pub(super) input: Option<(i32, Offset)>,
 }
 
 pub(super) async fn produce_idempotently(mut visitor: Visitor) {
@@ -34,14 +45,16 @@ pub(super) async fn produce_idempotently(mut visitor: Visitor) {
     let producer = visitor.client.init_producer_id().await;
     let is_taken = run.subjects.borrow().iter().any(|other| other.has_had(producer.id));
     assert!(!is_taken, "{:?} was given out twice", producer.id);
-    let (mut stream, mut is_last) = (Stream { producer, sequence: 0, unacknowledged: VecDeque::new() }, false);
+    let producer = Producer { id: producer.id, epoch: producer.epoch };
+    let mut stream = Stream { producer, transactional: None, sequence: 0, unacknowledged: VecDeque::new() };
+    let (origin, mut is_last) = (Origin { producer: Some(producer.id), ..Origin::default() }, false);
 
     while !(subject.is_deleted.get() || (is_last && stream.unacknowledged.is_empty())) {
         // A broker takes any sequence from a producer that it does not know, or has forgotten with a log's start.
         let is_known = stream.sequence > 0 && matches!(subject.kind, Kind::Plain | Kind::Transient);
         let wanted = if is_known && run.world.one_in(4) { run.world.pick(2..MAX_IN_FLIGHT + 1) } else { 1 };
         while stream.unacknowledged.len() < wanted && !is_last {
-            stream.unacknowledged.push_back(new_batch(&run, &subject, Some(producer.id)));
+            stream.unacknowledged.push_back(new_batch(&run, &subject, origin));
             is_last = run.is_healed.get();
         }
         let Some((leader, _)) = visitor.client.try_leader(&subject.topic, subject.id.index).await else {
@@ -59,7 +72,7 @@ pub(super) async fn produce_idempotently(mut visitor: Visitor) {
 
 impl Stream {
     /// Pipelines every unacknowledged batch, and returns the first refusal.
-    async fn send(
+    pub(super) async fn send(
         &mut self,
         run: &Run,
         subject: &Subject,
@@ -69,7 +82,10 @@ impl Stream {
         let (mut sequence, mut pending, mut refusal) = (self.sequence, Vec::new(), None);
         for batch in &self.unacknowledged {
             let builder = BatchBuilder::default().producer(self.producer.id, self.producer.epoch, sequence);
-            pending.push(client.enqueue(&request(run, subject, builder, batch))?);
+            pending.push(match &self.transactional {
+                Some(sender) => sender.enqueue(client, request(run, subject, builder.transactional(), batch))?,
+                None => client.enqueue(&request(run, subject, builder, batch))?,
+            });
             sequence += batch.len() as i32;
         }
         for pending in pending {
@@ -90,9 +106,10 @@ impl Stream {
 
     async fn handle_refusal(&mut self, visitor: &mut Visitor, refusal: PartitionProduceResponse) {
         let (run, subject) = (visitor.run.clone(), visitor.subject.clone());
-        let may_be_forgotten = matches!(subject.kind, Kind::Trimmed | Kind::Expiring) || !run.is_lossless();
         match ErrorCode::from_code(refusal.error_code) {
-            ErrorCode::OutOfOrderSequenceNumber | ErrorCode::UnknownProducerId if may_be_forgotten => {
+            ErrorCode::OutOfOrderSequenceNumber | ErrorCode::UnknownProducerId
+                if subject.may_forget_producers(&run) =>
+            {
                 (self.producer.epoch, self.sequence) = (self.producer.epoch + 1, 0);
             }
             code => expect_retriable(&format!("a batch for {}-{}", subject.topic.name, subject.id.index), code),
@@ -116,7 +133,7 @@ pub(super) async fn produce_once_each(mut visitor: Visitor, acks: i16) {
             visitor.back_off().await;
             continue;
         };
-        let batch = new_batch(&run, &subject, None);
+        let batch = new_batch(&run, &subject, Origin::default());
         let request = request(&run, &subject, BatchBuilder::default(), &batch).with_acks(acks);
         let Some(response) = visitor.client.call(leader, &request).await else {
             visitor.back_off().await;
@@ -136,25 +153,26 @@ pub(super) async fn produce_once_each(mut visitor: Visitor, acks: i16) {
     }
 }
 
-fn new_batch(run: &Run, subject: &Subject, producer: Option<ProducerId>) -> Batch {
+pub(super) fn new_batch(run: &Run, subject: &Subject, origin: Origin) -> Batch {
+    (0..run.world.choose(&[1, 1, 2, 3])).map(|_| new_record(run, subject, origin)).collect()
+}
+
+/// Keys come and go. Each is written a few times, and may be deleted for good a little later.
+pub(super) fn new_record(run: &Run, subject: &Subject, Origin { producer, transaction, input }: Origin) -> Tick {
     let sends = &mut subject.history.borrow_mut().sends;
-    let new_record = |_| {
-        // Keys come and go. Each is written a few times, and may be deleted for good a little later.
-        let (serial, newest_key) = (run.tick(), sends.len() / 2);
-        let is_tombstone = subject.kind == Kind::Compacted && run.world.one_in(3);
-        let key = newest_key.saturating_sub(if is_tombstone { run.world.pick(2..8) } else { run.world.pick(0..2) });
-        let length = run.world.pick(0..20);
-        let record = FetchedRecord {
-            offset: Offset::NONE,
-            timestamp: run.world.rt.unix_ms(),
-            key: Some(format!("key-{key}").into()),
-            value: (!is_tombstone).then(|| vec![serial as u8; length]),
-            headers: vec![(SERIAL_HEADER.into(), Some(serial.to_be_bytes().into()))],
-        };
-        sends.insert(serial, Sent { record, producer, outcome: Outcome::Unknown });
-        serial
+    let (serial, newest_key) = (run.tick(), sends.len() / 2);
+    let is_tombstone = subject.kind == Kind::Compacted && run.world.one_in(3);
+    let key = newest_key.saturating_sub(if is_tombstone { run.world.pick(2..8) } else { run.world.pick(0..2) });
+    let length = run.world.pick(0..20);
+    let record = FetchedRecord {
+        offset: Offset::NONE,
+        timestamp: run.world.rt.unix_ms(),
+        key: Some(format!("key-{key}").into()),
+        value: (!is_tombstone).then(|| vec![serial as u8; length]),
+        headers: vec![(SERIAL_HEADER.into(), Some(serial.to_be_bytes().into()))],
     };
-    (0..run.world.choose(&[1, 1, 2, 3])).map(new_record).collect()
+    sends.insert(serial, Sent { record, producer, transaction, input, outcome: Outcome::Unknown });
+    serial
 }
 
 fn request(run: &Run, subject: &Subject, builder: BatchBuilder, batch: &Batch) -> ProduceRequest {
@@ -172,7 +190,7 @@ fn encode(subject: &Subject, mut builder: BatchBuilder, batch: &Batch) -> Bytes 
 }
 
 fn acknowledge(run: &Run, subject: &Subject, batch: &Batch, base: Offset) {
-    let (at, epoch) = (run.tick(), run.invariants.ledger(subject.id, |ledger| ledger.metadata().leader_epoch));
+    let (at, epoch) = (run.tick(), run.leader_epoch_of(subject.id));
     for (serial, offset) in batch.iter().zip(base.0..) {
         subject.settle(*serial, Outcome::Acknowledged { offset: Offset(offset), at, epoch });
     }
@@ -181,7 +199,11 @@ fn acknowledge(run: &Run, subject: &Subject, batch: &Batch, base: Offset) {
 }
 
 impl Subject {
-    fn settle(&self, serial: Tick, outcome: Outcome) {
+    pub(super) fn may_forget_producers(&self, run: &Run) -> bool {
+        matches!(self.kind, Kind::Trimmed | Kind::Expiring) || !run.is_lossless()
+    }
+
+    pub(super) fn settle(&self, serial: Tick, outcome: Outcome) {
         self.history.borrow_mut().sends.get_mut(&serial).unwrap().outcome = outcome;
     }
 

@@ -1,19 +1,21 @@
 //! Once the faults are over, every client must succeed, every ISR must fill, and every replica must be the same.
 
-use std::path::{Path, PathBuf};
+mod copies;
+mod quiet;
+
+use std::path::Path;
 use std::time::Duration;
 
 use ringmill_cluster::Topic;
-use ringmill_net::client::unpack;
-use ringmill_wire::batch::batches;
-use ringmill_wire::{BrokerId, Offset, PartitionId};
+use ringmill_wire::{BrokerId, PartitionId};
 
-use super::history::{FinalCopy, Finding};
+pub use self::copies::segments;
+use super::history::{Fate, Finding, check_all, check_outputs, within};
 use super::invariants::Ledger;
 use super::moments::State;
-use super::run::{Run, Subject};
+use super::run::Run;
 use super::workload::{Clients, MARKER_CONFIG};
-use crate::harness::{Broker, DATA_DIR, secs};
+use crate::harness::{Broker, DATA_DIR, millis, secs};
 
 /// For each step. A node that has hung several times stays away for a while.
 const PATIENCE: Duration = secs(30);
@@ -31,31 +33,72 @@ pub async fn heal_and_check(run: &Run, clients: Clients) {
     }
     // Requests that were given up on may still be on their way.
     run.cluster.nodes().for_each(|node| run.world.sim.reset_connections(&run.world.clients, &node.machine));
+    quiet::demand_quiet(run).await;
     demand(run, "every replica to be in sync", || is_settled(run)).await;
     let subjects = run.subjects.borrow().clone();
     for subject in subjects.iter().filter(|subject| !subject.is_deleted.get()) {
-        read_from_leader(run, subject).await;
+        copies::read_replicas(run, subject).await;
     }
+    read_offsets(run).await;
     demand(run, "every replica to stay in sync", || is_settled(run)).await;
 
     let image = run.cluster.image();
     stop_all(run).await;
-    image.topics().for_each(|topic| compare_disks(run, topic));
+    image.topics().for_each(|topic| copies::compare_disks(run, topic));
     run.cluster.brokers().for_each(|node| check_directories(run, node));
     if run.is_lossless() {
-        subjects.iter().for_each(|subject| judge(&subject.topic.name, subject.history.borrow().check()));
-        judge("the group's offset", run.commits.borrow().check());
+        check_histories(run);
     }
     let marker = image.topic(&run.plan.topics[0].name).unwrap().configs().get(MARKER_CONFIG);
     run.config_changes.borrow_mut().read(marker.map(|marker| marker.parse().unwrap()), run.tick(), run.tick());
-    judge("a topic's config", run.config_changes.borrow().check());
-    if subjects.iter().any(|subject| subject.history.borrow().has_removed_tombstone()) {
-        run.moments.note(State::TombstoneRemoved, BrokerId::NONE);
+    judge(within("a topic's config", run.config_changes.borrow().check()));
+}
+
+/// One that is still unstable is left to the group's history.
+async fn read_offsets(run: &Run) {
+    let mut client = run.cluster.client();
+    let worked_on = (0..run.plan.topics[0].partitions).filter(|_| run.plan.group.is_some());
+    for (group, partition) in worked_on.map(|index| (&run.workers, index)).chain([(&run.readers, 0)]) {
+        let (deadline, unstable) = (run.world.rt.now() + PATIENCE, || group.history.borrow().unstable_reads.len());
+        let before = unstable();
+        while group.try_read(run, &mut client, partition, true).await.is_none() && unstable() == before {
+            assert!(run.world.rt.now() < deadline, "the offsets of {} cannot be read", group.name);
+            run.world.sleep(millis(50)).await;
+        }
     }
 }
 
-fn judge(what: &str, finding: Finding) {
-    finding.unwrap_or_else(|(anomaly, detail)| panic!("{what}: {anomaly:?}: {detail}"));
+fn check_histories(run: &Run) {
+    let (subjects, transactions) = (run.subjects.borrow(), run.transactions.borrow());
+    let borrowed: Vec<_> = subjects.iter().map(|subject| subject.history.borrow()).collect();
+    let partitions: Vec<_> = borrowed.iter().map(|history| &**history).collect();
+    let (readers, workers) = (run.readers.history.borrow(), run.workers.history.borrow());
+    let fates = judge(check_all(&partitions, &[&readers, &workers], &transactions));
+    if run.plan.group.as_ref().is_some_and(|group| group.has_output) {
+        let (output, inputs) = partitions.split_last().unwrap();
+        judge(check_outputs(inputs, &workers, output));
+    }
+
+    let mut refused = transactions.refusals.iter().filter(|refusal| refusal.transaction.is_some());
+    let reached = [
+        (State::CommittedUnbeknown, refused.any(|refusal| fates.of(refusal.transaction) == Fate::Committed)),
+        (
+            State::TombstoneRemoved,
+            partitions.iter().any(|it| {
+                it.has_removed(|sent| sent.record.value.is_none() && fates.of(sent.transaction) == Fate::Committed)
+            }),
+        ),
+        (
+            State::AbortedRecordRemoved,
+            partitions.iter().any(|it| it.has_removed(|sent| fates.of(sent.transaction) == Fate::Aborted)),
+        ),
+        (State::MarkerRemoved, partitions.iter().any(|it| it.has_removed_marker())),
+    ];
+    reached.into_iter().filter(|(_, is_so)| *is_so).for_each(|(state, _)| run.moments.note(state, BrokerId::NONE));
+}
+
+fn judge<T>(finding: Finding<T>) -> T {
+    finding.unwrap_or_else(|(anomaly, detail)| panic!("{anomaly:?}: {detail}"))
 }
 
 async fn demand(run: &Run, what: &str, condition: impl FnMut() -> bool) {
@@ -87,22 +130,6 @@ fn is_settled(run: &Run) -> bool {
         && image.topics().flat_map(partition_ids).all(|id| run.invariants.ledger(id, is_in_sync))
 }
 
-async fn read_from_leader(run: &Run, subject: &Subject) {
-    let (topic, index, mut client) = (&subject.topic, subject.id.index, run.cluster.client());
-    // Retention may overtake the reading.
-    for _ in 0..5 {
-        let read = client.at_leader(topic, index, async |client| {
-            let records = client.read_partition(topic, index).await?;
-            Ok((client.start_offset(topic, index).await?, records))
-        });
-        if let Ok((start, mut records)) = read.await {
-            records.retain(|record| record.offset >= start);
-            return subject.history.borrow_mut().copies.push(FinalCopy { holder: "the leader".into(), start, records });
-        }
-    }
-    panic!("{}-{index} cannot be read", topic.name);
-}
-
 async fn stop_all(run: &Run) {
     run.cluster.nodes().for_each(|node| _ = node.ask_to_stop());
     for node in run.cluster.nodes() {
@@ -112,46 +139,6 @@ async fn stop_all(run: &Run) {
             panic!("node {} changed bytes of {} that it had served", node.id, path.display());
         }
     }
-}
-
-/// The segments in a partition's directory, oldest first.
-pub fn segments(node: &Broker, dir: &Path) -> Vec<PathBuf> {
-    let entries = node.machine.host().disk().list(dir).unwrap_or_default();
-    let mut paths: Vec<_> = entries.into_iter().map(|entry| dir.join(entry.name)).collect();
-    paths.retain(|path| path.extension().is_some_and(|extension| extension == "log"));
-    paths.sort();
-    paths
-}
-
-/// Replicas roll and compact when they please, so only those of an uncompacted log have the same bytes.
-fn compare_disks(run: &Run, topic: &Topic) {
-    for (id, (index, partition)) in partition_ids(topic).zip(topic.partitions()) {
-        let (name, subjects) = (format!("{}-{index}", topic.name()), run.subjects.borrow());
-        let subject = subjects.iter().find(|subject| subject.id == id);
-        let start_of = |node| run.invariants.ledger(id, |ledger| ledger.view(node).unwrap().start);
-        let shared_start = partition.replicas.iter().copied().map(start_of).max().unwrap();
-        let mut first = None;
-        for node in partition.replicas.iter().map(|id| run.cluster.node(*id)) {
-            let (disk, dir) = (node.machine.host().disk(), Path::new(DATA_DIR).join(&name));
-            let log: Vec<_> =
-                segments(node, &dir).iter().flat_map(|path| disk.read_file(path).unwrap().unwrap()).collect();
-            let mut copy =
-                FinalCopy { holder: format!("node {}", node.id), start: start_of(node.id), records: Vec::new() };
-            unpack(&log, copy.start, &mut copy.records).unwrap();
-            subject.iter().for_each(|subject| subject.history.borrow_mut().copies.push(copy.clone()));
-
-            if subject.is_none_or(|subject| !subject.history.borrow().is_compacted) {
-                let own = batches_from(&log, shared_start);
-                let (other, theirs) = first.get_or_insert_with(|| (node.id, own.clone()));
-                assert!(own == *theirs, "{name} has other batches on node {} than on node {other}", node.id);
-            }
-        }
-    }
-}
-
-fn batches_from(log: &[u8], start: Offset) -> Vec<u8> {
-    let kept = batches(log).map(Result::unwrap).filter(|batch| batch.header.last_offset() >= start);
-    kept.flat_map(|batch| batch.bytes).copied().collect()
 }
 
 /// A deleted topic leaves nothing that could be taken for a partition.
