@@ -1,5 +1,6 @@
 //! A directory as the first release wrote it, which Kafka's `DumpLogSegments` accepts. Every later release must open
 //! it, so never change `golden/v1`: a new format gets a directory of its own, with the files that differ.
+//! `golden/transactions` is a second directory, of version 3.
 
 use std::path::Path;
 
@@ -10,11 +11,12 @@ use ringmill_wire::ProducerId;
 
 use crate::model::Model;
 use crate::rig::{Files, Process, Rig, options};
+use crate::transactions::history::History;
 
 const WRITTEN_MS: i64 = 1_700_000_000_000;
 const PRODUCERS: [i64; 2] = [1_000, 1_001];
 
-const VERSIONS: [&str; 2] = ["v1", "v2"];
+const VERSIONS: [&str; 3] = ["v1", "v2", "v3"];
 const MARKS: Marks = Marks { high_watermark: Offset(18), clean_limit: Offset(12) };
 
 /// The directory as the first `versions` formats leave it.
@@ -71,7 +73,7 @@ fn every_file_is_written_as_it_always_was() {
 #[test]
 fn a_directory_of_any_version_opens_with_no_recovery() {
     opens_with_no_recovery(&stored(1), Marks::default());
-    opens_with_no_recovery(&stored(2), MARKS);
+    (2..=VERSIONS.len()).for_each(|versions| opens_with_no_recovery(&stored(versions), MARKS));
 }
 
 fn opens_with_no_recovery(files: &Files, marks: Marks) {
@@ -88,5 +90,26 @@ fn opens_with_no_recovery(files: &Files, marks: Marks) {
         model.check_everything(&process, &log).await;
         log.expire_producers(WRITTEN_MS - 1);
         model.check_retries(&log, PRODUCERS).await;
+    });
+}
+
+#[test]
+fn transactions_are_stored_as_they_always_were_and_read_back() {
+    let rig = Rig::new(1);
+    let history = rig.run(async |process| {
+        let (log, mut history) = (open(&process, 2).await, History::default());
+        for word in "1a 2b 1- 3c d 2+! 3e 3-! 2f 4g 2+!".split(' ') {
+            process.machine.shift_wall_clock(WRITTEN_MS - process.rt.unix_ms());
+            history.play(&log, word).await;
+        }
+        log.set_marks(Marks { high_watermark: Offset(10), clean_limit: Offset(0) });
+        log.close().await.unwrap();
+        history
+    });
+    assert_eq!(rig.files(), files_of("transactions"));
+    rig.run(async move |process| {
+        let log = open(&process, 2).await;
+        assert_eq!((log.recovery(), log.stable_offset(Offset(10))), (Recovery::default(), Offset(8)));
+        assert_eq!(history.check_all(&process, &log, false).await, [1, 4, 8]);
     });
 }

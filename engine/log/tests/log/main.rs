@@ -15,3 +15,4 @@ mod replica;
 mod resources;
 mod rig;
 mod rolling;
+mod transactions;

@@ -4,17 +4,15 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use ringmill_log::batch::{BatchBuilder, Codec, ValidBatch};
-use ringmill_log::{CompactionLimits, CompactionPolicy, Log, LogConfig, LogError, Offset, Retention};
+use ringmill_log::{CompactionLimits, Log, LogConfig, LogError, Offset, Retention};
 use ringmill_wire::ProducerId;
 
 use super::view::{View, check_files};
-use super::{POLICY, compact, keyed, keyed_from};
+use super::{HASTY, compact, keyed, keyed_from};
 use crate::crashes::{Fault, at_every_operation};
 use crate::rig::{Process, Rig, segments_of};
 
 const FAULTS: [Fault; 3] = [Fault::PowerLoss, Fault::Crash, Fault::Error];
-/// Tombstones go in the pass after the one that meets them.
-const HASTY: CompactionPolicy = CompactionPolicy { delete_retention_ms: 0, ..POLICY };
 /// Two passes for the six keys.
 const TIGHT: CompactionLimits = CompactionLimits { key_map_bytes: 120, step_bytes: 1 << 20 };
 

@@ -4,21 +4,23 @@ mod compaction;
 mod crashes;
 mod random;
 mod retention;
-mod view;
+pub mod view;
 
 use ringmill_log::batch::{BatchBuilder, Codec, ValidBatch};
 use ringmill_log::{CompactionLimits, CompactionPolicy, Log, LogError, Offset};
 
-const HOUR_MS: i64 = 3_600_000;
-const POLICY: CompactionPolicy = CompactionPolicy {
+pub const HOUR_MS: i64 = 3_600_000;
+pub const POLICY: CompactionPolicy = CompactionPolicy {
     min_dirty_ratio: 0.5,
     min_lag_ms: 0,
     max_lag_ms: i64::MAX,
     delete_retention_ms: HOUR_MS,
     clean_limit: Offset(i64::MAX),
 };
+/// Tombstones and markers go in the pass after the one that meets them.
+pub const HASTY: CompactionPolicy = CompactionPolicy { delete_retention_ms: 0, ..POLICY };
 /// Steps of a batch or two.
-const LIMITS: CompactionLimits = CompactionLimits { key_map_bytes: 1 << 20, step_bytes: 200 };
+pub const LIMITS: CompactionLimits = CompactionLimits { key_map_bytes: 1 << 20, step_bytes: 200 };
 
 /// One record for each letter, which is its key. A capital is a tombstone.
 fn keyed(timestamp: i64, keys: &str) -> ValidBatch {
@@ -33,7 +35,7 @@ fn keyed_from(builder: &mut BatchBuilder, timestamp: i64, keys: &str) -> ValidBa
 }
 
 /// Compacts to the end, and returns how many passes that took.
-async fn compact(
+pub async fn compact(
     log: &Log,
     policy: CompactionPolicy,
     limits: CompactionLimits,

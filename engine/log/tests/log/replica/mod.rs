@@ -15,7 +15,7 @@ use crate::rig::{Process, batch, batch_from, options};
 /// No test gets this far.
 const LAST_EPOCH: LeaderEpoch = LeaderEpoch(1_000);
 
-fn following(config: LogConfig) -> LogOptions {
+pub fn following(config: LogConfig) -> LogOptions {
     LogOptions { leader_epoch: LAST_EPOCH, leads: false, ..options(config) }
 }
 
@@ -41,7 +41,7 @@ fn sent_by(producer: i64, epoch: i16, sequence: i32) -> ValidBatch {
     batch_from(BatchBuilder::new(Codec::None).producer(ProducerId(producer), epoch, sequence), sequence.into())
 }
 
-async fn copy(log: &Log, batches: Bytes) {
+pub async fn copy(log: &Log, batches: Bytes) {
     log.append_copied(batches, LAST_EPOCH).await.expect("the log takes the batches");
 }
 
@@ -55,7 +55,7 @@ fn headers(mut bytes: &[u8]) -> Vec<BatchHeader> {
     headers
 }
 
-async fn read(process: &Process, log: &Log, offset: Offset, max_bytes: usize) -> Bytes {
+pub async fn read(process: &Process, log: &Log, offset: Offset, max_bytes: usize) -> Bytes {
     let records = log.read(offset, ReadLimits::bytes(max_bytes)).await.expect("the log can be read");
     records.expect("a batch reaches the offset").read(&process.rt).await.expect("the disk is sound").freeze()
 }
