@@ -193,6 +193,12 @@ impl<'a> Reader<'a> {
         self.take(length)
     }
 
+    /// As [`Reader::bytes`], where null reads as empty.
+    pub(crate) fn nullable_bytes(&mut self) -> Result<&'a [u8], RecordError> {
+        let length = self.nullable_length()?;
+        self.take(length.unwrap_or(0))
+    }
+
     /// An element that is a structure ends itself with [`Reader::tags`] or [`Reader::skip_tags`].
     pub(crate) fn array<T, C: FromIterator<T>>(
         &mut self,

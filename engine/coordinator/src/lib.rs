@@ -1,4 +1,4 @@
-//! Consumer groups and committed offsets, as state machines over a partition of `__consumer_offsets`.
+//! Consumer groups, committed offsets and transactions, as state machines over a partition of an internal topic.
 //!
 //! A [`StateMachine`] holds what one partition's records say, and turns requests into records and replies. A
 //! [`Runtime`] wraps one: it loads it on gaining the partition, drops it on losing it, and holds every reply back until

@@ -10,7 +10,7 @@ import pytest
 
 from harness import batches, samples
 from harness.admin import create_topics
-from harness.brokers import Broker, Ringmill
+from harness.brokers import Broker
 from harness.clients import (
     CLIENTS,
     CONFLUENT_KAFKA,
@@ -129,12 +129,7 @@ MIXTURES = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("mixture", MIXTURES)
-def test_different_clients_and_protocols_share_a_group(
-    request: pytest.FixtureRequest, broker: Broker, mixture: str
-) -> None:
-    if isinstance(broker, Ringmill) and mixture in ("upgraded", "downgraded"):
-        reason = "Ringmill changes a group's protocol only while it is empty"
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
+def test_different_clients_and_protocols_share_a_group(broker: Broker, mixture: str) -> None:
     churn(broker, f"mixed-{mixture}", MIXTURES[mixture])
 
 

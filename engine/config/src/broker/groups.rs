@@ -58,6 +58,10 @@ pub struct GroupConfig {
     pub consumer_max_size: usize,
     /// `group.consumer.assignors`. There is at least one, and the first serves groups that ask for none.
     pub consumer_assignors: Vec<Assignor>,
+    /// Whether `group.consumer.migration.policy` lets a classic group with members turn to the consumer protocol.
+    pub may_upgrade: bool,
+    /// Whether it lets a group of the consumer protocol turn classic once all its members are.
+    pub may_downgrade: bool,
     /// `offset.metadata.max.bytes`.
     pub offset_metadata_max_bytes: usize,
     /// `offsets.retention.minutes`.
@@ -90,6 +94,7 @@ impl GroupConfig {
         let millis = |name| Duration::from_millis(count(name));
         let protocols = value("group.coordinator.rebalance.protocols");
         let enabled = |name| protocols.list().iter().any(|protocol| protocol == name);
+        let migration = value("group.consumer.migration.policy").text().to_ascii_lowercase();
         Ok(Self {
             classic_min_session_timeout: millis("group.min.session.timeout.ms"),
             classic_max_session_timeout: millis("group.max.session.timeout.ms"),
@@ -100,6 +105,8 @@ impl GroupConfig {
             consumer_heartbeat_interval: millis("group.consumer.heartbeat.interval.ms"),
             consumer_max_size: value("group.consumer.max.size").number(),
             consumer_assignors: assignors(settings)?,
+            may_upgrade: matches!(migration.as_str(), "upgrade" | "bidirectional"),
+            may_downgrade: matches!(migration.as_str(), "downgrade" | "bidirectional"),
             offset_metadata_max_bytes: usize::try_from(value("offset.metadata.max.bytes").number::<i64>()).unwrap_or(0),
             offsets_retention: Duration::from_secs(count("offsets.retention.minutes") * 60),
             offsets_retention_check_interval: millis("offsets.retention.check.interval.ms"),

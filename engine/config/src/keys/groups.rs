@@ -51,6 +51,13 @@ pub(super) const GROUPS: Family = Family {
             "The assignors that members may ask for under the consumer protocol: `uniform`, `range` or both. The \
              first is the default.",
         ),
+        string("group.consumer.migration.policy")
+            .default("bidirectional")
+            .one_of(&["disabled", "downgrade", "upgrade", "bidirectional"])
+            .about(
+                "Which way a group that has members may change between the classic and the consumer protocol. With \
+                 `disabled`, classic members cannot join a group of the consumer protocol either.",
+            ),
         int("offset.metadata.max.bytes").default("4096").about("The longest metadata of a committed offset."),
         int("offsets.commit.timeout.ms")
             .default("5000")
@@ -81,19 +88,6 @@ pub(super) const GROUPS: Family = Family {
             .between(0, 4)
             .about("The codec of the offsets topic's batches: 0 for none, then gzip, snappy, lz4 and zstd."),
     ],
-};
-
-pub(super) const MIGRATION: Family = Family {
-    title: "Changing a group's protocol",
-    keys: &ignored(
-        "a group changes protocol only while it has no members, as with `disabled`",
-        [string("group.consumer.migration.policy").default("bidirectional").one_of(&[
-            "disabled",
-            "downgrade",
-            "upgrade",
-            "bidirectional",
-        ])],
-    ),
 };
 
 pub(super) const TUNING: Family = Family {

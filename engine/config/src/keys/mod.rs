@@ -52,7 +52,6 @@ pub static BROKER_FAMILIES: &[Family] = &[
     security::SASL,
     foreign::JVM,
     cleaning::THREADS,
-    groups::MIGRATION,
     groups::TUNING,
     transactions::TUNING,
     cluster::POLLING,

@@ -14,6 +14,7 @@
 mod admin;
 mod classic;
 mod consumer;
+mod embedded;
 mod group;
 mod offsets;
 mod record;
@@ -39,6 +40,7 @@ use self::offsets::{CommitKind, Offsets};
 use self::record::GroupRecord;
 pub use self::request::{Caller, GroupRequest, GroupResponse, OffsetFetch, partition_for};
 use self::timers::{Timer, Timers};
+use crate::codec::MAX_STRING_BYTES;
 use crate::{RecordError, ReplyTo, StateMachine, TransactionStep};
 
 /// How many timers one call acts on, so that requests get a turn during a backlog.
@@ -108,7 +110,9 @@ impl StateMachine for Groups {
         self.resume_consumer_groups(context);
     }
 
-    fn handle_request(&mut self, context: &mut Context<'_>, reply_to: ReplyTo, (caller, request): Self::Request) {
+    fn handle_request(&mut self, context: &mut Context<'_>, reply_to: ReplyTo, (mut caller, request): Self::Request) {
+        // An id that was not UTF-8 has grown by its replacement characters, perhaps beyond what a record holds.
+        caller.client_id.truncate(caller.client_id.floor_char_boundary(MAX_STRING_BYTES));
         let version = caller.version;
         // `None` is from a handler that sends its own reply, now or later.
         let outcome = match &request {

@@ -34,6 +34,10 @@ impl Timers {
         self.queue.insert((deadline, timer));
     }
 
+    pub(super) fn is_set(&self, timer: &Timer) -> bool {
+        self.deadlines.contains_key(timer)
+    }
+
     pub(super) fn cancel(&mut self, timer: &Timer) {
         if let Some((timer, deadline)) = self.deadlines.remove_entry(timer) {
             self.queue.remove(&(deadline, timer));

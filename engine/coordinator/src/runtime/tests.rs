@@ -153,6 +153,33 @@ fn a_reply_that_waits_too_long_is_given_up_once() {
 }
 
 #[test]
+fn a_transactions_records_share_a_batch_with_no_others_and_its_producer_is_busy_until_they_are_written() {
+    let mut scenario = Scenario::serving();
+    let [first, second] = [1, 2].map(|id| Producer { id: ProducerId(id), epoch: 0 });
+    let protocol = ringmill_wire::transaction::Protocol::Explicit;
+    let marker = Marker { producer: first, outcome: Outcome::Commit, coordinator_epoch: 0, protocol, serial: None };
+    let record = || Record { key: Bytes::new(), value: None };
+    let step = |scenario: &mut Scenario, step: Option<TransactionStep>| {
+        let records = (step != Some(TransactionStep::End(marker))).then(record);
+        scenario.event(|runtime, around| runtime.run(around, step, |_, context| context.records.extend(records)));
+    };
+    for producer in [Some(first), Some(first), None, Some(second)] {
+        step(&mut scenario, producer.map(TransactionStep::Write));
+    }
+    let write = scenario.runtime.take_write().unwrap();
+    let batch = |producer, count| Batch::Records(producer, vec![record(); count]);
+    assert_eq!(write.batches, [batch(Some(first), 2), batch(None, 1), batch(Some(second), 1)]);
+
+    step(&mut scenario, Some(TransactionStep::End(marker)));
+    let busy = |scenario: &Scenario| [first, second].map(|producer| scenario.runtime.is_writing_for(producer.id));
+    assert_eq!(busy(&scenario), [true, true]);
+    scenario.runtime.handle_written(write.id, Offset(4));
+    assert_eq!(busy(&scenario), [true, false]);
+    scenario.append();
+    assert_eq!(busy(&scenario), [false, false]);
+}
+
+#[test]
 fn events_share_batches_and_only_an_outsized_one_is_split() {
     let mut scenario = Scenario::serving();
     for records in [1, 2, 3, 6] {

@@ -10,7 +10,7 @@ use ringmill_wire::{ErrorCode, StrBytes};
 
 use super::members::{Member, Members, Protocol};
 use super::record::{StoredGroup, StoredMember};
-use super::subscription::{CONSUMER_PROTOCOL_TYPE, subscribed_topics};
+use crate::groups::embedded::{CONSUMER_PROTOCOL_TYPE, subscribed_topics};
 use crate::groups::group::RetentionStart;
 use crate::groups::offsets::CommitKind;
 use crate::groups::{Name, text};
@@ -50,6 +50,8 @@ pub(in crate::groups) struct ClassicGroup {
     pub(super) pending: BTreeSet<Name>,
     /// The members that have not asked for this generation's assignment.
     pub(super) unsynced: BTreeSet<Name>,
+    /// Its last record has members and no leader, so the assignment there may leave partitions out.
+    pub(super) owes_rebalance: bool,
     /// As of this generation. `None` if the members' metadata does not tell.
     subscribed_topics: Option<BTreeSet<Name>>,
 }
@@ -67,6 +69,7 @@ impl ClassicGroup {
             members: Members::default(),
             pending: BTreeSet::new(),
             unsynced: BTreeSet::new(),
+            owes_rebalance: false,
             subscribed_topics: None,
         }
     }
@@ -88,6 +91,7 @@ impl ClassicGroup {
         self.protocol_type = stored.protocol_type;
         self.generation = stored.generation;
         self.protocol = stored.protocol;
+        self.owes_rebalance = stored.leader.is_none() && !self.members.is_empty();
         self.leader = stored.leader;
         self.ensure_leader();
         self.read_subscriptions();

@@ -14,6 +14,7 @@ use super::record::{Profile, StoredGroup, rebalance_timeout_ms};
 use super::{ClassicTimer, Event};
 use crate::ReplyTo;
 use crate::codec::MAX_STRING_BYTES;
+use crate::groups::group::Group;
 use crate::groups::record::GroupRecord;
 use crate::groups::timers::millis;
 use crate::groups::{Caller, Context, GroupResponse, Groups, Name, text};
@@ -42,8 +43,14 @@ impl Groups {
         if request.session_timeout_ms < 0 || !allowed.contains(&millis(request.session_timeout_ms)) {
             return Err(ErrorCode::InvalidSessionTimeout);
         }
-        if self.groups.get(id).is_none_or(|group| group.as_classic().is_none()) {
-            self.create_classic_group(context, request)?;
+        match self.groups.get(id) {
+            Some(Group::Classic(_)) => {}
+            Some(Group::Consumer(group)) if !group.is_empty() => {
+                let response = self.join_consumer_group(context, caller, request);
+                context.replies.push((reply_to, response));
+                return Ok(());
+            }
+            _ => self.create_classic_group(context, request)?,
         }
         let mut event = self.classic_event(context, id).expect("the group exists by now");
         event.join(WaitingJoin { reply_to, version: caller.version }, caller, request)
@@ -52,9 +59,6 @@ impl Groups {
     /// Makes a group for its first member, in place of an empty one of another type. A bad request makes none.
     fn create_classic_group(&mut self, context: &mut Context<'_>, request: &JoinGroupRequest) -> Result<(), ErrorCode> {
         let id = request.group_id.as_str();
-        if self.groups.get(id).is_some_and(|group| !group.is_empty()) {
-            return Err(ErrorCode::InconsistentGroupProtocol);
-        }
         if !request.member_id.is_empty() {
             return Err(ErrorCode::UnknownMemberId);
         }
@@ -84,12 +88,13 @@ impl Event<'_, '_> {
             return Err(ErrorCode::InconsistentGroupProtocol);
         }
 
-        let member = Member { waiting_join: Some(waiting), ..member_from(caller, request) };
+        let (profile, protocols) = introduction(caller, request);
+        let member = Member { waiting_join: Some(waiting), ..Member::new(profile, protocols) };
         if request.member_id.is_empty() {
             let id = new_member_id(instance_id.unwrap_or(&caller.client_id), (self.context.random)());
             if let Some(replaced) = replaced {
                 return self.replace_instance(&replaced, id, member);
-            } else if instance_id.is_none() && waiting.version >= FIRST_VERSION_GIVEN_AN_ID {
+            } else if needs_id_first(waiting.version, request) {
                 self.group.pending.insert(id.clone());
                 self.set_timer(ClassicTimer::Session(id.clone()), millis(request.session_timeout_ms));
                 self.refuse_join(waiting, &id, ErrorCode::MemberIdRequired);
@@ -256,10 +261,16 @@ fn names_a_protocol(request: &JoinGroupRequest) -> bool {
     !request.protocol_type.is_empty() && !request.protocols.is_empty()
 }
 
-fn member_from(caller: &Caller, request: &JoinGroupRequest) -> Member {
+/// Whether the client is to be given an id, and to join again with that.
+pub(in crate::groups) fn needs_id_first(version: i16, request: &JoinGroupRequest) -> bool {
+    request.member_id.is_empty() && request.group_instance_id.is_none() && version >= FIRST_VERSION_GIVEN_AN_ID
+}
+
+/// What a member says of itself.
+pub(in crate::groups) fn introduction(caller: &Caller, request: &JoinGroupRequest) -> (Profile, Vec<Protocol>) {
     let profile = Profile {
         instance_id: request.group_instance_id.as_deref().map(Name::from),
-        client_id: shortened(&caller.client_id, MAX_STRING_BYTES).into(),
+        client_id: caller.client_id.as_str().into(),
         client_host: caller.client_host.as_str().into(),
         rebalance_timeout_ms: rebalance_timeout_ms(request.rebalance_timeout_ms, request.session_timeout_ms),
         session_timeout_ms: request.session_timeout_ms,
@@ -268,7 +279,7 @@ fn member_from(caller: &Caller, request: &JoinGroupRequest) -> Member {
     let protocols = request.protocols.iter().filter(|protocol| seen.insert(protocol.name.as_str())).map(|protocol| {
         Protocol { name: protocol.name.as_str().into(), metadata: Bytes::copy_from_slice(&protocol.metadata) }
     });
-    Member::new(profile, protocols.collect())
+    (profile, protocols.collect())
 }
 
 /// The prefix and a random UUID, as Kafka has it. A prefix too long to leave room for that is cut.

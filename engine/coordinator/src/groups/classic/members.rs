@@ -13,7 +13,7 @@ use crate::groups::timers::millis;
 
 /// A way of assigning that a member supports.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Protocol {
+pub(in crate::groups) struct Protocol {
     pub name: Name,
     pub metadata: Bytes,
 }

@@ -14,12 +14,12 @@
 //! cooperative clients, and protocol types such as Connect's, need.
 
 mod group;
+mod handover;
 mod join;
 mod members;
 mod rebalance;
 mod record;
 mod session;
-mod subscription;
 mod sync;
 
 use std::time::Duration;
@@ -27,8 +27,10 @@ use std::time::Duration;
 use ringmill_config::GroupConfig;
 
 pub(super) use self::group::ClassicGroup;
-pub(super) use self::join::join_refusal;
-pub(super) use self::record::{RECORD_TYPE, StoredGroup, encode_record};
+pub(super) use self::handover::Migrant;
+pub(super) use self::join::{introduction, join_refusal, needs_id_first};
+pub(super) use self::members::Protocol;
+pub(super) use self::record::{Profile, RECORD_TYPE, StoredGroup, encode_record};
 use super::group::Group;
 use super::record::write_bytes;
 use super::timers::{Timer, Timers};
@@ -63,6 +65,14 @@ impl Event<'_, '_> {
         self.timers.cancel(&Timer::Classic(self.group.id.clone(), timer));
     }
 
+    /// Starts the timers of a group that was read from a record.
+    fn resume(&mut self) {
+        self.group.members.ids(|_| true).iter().for_each(|id| self.extend_session(id));
+        if self.group.owes_rebalance || self.group.members.len() > self.config.classic_max_size {
+            self.prepare_rebalance();
+        }
+    }
+
     /// Whether the group's record is small enough to write.
     fn fits(&self, stored: &StoredGroup) -> bool {
         let size_bytes = write_bytes(&encode_record(&self.group.id, Some(stored)));
@@ -95,11 +105,7 @@ impl Groups {
     /// Gives every loaded member a whole session in which to find its new coordinator.
     pub(super) fn resume_classic_groups(&mut self, context: &mut Context<'_>) {
         for group in self.groups.values_mut().filter_map(Group::as_classic_mut) {
-            let mut event = Event { group, timers: &mut self.timers, config: &self.config, context };
-            event.group.members.ids(|_| true).iter().for_each(|id| event.extend_session(id));
-            if event.group.members.len() > event.config.classic_max_size {
-                event.prepare_rebalance();
-            }
+            Event { group, timers: &mut self.timers, config: &self.config, context }.resume();
         }
     }
 

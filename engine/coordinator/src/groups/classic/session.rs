@@ -21,14 +21,11 @@ impl Groups {
         if request.group_id.is_empty() {
             return Err(ErrorCode::InvalidGroupId);
         }
-        let mut event = self.classic_event(context, &request.group_id).ok_or(ErrorCode::UnknownMemberId)?;
-        let id =
-            event.group.identify(&request.member_id, request.group_instance_id.as_deref(), request.generation_id)?;
-        event.extend_session(&id);
-        match event.group.state {
-            State::PreparingRebalance(_) => Err(ErrorCode::RebalanceInProgress),
-            _ => Ok(GroupResponse::Heartbeat(HeartbeatResponse::default())),
+        match self.classic_event(context, &request.group_id) {
+            Some(mut event) => event.heartbeat(request)?,
+            None => self.heartbeat_in_consumer_group(context, request)?,
         }
+        Ok(GroupResponse::Heartbeat(HeartbeatResponse::default()))
     }
 
     /// Counts another request as a heartbeat, if it is from a member of a classic group.
@@ -69,14 +66,27 @@ impl Groups {
             });
             LeaveGroupResponse::default().with_members(members.collect())
         };
-        if any_left && let Some(mut event) = self.classic_event(context, group) {
-            event.rebalance();
+        if any_left {
+            match self.classic_event(context, group) {
+                Some(mut event) => event.rebalance(),
+                None => self.downgrade_if_due(context, group),
+            }
         }
         Ok(GroupResponse::LeaveGroup(response))
     }
 }
 
 impl Event<'_, '_> {
+    fn heartbeat(&mut self, request: &HeartbeatRequest) -> Result<(), ErrorCode> {
+        let id =
+            self.group.identify(&request.member_id, request.group_instance_id.as_deref(), request.generation_id)?;
+        self.extend_session(&id);
+        match self.group.state {
+            State::PreparingRebalance(_) => Err(ErrorCode::RebalanceInProgress),
+            _ => Ok(()),
+        }
+    }
+
     fn leave(&mut self, id: &str, instance_id: Option<&str>) -> Result<(), ErrorCode> {
         if self.remove_pending(id) {
             return Ok(());

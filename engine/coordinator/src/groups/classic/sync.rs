@@ -21,7 +21,12 @@ impl Groups {
         if request.group_id.is_empty() {
             return Err(ErrorCode::InvalidGroupId);
         }
-        self.classic_event(context, &request.group_id).ok_or(ErrorCode::UnknownMemberId)?.sync(reply_to, request)
+        if let Some(mut event) = self.classic_event(context, &request.group_id) {
+            return event.sync(reply_to, request);
+        }
+        let response = self.sync_in_consumer_group(context, request)?;
+        context.replies.push((reply_to, GroupResponse::SyncGroup(response)));
+        Ok(())
     }
 }
 

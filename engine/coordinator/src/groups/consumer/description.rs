@@ -9,7 +9,7 @@ use super::member::MemberState;
 use super::{ConsumerGroup, by_topic};
 use crate::groups::text;
 
-/// The member type of those that use the consumer protocol.
+const CLASSIC_MEMBER: i8 = 0;
 const CONSUMER_MEMBER: i8 = 1;
 
 impl ConsumerGroup {
@@ -46,7 +46,7 @@ impl ConsumerGroup {
                 .with_subscribed_topic_regex(Some(text(&member.regex)))
                 .with_assignment(with_names(image, current.held()))
                 .with_target_assignment(with_names(image, state.target_of(id).iter().copied()))
-                .with_member_type(CONSUMER_MEMBER)
+                .with_member_type(if member.classic.is_some() { CLASSIC_MEMBER } else { CONSUMER_MEMBER })
         });
         DescribedGroup::default()
             .with_group_state(self.state_name().into())

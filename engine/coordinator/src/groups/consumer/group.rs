@@ -49,10 +49,24 @@ impl ConsumerGroup {
         self.state.topics.counts().contains_key(topic)
     }
 
-    /// The records that delete the group once it is empty. All its others went with its members.
+    /// The records that delete the group, with any members that it has.
     pub fn tombstones(&self) -> Vec<GroupRecord> {
-        let records = [ConsumerRecord::TargetEpoch(None), ConsumerRecord::Group(None)];
-        records.map(|record| GroupRecord::Consumer(self.id.clone(), record)).into()
+        use ConsumerRecord::*;
+        let of_member =
+            |id: &String| [Assignment(id.clone(), None), Target(id.clone(), None), Member(id.clone(), None)];
+        let members = self.state.members.keys().flat_map(of_member);
+        let regexes = self.state.resolutions.keys().map(|regex| Regex(regex.clone(), None));
+        let records = members.chain(regexes).chain([TargetEpoch(None), Group(None)]);
+        records.map(|record| GroupRecord::Consumer(self.id.clone(), record)).collect()
+    }
+
+    /// Starts the timers of a group that was loaded or converted, and doubts its target.
+    pub(super) fn resume(&mut self, event: &mut Event) {
+        self.review_target(event);
+        for id in self.state.members.keys() {
+            self.start_session(event, id);
+            self.watch_revocation(event, id);
+        }
     }
 
     /// An older epoch is good for the partitions that the member has held ever since: a commit may cross with the
@@ -68,7 +82,8 @@ impl ConsumerGroup {
             return Ok(());
         }
         let current = self.assignment_of_member(&request.member_id)?;
-        if matches!(kind, CommitKind::Plain { version } if version < FIRST_COMMIT_VERSION_WITH_EPOCH) {
+        let is_classic = self.state.is_classic(&request.member_id);
+        if !is_classic && matches!(kind, CommitKind::Plain { version } if version < FIRST_COMMIT_VERSION_WITH_EPOCH) {
             return Err(ErrorCode::UnsupportedVersion);
         }
         // A partition that does not exist gets an error of its own.
@@ -86,7 +101,7 @@ impl ConsumerGroup {
             return Ok(());
         }
         match kind {
-            CommitKind::Plain { .. } => Err(ErrorCode::StaleMemberEpoch),
+            CommitKind::Plain { .. } => Err(self.wrong_epoch(&request.member_id)),
             CommitKind::Transactional(_) => Err(ErrorCode::IllegalGeneration),
         }
     }
@@ -96,8 +111,13 @@ impl ConsumerGroup {
         if request.member_id.is_none() && request.member_epoch < 0 {
             return Ok(());
         }
-        let current = self.assignment_of_member(request.member_id.as_deref().unwrap_or_default())?;
-        if request.member_epoch == current.epoch { Ok(()) } else { Err(ErrorCode::StaleMemberEpoch) }
+        let id = request.member_id.as_deref().unwrap_or_default();
+        if request.member_epoch == self.assignment_of_member(id)?.epoch { Ok(()) } else { Err(self.wrong_epoch(id)) }
+    }
+
+    /// The code that the member's protocol has for it.
+    fn wrong_epoch(&self, id: &str) -> ErrorCode {
+        if self.state.is_classic(id) { ErrorCode::IllegalGeneration } else { ErrorCode::StaleMemberEpoch }
     }
 
     fn assignment_of_member(&self, id: &str) -> Result<&CurrentAssignment, ErrorCode> {

@@ -18,18 +18,18 @@ use crate::groups::record::write_bytes;
 use crate::groups::timers::millis;
 use crate::groups::{Caller, text};
 
-/// A heartbeat that has passed every check.
+/// A heartbeat, or a classic member's JoinGroup, that has passed every check.
 pub(super) struct Admitted {
-    id: String,
+    pub id: String,
     /// The member with the heartbeat's changes, if there are any.
-    update: Option<Member>,
-    /// The static member that had left, and whose place this one takes.
-    replaces: Option<String>,
+    pub update: Option<Member>,
+    /// The static member whose place this one takes.
+    pub replaces: Option<String>,
     /// The member's expression, if it is new to the group.
-    pattern: Option<Pattern>,
-    owned: Option<BTreeSet<PartitionId>>,
+    pub pattern: Option<Pattern>,
+    pub owned: Option<BTreeSet<PartitionId>>,
     /// A member sends every field when it joins, or may have missed a response.
-    is_full: bool,
+    pub is_full: bool,
 }
 
 impl ConsumerGroup {
@@ -41,11 +41,7 @@ impl ConsumerGroup {
             id => id.to_owned(),
         };
         let holder = request.instance_id.as_deref().and_then(|instance| state.instances.get(instance));
-        let max_size = event.config.consumer_max_size;
-        if holder.is_none() && state.members.len() >= max_size && !state.members.contains_key(&id) {
-            let message = format!("The consumer group has reached its maximum capacity of {max_size} members.");
-            return Err(ApiError::new(ErrorCode::GroupMaxSizeReached, message));
-        }
+        self.check_room(event, holder.unwrap_or(&id))?;
 
         let owned = request.topic_partitions.as_ref().map(|topics| {
             let ids = topics.iter().flat_map(|owned| {
@@ -53,9 +49,11 @@ impl ConsumerGroup {
             });
             ids.collect()
         });
-        let replaces = holder.filter(|holder| joining && state.assignment(holder).epoch == STATIC_LEAVE_EPOCH);
+        // A classic member has no way to say that it has left for now.
+        let has_left = |holder: &str| state.assignment(holder).epoch == STATIC_LEAVE_EPOCH || state.is_classic(holder);
+        let replaces = holder.filter(|holder| joining && has_left(holder));
         if !joining {
-            self.identify(request)?;
+            self.identify(&id, request.instance_id.as_deref())?;
             check_epoch(state.assignment(&id), request.member_epoch, owned.as_ref())?;
         } else if let Some(holder) = holder.filter(|holder| replaces.is_none() && **holder != id) {
             let instance = request.instance_id.as_deref().unwrap_or_default();
@@ -78,8 +76,17 @@ impl ConsumerGroup {
         Ok(Admitted { id, update, replaces: replaces.cloned(), pattern, owned, is_full })
     }
 
+    pub(super) fn check_room(&self, event: &Event, id: &str) -> Result<(), ApiError> {
+        let max_size = event.config.consumer_max_size;
+        if self.state.members.len() < max_size || self.state.members.contains_key(id) {
+            return Ok(());
+        }
+        let message = format!("The consumer group has reached its maximum capacity of {max_size} members.");
+        Err(ApiError::new(ErrorCode::GroupMaxSizeReached, message))
+    }
+
     /// The code is Kafka's for a record that is too large to append.
-    fn check_size(&self, event: &Event, record: &ConsumerRecord) -> Result<(), ApiError> {
+    pub(super) fn check_size(&self, event: &Event, record: &ConsumerRecord) -> Result<(), ApiError> {
         let (size_bytes, limit_bytes) = (write_bytes(&record.encode(&self.id)), event.context.max_write_bytes);
         if size_bytes <= limit_bytes {
             return Ok(());
@@ -92,9 +99,8 @@ impl ConsumerGroup {
     }
 
     /// Checks that the sender is a member, and that its instance id has not passed to another.
-    fn identify(&self, request: &Request) -> Result<(), ApiError> {
-        let id = request.member_id.as_str();
-        let Some(instance) = request.instance_id.as_deref() else {
+    pub(super) fn identify(&self, id: &str, instance: Option<&str>) -> Result<(), ApiError> {
+        let Some(instance) = instance else {
             if self.state.members.contains_key(id) {
                 return Ok(());
             }
@@ -111,8 +117,9 @@ impl ConsumerGroup {
         }
     }
 
-    pub(super) fn heartbeat(&mut self, event: &mut Event, admitted: Admitted) -> Response {
-        let Admitted { id, update, replaces, pattern, owned, is_full } = admitted;
+    /// Brings the group and the member up to date. Returns whether the member's assigned partitions have changed.
+    pub(super) fn step(&mut self, event: &mut Event, admitted: Admitted) -> bool {
+        let Admitted { id, update, replaces, pattern, owned, .. } = admitted;
         if let Some(old_id) = replaces {
             self.replace_member(event, &old_id, &id);
         }
@@ -125,7 +132,12 @@ impl ConsumerGroup {
         self.update_target(event);
         let assignment_changed = self.reconcile(event, &id, owned.as_ref(), subscription_changed);
         self.start_session(event, &id);
+        assignment_changed
+    }
 
+    pub(super) fn heartbeat(&mut self, event: &mut Event, admitted: Admitted) -> Response {
+        let (id, is_full) = (admitted.id.clone(), admitted.is_full);
+        let assignment_changed = self.step(event, admitted);
         let current = self.state.assignment(&id);
         let assignment = (is_full || assignment_changed).then(|| {
             let topics = by_topic(current.assigned.keys().copied()).into_iter();
@@ -146,6 +158,10 @@ impl ConsumerGroup {
         let old = self.state.members.get(id);
         let changed = old.is_none_or(|old| old.topics != member.topics || old.regex != member.regex);
         let old_regex = old.map(|old| old.regex.clone()).unwrap_or_default();
+        // Each protocol has its own deadlines.
+        if old.is_some_and(|old| old.classic.is_some() != member.classic.is_some()) {
+            event.cancel_timeouts(id);
+        }
         if let Some(pattern) = pattern {
             self.add_regex(event, &member.regex, pattern);
         }
@@ -201,8 +217,8 @@ impl ConsumerGroup {
     }
 
     pub(super) fn leave(&mut self, event: &mut Event, request: &Request) -> Result<Response, ApiError> {
-        self.identify(request)?;
         let id = request.member_id.as_str();
+        self.identify(id, request.instance_id.as_deref())?;
         if request.member_epoch == LEAVE_EPOCH {
             self.remove_member(event, id);
         } else {
@@ -235,18 +251,22 @@ impl ConsumerGroup {
         self.write(event, ConsumerRecord::Assignment(id.to_owned(), None));
         self.write(event, ConsumerRecord::Target(id.to_owned(), None));
         self.write(event, ConsumerRecord::Member(id.to_owned(), None));
-        event.cancel_timeout(id, Timeout::Session);
-        event.cancel_timeout(id, Timeout::Revocation);
+        event.cancel_timeouts(id);
     }
 
     pub(super) fn start_session(&self, event: &mut Event, id: &str) {
-        event.set_timeout(id, Timeout::Session, event.config.consumer_session_timeout);
+        let own = self.state.members[id].classic.as_ref().map(|terms| millis(terms.session_timeout_ms));
+        event.set_timeout(id, Timeout::Session, own.unwrap_or(event.config.consumer_session_timeout));
     }
 
-    /// Gives a member its rebalance timeout to revoke what it has been asked to.
+    /// Gives a member its rebalance timeout to revoke what it has been asked to. A classic member has that long
+    /// to join again instead.
     pub(super) fn watch_revocation(&self, event: &mut Event, id: &str) {
         let current = self.state.assignment(id);
-        if current.state == MemberState::UnrevokedPartitions && !current.revoking.is_empty() {
+        if current.state == MemberState::UnrevokedPartitions
+            && !current.revoking.is_empty()
+            && !self.state.is_classic(id)
+        {
             event.set_timeout(id, Timeout::Revocation, millis(self.state.members[id].rebalance_timeout_ms));
         } else {
             event.cancel_timeout(id, Timeout::Revocation);
@@ -283,6 +303,7 @@ fn updated(old: Option<&Member>, caller: &Caller, request: &Request) -> Option<M
         let mut pairs = optional.iter().zip([&old.instance_id, &old.rack_id, &old.assignor]);
         pairs.all(|(new, old)| new.is_none() || new.as_deref() == old.as_deref())
             && (&old.client_id, &old.client_host) == (&caller.client_id, &caller.client_host)
+            && old.classic.is_none()
             && topics.as_ref().is_none_or(|topics| *topics == old.topics)
             && regex.is_none_or(|regex| regex == old.regex)
             && timeout_ms.is_none_or(|timeout_ms| timeout_ms == old.rebalance_timeout_ms)
@@ -301,5 +322,6 @@ fn updated(old: Option<&Member>, caller: &Caller, request: &Request) -> Option<M
         regex: regex.map_or(old.regex, str::to_owned),
         rebalance_timeout_ms: timeout_ms.unwrap_or(old.rebalance_timeout_ms),
         assignor: assignor.or(old.assignor),
+        classic: None,
     })
 }

@@ -4,6 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ringmill_wire::PartitionId;
 
+use crate::groups::classic::{Profile, Protocol};
+use crate::groups::embedded::Subscription;
+
 /// The epoch of a member that joins, or joins again.
 pub(super) const JOIN_EPOCH: i32 = 0;
 /// The epoch of a member that leaves.
@@ -23,6 +26,32 @@ pub(in crate::groups) struct Member {
     pub(super) regex: String,
     pub(super) rebalance_timeout_ms: i32,
     pub(super) assignor: Option<String>,
+    /// Set for a member that speaks the classic protocol.
+    pub(super) classic: Option<ClassicTerms>,
+}
+
+/// What only a classic member says.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct ClassicTerms {
+    pub session_timeout_ms: i32,
+    /// At least one, and the preferred one first. No assignment is made by them, until the group turns classic.
+    pub protocols: Vec<Protocol>,
+}
+
+impl Member {
+    pub(super) fn of_classic(profile: Profile, protocols: Vec<Protocol>, subscription: &Subscription) -> Self {
+        Self {
+            instance_id: profile.instance_id.as_deref().map(str::to_owned),
+            rack_id: subscription.rack_id.clone(),
+            client_id: profile.client_id.to_string(),
+            client_host: profile.client_host.to_string(),
+            topics: subscription.topics.clone(),
+            regex: String::new(),
+            rebalance_timeout_ms: profile.rebalance_timeout_ms,
+            assignor: None,
+            classic: Some(ClassicTerms { session_timeout_ms: profile.session_timeout_ms, protocols }),
+        }
+    }
 }
 
 /// How far a member is from its target.

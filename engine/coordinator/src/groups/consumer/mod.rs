@@ -7,13 +7,17 @@
 //! | A member's | It has given up whatever its target no longer holds |
 //!
 //! Members move towards their targets one by one, a step for each heartbeat, and never stop for each other. A member
-//! is given a partition only once no other holds it. Members of the classic protocol cannot share such a group.
+//! is given a partition only once no other holds it.
+//!
+//! Members of the classic protocol may share such a group, which is how an application changes protocol as it runs.
 
 mod assignor;
+mod classic_members;
 mod description;
 mod group;
 mod heartbeat;
 mod member;
+mod migration;
 mod pattern;
 mod record;
 mod state;
@@ -49,6 +53,10 @@ pub(super) enum Timeout {
     Session,
     /// It has not given up the partitions that it was asked to.
     Revocation,
+    /// A classic member has not joined again since it was told to.
+    Join,
+    /// A classic member has joined, and has not asked for its assignment.
+    Sync,
 }
 
 /// All that an event in one group may touch, apart from the group.
@@ -60,13 +68,22 @@ struct Event<'a, 'b> {
 }
 
 impl Event<'_, '_> {
+    fn timer(&self, member: &str, timeout: Timeout) -> Timer {
+        Timer::Consumer(self.group_id.clone(), member.into(), timeout)
+    }
+
     fn set_timeout(&mut self, member: &str, timeout: Timeout, delay: Duration) {
-        let deadline = self.context.now.monotonic.saturating_add(delay);
-        self.timers.set(Timer::Consumer(self.group_id.clone(), member.into(), timeout), deadline);
+        self.timers.set(self.timer(member, timeout), self.context.now.monotonic.saturating_add(delay));
     }
 
     fn cancel_timeout(&mut self, member: &str, timeout: Timeout) {
-        self.timers.cancel(&Timer::Consumer(self.group_id.clone(), member.into(), timeout));
+        self.timers.cancel(&self.timer(member, timeout));
+    }
+
+    fn cancel_timeouts(&mut self, member: &str) {
+        for timeout in [Timeout::Session, Timeout::Revocation, Timeout::Join, Timeout::Sync] {
+            self.cancel_timeout(member, timeout);
+        }
     }
 }
 
@@ -93,32 +110,43 @@ impl Groups {
         let id = request.group_id.as_str();
         if let Some((group, mut event)) = self.consumer_event(context, id) {
             if request.member_epoch < JOIN_EPOCH {
-                return group.leave(&mut event, request);
+                let response = group.leave(&mut event, request)?;
+                self.downgrade_if_due(context, id);
+                return Ok(response);
             }
             let admitted = group.admit(&mut event, caller, request)?;
             return Ok(group.heartbeat(&mut event, admitted));
         }
 
         let other = self.groups.get(id);
-        if request.member_epoch != JOIN_EPOCH || other.is_some_and(|other| !other.is_empty()) {
+        if request.member_epoch != JOIN_EPOCH {
             let message = match other {
                 None if request.member_epoch < JOIN_EPOCH => format!("Group {id} not found."),
                 None => format!("Consumer group {id} not found."),
-                Some(_) if request.member_epoch != JOIN_EPOCH => format!("Group {id} is not a consumer group."),
-                Some(_) => {
-                    format!("Cannot upgrade classic group {id} to consumer group because online upgrade is disabled.")
-                }
+                Some(_) => format!("Group {id} is not a consumer group."),
             };
             return Err(ApiError::new(ErrorCode::GroupIdNotFound, message));
         }
-        // A refused member makes no group, and leaves an empty one of another type as it is.
-        let group = ConsumerGroup::new(id.into());
+        // A refused member makes no group, and leaves a classic one as it is.
+        let live = other.and_then(Group::as_classic).filter(|classic| !classic.is_empty());
+        let (group, records) = match live {
+            Some(classic) => migration::upgraded(classic, context, &self.config)?,
+            None => (ConsumerGroup::new(id.into()), Vec::new()),
+        };
+        let is_upgrade = live.is_some();
         let mut event = Event { group_id: group.id.clone(), timers: &mut self.timers, config: &self.config, context };
         let admitted = group.admit(&mut event, caller, request)?;
+        self.disband_classic_group(context, id);
         self.remove_group(context, id);
+        context.records.extend(records);
         self.groups.insert(group.id.clone(), Group::Consumer(Box::new(group)));
         let (group, mut event) = self.consumer_event(context, id).expect("the group exists by now");
-        Ok(group.heartbeat(&mut event, admitted))
+        let response = group.heartbeat(&mut event, admitted);
+        if is_upgrade {
+            tracing::info!(group = id, "changed a classic group to the consumer protocol");
+            group.resume(&mut event);
+        }
+        Ok(response)
     }
 
     pub(super) fn describe_consumer_group(&self, context: &Context<'_>, id: &str) -> GroupResponse {
@@ -157,11 +185,7 @@ impl Groups {
         for group in self.groups.values_mut().filter_map(Group::as_consumer_mut) {
             let mut event =
                 Event { group_id: group.id.clone(), timers: &mut self.timers, config: &self.config, context };
-            group.review_target(&mut event);
-            for id in group.state.members.keys() {
-                group.start_session(&mut event, id);
-                group.watch_revocation(&mut event, id);
-            }
+            group.resume(&mut event);
         }
     }
 
@@ -179,9 +203,10 @@ impl Groups {
         let (group, mut event) = self.consumer_event(context, id).expect("a member's timers go with the member");
         tracing::info!(group = id, member, ?timeout, "removed a member that timed out");
         group.remove_member(&mut event, member);
+        self.downgrade_if_due(context, id);
     }
 
-    /// An administrator's LeaveGroup, which may name a static member by its instance id alone.
+    /// A LeaveGroup, from a classic member or from an administrator, who may name a static member by its instance id alone.
     pub(super) fn remove_consumer(
         &mut self,
         context: &mut Context<'_>,
@@ -218,7 +243,7 @@ fn message_of(error: &ApiError) -> Option<StrBytes> {
 }
 
 /// The shape that partitions have on the wire and in records.
-fn by_topic(partitions: impl Iterator<Item = PartitionId>) -> BTreeMap<TopicId, Vec<i32>> {
+pub(super) fn by_topic(partitions: impl Iterator<Item = PartitionId>) -> BTreeMap<TopicId, Vec<i32>> {
     let mut topics = BTreeMap::<TopicId, Vec<i32>>::new();
     partitions.for_each(|partition| topics.entry(partition.topic).or_default().push(partition.index));
     topics

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use bytes::Bytes;
 use ringmill_wire::{PartitionId, TopicId};
 
 use super::by_topic;
-use super::member::{CurrentAssignment, Held, Member, MemberState};
+use super::member::{ClassicTerms, CurrentAssignment, Held, Member, MemberState};
 use crate::codec::{Reader, Writer};
 use crate::groups::Name;
+use crate::groups::classic::Protocol;
 use crate::{Record, RecordError};
 
 const GROUP: i16 = 3;
@@ -151,13 +153,21 @@ fn encode_member(member: &Member) -> Writer {
     value.string(&member.client_id).string(&member.client_host);
     encode_names(&mut value, &member.topics);
     value.string(&member.regex).i32(member.rebalance_timeout_ms).nullable_string(member.assignor.as_deref());
-    // Tag 0 is a null structure. Were it left out, Kafka would take this for a member of the classic protocol.
-    value.tags(&[(0, &[0])]);
+    // Tag 0 is a structure that may be null. Were it left out, Kafka would take this for a classic member.
+    let mut field = Writer::tagged_field();
+    field.i8(member.classic.is_some().into());
+    if let Some(terms) = &member.classic {
+        field.i32(terms.session_timeout_ms).array(&terms.protocols, |field, protocol| {
+            field.string(&protocol.name).bytes(&protocol.metadata).tags(&[]);
+        });
+        field.tags(&[]);
+    }
+    value.tags(&[(0, &field.finish())]);
     value
 }
 
 fn decode_member(value: &mut Reader) -> Result<Member, RecordError> {
-    let member = Member {
+    let mut member = Member {
         instance_id: value.nullable_string()?.map(str::to_owned),
         rack_id: value.nullable_string()?.map(str::to_owned),
         client_id: value.string()?.to_owned(),
@@ -166,8 +176,24 @@ fn decode_member(value: &mut Reader) -> Result<Member, RecordError> {
         regex: value.nullable_string()?.unwrap_or_default().to_owned(),
         rebalance_timeout_ms: value.i32()?,
         assignor: value.nullable_string()?.map(str::to_owned),
+        classic: None,
     };
-    value.skip_tags().map(|()| member)
+    value.tags(|tag, field| {
+        if tag == 0 && field.i8()? > 0 {
+            member.classic = Some(decode_classic_terms(field)?).filter(|terms| !terms.protocols.is_empty());
+        }
+        Ok(())
+    })?;
+    Ok(member)
+}
+
+fn decode_classic_terms(field: &mut Reader) -> Result<ClassicTerms, RecordError> {
+    let session_timeout_ms = field.i32()?;
+    let protocols = field.array(|field| {
+        let protocol = Protocol { name: field.string()?.into(), metadata: Bytes::copy_from_slice(field.bytes()?) };
+        field.skip_tags().map(|()| protocol)
+    })?;
+    field.skip_tags().map(|()| ClassicTerms { session_timeout_ms, protocols })
 }
 
 fn encode_target(target: &BTreeSet<PartitionId>) -> Writer {

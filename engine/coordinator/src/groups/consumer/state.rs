@@ -9,6 +9,7 @@ use ringmill_wire::PartitionId;
 
 use super::member::{CurrentAssignment, Member};
 use super::record::{ConsumerRecord, GroupEpoch, Resolution, TargetEpoch};
+use crate::groups::Name;
 
 /// The stored part of a group.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -27,6 +28,9 @@ pub(super) struct State {
     pub regexes: Tally<String>,
     pub assignors: Tally<String>,
     pub held: Tally<PartitionId>,
+    pub classic_members: usize,
+    /// The ways of assigning that classic members support.
+    pub classic_protocols: Tally<Name>,
 }
 
 impl State {
@@ -59,12 +63,16 @@ impl State {
             self.topics.remove(old.topics);
             self.regexes.remove(Some(old.regex).filter(|regex| !regex.is_empty()));
             self.assignors.remove(old.assignor);
+            self.classic_members -= usize::from(old.classic.is_some());
+            self.classic_protocols.remove(old.classic.into_iter().flat_map(|terms| terms.protocols).map(|it| it.name));
         }
         if let Some(new) = member {
             self.instances.extend(new.instance_id.clone().map(|instance| (instance, id.clone())));
             self.topics.add(new.topics.iter().cloned());
             self.regexes.add(Some(new.regex.clone()).filter(|regex| !regex.is_empty()));
             self.assignors.add(new.assignor.clone());
+            self.classic_members += usize::from(new.classic.is_some());
+            self.classic_protocols.add(new.classic.iter().flat_map(|terms| &terms.protocols).map(|it| it.name.clone()));
             self.members.insert(id, new);
         }
     }
@@ -78,6 +86,10 @@ impl State {
     pub fn target_of(&self, id: &str) -> &BTreeSet<PartitionId> {
         static NONE: BTreeSet<PartitionId> = BTreeSet::new();
         self.targets.get(id).unwrap_or(&NONE)
+    }
+
+    pub fn is_classic(&self, id: &str) -> bool {
+        self.members.get(id).is_some_and(|member| member.classic.is_some())
     }
 
     pub fn subscribes(&self, member: &Member, topic: &str) -> bool {

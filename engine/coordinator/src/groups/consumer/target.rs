@@ -28,7 +28,7 @@ impl ConsumerGroup {
     }
 
     /// FNV-1a over the ids and sizes of the subscribed topics. It is stored, so it must not vary between runs.
-    fn metadata_hash(&self, image: &Image) -> i64 {
+    pub(super) fn metadata_hash(&self, image: &Image) -> i64 {
         let topics = self.state.topics.counts().keys().filter_map(|name| image.topic(name));
         let bytes =
             topics.flat_map(|topic| topic.id().0.into_bytes().into_iter().chain(topic.partition_count().to_be_bytes()));

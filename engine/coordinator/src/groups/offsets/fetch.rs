@@ -8,7 +8,7 @@ use ringmill_wire::messages::offset_fetch_response::{
     OffsetFetchResponseGroup, OffsetFetchResponsePartitions, OffsetFetchResponseTopics,
 };
 
-use super::CommittedOffset;
+use super::{CommittedOffset, OffsetKey};
 use crate::groups::{GroupResponse, Groups, OffsetFetch, text};
 
 impl Groups {
@@ -22,10 +22,9 @@ impl Groups {
         }
         let stored = self.offsets.by_group.get(request.group_id.as_str());
         let id = request.group_id.as_str().into();
-        let pending = require_stable.then(|| self.offsets.pending.keys_in_group(&id)).into_iter().flatten();
-        let unstable: BTreeSet<_> = pending.map(|key| (&*key.topic, key.partition)).collect();
+        let may_be_unstable = *require_stable && self.offsets.pending.keys_in_group(&id).next().is_some();
         let answer_if_stable = |topic: &str, index, committed: Option<&CommittedOffset>| {
-            if unstable.contains(&(topic, index)) {
+            if may_be_unstable && self.offsets.pending.contains(&OffsetKey::new(&id, &topic.into(), index)) {
                 return answer(index, None).with_error_code(ErrorCode::UnstableOffsetCommit.code());
             }
             answer(index, committed)

@@ -7,10 +7,13 @@ mod records;
 mod replay;
 mod scenario;
 mod static_members;
+mod transactions;
 mod versions;
 
 use ringmill_cluster::{Broker, BrokerEpoch, BrokerState, Image, Record, Registration};
 use ringmill_wire::{BrokerId, ClusterId};
+
+pub(super) use self::transactions::offset_in_transaction;
 
 /// A cluster with no topics, whose one broker has the id 1.
 pub(super) fn empty_cluster() -> Image {

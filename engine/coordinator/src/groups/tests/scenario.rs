@@ -143,7 +143,11 @@ impl Scenario {
     }
 
     pub fn restart(&mut self) {
-        self.groups = self.replayed(&self.log);
+        self.serve_with(self.replayed(&self.log));
+    }
+
+    pub fn serve_with(&mut self, loaded: Groups) {
+        self.groups = loaded;
         self.waiting.clear();
         self.event(|groups, context| groups.handle_loaded(context));
     }

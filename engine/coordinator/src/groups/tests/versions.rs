@@ -19,6 +19,7 @@ fn every_request(member: &str) -> Vec<(i16, GroupRequest)> {
         (3..=5, GroupRequest::LeaveGroup(leave(&[(member, Some("a"))]))),
         (0..=1, GroupRequest::ConsumerGroupHeartbeat(ConsumerGroupHeartbeatRequest::default())),
         (2..=9, GroupRequest::OffsetCommit(commit.with_generation_id_or_member_epoch(1))),
+        (0..=5, GroupRequest::TxnOffsetCommit(super::offset_in_transaction(1, "t", 0, 7))),
         (1..=9, offset_fetch(fetch(GROUP, "t", &[0]))),
         (0..=0, GroupRequest::OffsetDelete(offset_delete(GROUP, "u", 0))),
         (0..=5, GroupRequest::ListGroups(ListGroupsRequest::default())),

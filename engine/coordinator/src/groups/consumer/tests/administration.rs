@@ -8,19 +8,9 @@ use ringmill_wire::messages::{JoinGroupRequest, OffsetCommitRequest, OffsetDelet
 
 use super::*;
 
-/// Sends a request, and takes the response out of the variant of the same name.
-macro_rules! ask {
-    ($scenario:expr, $version:expr, $api:ident($request:expr)) => {
-        match $scenario.ask($version, GroupRequest::$api($request)) {
-            Some(GroupResponse::$api(response)) => response,
-            other => panic!("{other:?}"),
-        }
-    };
-}
-
 impl Scenario {
     /// Commits offset 7 for a partition of `t`.
-    fn commit(&mut self, version: i16, member: &str, epoch: i32, index: i32) -> ErrorCode {
+    pub(super) fn commit(&mut self, version: i16, member: &str, epoch: i32, index: i32) -> ErrorCode {
         let partition = OffsetCommitRequestPartition::default().with_partition_index(index).with_committed_offset(7);
         let topic = OffsetCommitRequestTopic::default().with_name(text("t").into()).with_partitions(vec![partition]);
         let request = OffsetCommitRequest::default()
@@ -31,7 +21,7 @@ impl Scenario {
         ErrorCode::from_code(ask!(self, version, OffsetCommit(request)).topics[0].partitions[0].error_code)
     }
 
-    fn fetch(&mut self, member: Option<&str>, epoch: i32) -> (ErrorCode, Vec<i64>) {
+    pub(super) fn fetch(&mut self, member: Option<&str>, epoch: i32) -> (ErrorCode, Vec<i64>) {
         let request = OffsetFetchRequestGroup::default().with_group_id(text(GROUP).into()).with_topics(None);
         let group = request.with_member_id(member.map(text)).with_member_epoch(epoch);
         let response = ask!(self, 9, OffsetFetch(crate::groups::OffsetFetch { group, require_stable: false }));
@@ -39,7 +29,7 @@ impl Scenario {
         (ErrorCode::from_code(response.error_code), offsets.collect())
     }
 
-    fn listing(&mut self) -> Vec<String> {
+    pub(super) fn listing(&mut self) -> Vec<String> {
         let groups = ask!(self, 5, ListGroups(Default::default()));
         groups.iter().map(|group| format!("{} {}", group.group_type, group.group_state)).collect()
     }
@@ -61,6 +51,19 @@ fn two_members() -> (Scenario, Client, Client) {
     let [mut a, mut b] = ["a", "b"].map(|id| Client::new(id, &["t"]));
     scenario.settle(&mut [&mut a, &mut b]);
     (scenario, a, b)
+}
+
+#[test]
+fn offsets_in_a_transaction_are_fenced_by_the_members_epoch_if_they_name_one() {
+    let (mut scenario, _, _) = two_members();
+    let mut send = |member, epoch, index| {
+        let request = crate::groups::tests::offset_in_transaction(1, "t", index, 7);
+        let request = request.with_member_id(text(member)).with_generation_id(epoch);
+        ErrorCode::from_code(ask!(scenario, 3, TxnOffsetCommit(request)).topics[0].partitions[0].error_code)
+    };
+    assert_eq!([send("a", 3, 1), send("a", 2, 0), send("", -1, 0)], [ErrorCode::None; 3]);
+    assert_eq!([send("a", 2, 1), send("a", 4, 0), send("a", -1, 0)], [ErrorCode::IllegalGeneration; 3]);
+    assert_eq!([send("c", 3, 0), send("", 3, 0)], [ErrorCode::UnknownMemberId; 2]);
 }
 
 #[test]
@@ -131,8 +134,9 @@ fn offsets_outlast_their_retention_only_while_subscribed_to() {
 }
 
 #[test]
-fn a_group_changes_its_type_only_when_empty_and_keeps_its_offsets() {
+fn without_migration_a_group_changes_its_type_only_when_empty_and_keeps_its_offsets() {
     let (mut scenario, _, _) = two_members();
+    (scenario.groups.config.may_upgrade, scenario.groups.config.may_downgrade) = (false, false);
     scenario.commit(9, "a", 3, 0);
     let Some(GroupResponse::JoinGroup(refusal)) = scenario.join_classic() else { panic!("it is answered at once") };
     assert_eq!(refusal.error_code, ErrorCode::InconsistentGroupProtocol.code());

@@ -1,7 +1,21 @@
 //! A coordinator with its log, its metadata and its clock, and clients of one group to drive it.
 
+/// Sends a request, and takes the response out of the variant of the same name.
+macro_rules! ask {
+    ($scenario:expr, $version:expr, $api:ident($request:expr)) => {
+        match $scenario.ask($version, GroupRequest::$api($request)) {
+            Some(GroupResponse::$api(response)) => response,
+            other => panic!("{other:?}"),
+        }
+    };
+}
+
 mod administration;
+mod classic_client;
+mod classic_members;
 mod membership;
+mod migration;
+mod mixtures;
 mod random;
 mod records;
 
@@ -28,13 +42,16 @@ struct Scenario {
     elapsed: Duration,
     /// Stands in for random bits.
     counter: u128,
+    /// The replies to [`Scenario::post`].
+    mail: BTreeMap<ReplyTo, GroupResponse>,
 }
 
 impl Scenario {
     fn with_topics(topics: &[(&str, i32)]) -> Self {
         let image = crate::groups::tests::empty_cluster();
         let groups = Groups::new(&GroupConfig::default());
-        let mut scenario = Self { groups, log: Vec::new(), image, elapsed: Duration::ZERO, counter: 0 };
+        let mut scenario =
+            Self { groups, log: Vec::new(), image, elapsed: Duration::ZERO, counter: 0, mail: BTreeMap::new() };
         scenario.reload();
         topics.iter().for_each(|&(name, added)| scenario.add_partitions(name, added));
         scenario
@@ -54,12 +71,20 @@ impl Scenario {
         };
         event(&mut self.groups, &mut context);
         self.log.extend(context.records);
-        context.replies.pop().map(|(_, response)| response)
+        self.mail.extend(context.replies);
+        self.mail.remove(&ReplyTo(0))
+    }
+
+    /// Sends a request whose reply may come in a later event.
+    fn post(&mut self, version: i16, request: GroupRequest) -> ReplyTo {
+        self.counter += 1;
+        let reply_to = ReplyTo(self.counter as u64);
+        self.event(|groups, context| groups.handle_request(context, reply_to, (caller(version), request)));
+        reply_to
     }
 
     fn ask(&mut self, version: i16, request: GroupRequest) -> Option<GroupResponse> {
-        let caller = Caller { version, client_id: "c".into(), client_host: "/h".into() };
-        self.event(|groups, context| groups.handle_request(context, ReplyTo(0), (caller, request)))
+        self.event(|groups, context| groups.handle_request(context, ReplyTo(0), (caller(version), request)))
     }
 
     fn send_at(&mut self, version: i16, request: Request) -> Response {
@@ -160,6 +185,10 @@ impl Scenario {
     fn members(&self) -> Vec<&str> {
         self.group().state.members.keys().map(String::as_str).collect()
     }
+}
+
+fn caller(version: i16) -> Caller {
+    Caller { version, client_id: "c".into(), client_host: "/h".into() }
 }
 
 fn consumer_group(groups: &Groups) -> Option<&ConsumerGroup> {

@@ -1,5 +1,6 @@
 //! The stored format.
 
+use super::classic_client::ClassicClient;
 use super::*;
 use crate::groups::record::GroupRecord;
 
@@ -38,4 +39,29 @@ fn a_value_that_is_cut_short_or_of_a_later_version_is_refused() {
         value[1] = 1;
         assert!(GroupRecord::decode(&key, Some(&value)).is_err());
     }
+}
+
+#[test]
+fn a_classic_members_session_and_protocols_are_in_the_tagged_field() {
+    let mut scenario = Scenario::with_topics(&[("t", 2)]);
+    scenario.beat(&mut Client::new("a", &["t"]));
+    let before = scenario.log.len();
+    let request = ClassicClient { id: "b".into(), ..ClassicClient::eager() }.join_request(&scenario.image);
+    ask!(scenario, 5, JoinGroup(request));
+    let terms = concat!("01", "00002710", "02", "0672616e6765", "0e", "0000 00000001 000174 ffffffff", "00", "00");
+    let expected = format!("0000 00 00 0263 032f68 020274 01 00007530 00 01001c {terms}");
+    assert_eq!(hex(scenario.log[before].value.as_deref().unwrap()), expected.replace(' ', ""));
+}
+
+#[test]
+fn a_client_id_that_is_too_long_to_store_is_cut() {
+    let mut scenario = Scenario::with_topics(&[]);
+    let caller = Caller { client_id: "\u{fffd}".repeat(20_000), ..caller(1) };
+    let request = GroupRequest::ConsumerGroupHeartbeat(Client::new("a", &["t"]).request());
+    scenario.event(|groups, context| {
+        context.max_write_bytes = 1 << 20;
+        groups.handle_request(context, ReplyTo(0), (caller, request));
+    });
+    scenario.reload();
+    assert_eq!(scenario.group().state.members["a"].client_id.len(), 32_766);
 }
