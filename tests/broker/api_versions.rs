@@ -8,51 +8,31 @@ use crate::harness::frames::request;
 use crate::harness::responses::code;
 use crate::harness::{Broker, is_kafka};
 
-/// Each of these has tests that go through all of its versions.
-const SERVED: [(ApiKey, i16, i16); 35] = [
-    (ApiKey::Produce, 0, 13),
-    (ApiKey::Fetch, 4, 18),
-    (ApiKey::ListOffsets, 1, 10),
-    (ApiKey::Metadata, 0, 13),
-    (ApiKey::OffsetCommit, 2, 9),
-    (ApiKey::OffsetFetch, 1, 9),
-    (ApiKey::FindCoordinator, 0, 6),
-    (ApiKey::JoinGroup, 0, 9),
-    (ApiKey::Heartbeat, 0, 4),
-    (ApiKey::LeaveGroup, 0, 5),
-    (ApiKey::SyncGroup, 0, 5),
-    (ApiKey::DescribeGroups, 0, 6),
-    (ApiKey::ListGroups, 0, 5),
-    (ApiKey::ApiVersions, 0, 4),
-    (ApiKey::CreateTopics, 2, 7),
-    (ApiKey::DeleteTopics, 1, 6),
-    (ApiKey::DeleteRecords, 0, 2),
-    (ApiKey::InitProducerId, 0, 5),
-    (ApiKey::OffsetForLeaderEpoch, 2, 4),
-    (ApiKey::DescribeConfigs, 1, 4),
-    (ApiKey::AlterConfigs, 0, 2),
-    (ApiKey::DescribeLogDirs, 1, 4),
-    (ApiKey::CreatePartitions, 0, 3),
-    (ApiKey::DeleteGroups, 0, 2),
-    (ApiKey::IncrementalAlterConfigs, 0, 1),
-    (ApiKey::ListPartitionReassignments, 0, 0),
-    (ApiKey::OffsetDelete, 0, 0),
-    (ApiKey::DescribeQuorum, 0, 2),
-    (ApiKey::DescribeCluster, 0, 2),
-    (ApiKey::ConsumerGroupHeartbeat, 0, 1),
-    (ApiKey::ConsumerGroupDescribe, 0, 1),
-    (ApiKey::ListConfigResources, 0, 1),
-    (ApiKey::DescribeTopicPartitions, 0, 0),
-    (ApiKey::AddRaftVoter, 0, 0),
-    (ApiKey::RemoveRaftVoter, 0, 0),
-];
+const PAGE: &str = include_str!("../../docs/compatibility.md");
+
+/// The table of APIs in the documentation, as keys with their oldest and newest advertised versions.
+fn documented() -> Vec<(i16, i16, i16)> {
+    let key_of = |name| {
+        let key = ApiKey::iter().find(|key| format!("{key:?}") == name);
+        key.unwrap_or_else(|| panic!("no API is called {name}")) as i16
+    };
+    let rows = PAGE.lines().skip_while(|line| !line.starts_with("| API |")).skip(2);
+    let mut apis = Vec::new();
+    for row in rows.take_while(|line| line.starts_with('|')) {
+        let cells: Vec<_> = row.split('|').map(str::trim).collect();
+        let (min, max) = cells[2].split_once(" to ").unwrap_or((cells[2], cells[2]));
+        apis.extend(cells[1].split(", ").map(|name| (key_of(name), min.parse().unwrap(), max.parse().unwrap())));
+    }
+    apis.sort_unstable();
+    apis
+}
 
 fn from_software(name: &str) -> ApiVersionsRequest {
     ApiVersionsRequest::default().with_client_software_name(text(name)).with_client_software_version(text("1.0"))
 }
 
 #[test]
-fn every_version_lists_the_served_apis() {
+fn every_version_lists_the_documented_apis() {
     let broker = Broker::shared();
     let mut client = broker.client();
     for version in client.versions::<ApiVersionsRequest>() {
@@ -61,12 +41,12 @@ fn every_version_lists_the_served_apis() {
         let mut listed: Vec<_> =
             response.api_keys.iter().map(|api| (api.api_key, api.min_version, api.max_version)).collect();
         listed.sort_unstable();
-        let served = SERVED.map(|(key, min, max)| (key as i16, min, max));
+        let served = documented();
         if is_kafka() {
             let covered = |(key, min, max)| listed.iter().any(|api| (api.0, api.1) == (key, min) && api.2 >= max);
             assert!(served.into_iter().all(covered), "{listed:?}");
         } else {
-            assert_eq!(listed, served, "v{version}");
+            assert_eq!(listed, served, "v{version} disagrees with docs/compatibility.md");
         }
     }
 }
@@ -112,7 +92,8 @@ fn produce_below_v3_is_advertised_but_closes_the_connection() {
 fn a_version_outside_the_advertised_range_closes_the_connection() {
     let broker = Broker::shared();
     let advertised = broker.client().run(async |connection| connection.advertised().to_vec());
-    let served = |key| SERVED.iter().any(|api| api.0 as i16 == key && api.0 != ApiKey::ApiVersions);
+    let documented = documented();
+    let served = |key| key != ApiKey::ApiVersions as i16 && documented.iter().any(|api| api.0 == key);
     for api in advertised.iter().filter(|api| served(api.api_key)) {
         for version in [api.min_version - 1, api.max_version + 1] {
             let reply = broker.client().exchange_raw(&request(api.api_key, version, &[0; 64]));

@@ -33,3 +33,4 @@ mod round_trips;
 mod segments;
 mod startup;
 mod topics;
+mod transactions;

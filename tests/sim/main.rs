@@ -22,3 +22,4 @@ mod ordering;
 mod quorum;
 mod replay;
 mod replication;
+mod transactions;

@@ -1,7 +1,7 @@
 //! Clusters of real processes.
 
 mod load;
-mod offsets;
+pub mod offsets;
 
 mod administration;
 mod clients;
@@ -11,5 +11,6 @@ mod identities;
 mod local;
 mod placement;
 mod quorum;
+mod transactions;
 
 const MIN_ISR_2: &[(&str, &str)] = &[("min.insync.replicas", "2")];

@@ -33,7 +33,8 @@ pub fn assert_committed(cluster: &Cluster, topic: &Topic, offset: i64) {
     }
 }
 
-fn find(cluster: &Cluster, id: &str) -> Result<Group, ErrorCode> {
+/// A group, with a connection to the live broker that is named as its coordinator.
+pub fn find(cluster: &Cluster, id: &str) -> Result<Group, ErrorCode> {
     let response = cluster.client().call_at(3, &FindCoordinatorRequest::default().with_key(text(id)));
     let coordinator = unless_error(response.error_code, response.node_id.0)?;
     if !cluster.live_brokers().contains(&coordinator) {

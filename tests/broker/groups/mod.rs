@@ -3,6 +3,7 @@
 mod classic_member;
 mod consumer_member;
 pub mod group;
+pub mod sending;
 
 mod administration;
 mod classic;
@@ -10,9 +11,11 @@ mod consumer;
 mod coordinator;
 mod expiry;
 mod limits;
+mod migration;
 mod offsets;
 mod restarts;
 mod static_members;
+mod transactions;
 
 use crate::harness::Broker;
 
@@ -25,6 +28,9 @@ const EVERY_VERSION: std::ops::RangeInclusive<i16> = 0..=9;
 const SETTINGS: &[(&str, &str)] = &[
     ("offsets.topic.replication.factor", "1"),
     ("offsets.topic.num.partitions", "3"),
+    ("transaction.state.log.replication.factor", "1"),
+    ("transaction.state.log.min.isr", "1"),
+    ("transaction.state.log.num.partitions", "1"),
     ("group.initial.rebalance.delay.ms", "0"),
     ("group.min.session.timeout.ms", "100"),
     ("group.max.size", "3"),

@@ -111,9 +111,15 @@ impl Client {
     #[track_caller]
     pub fn park<R: Api>(&mut self, request: &R) -> Pending<R> {
         let pending = self.send(request);
+        self.assert_unanswered();
+        pending
+    }
+
+    /// Gives the oldest request in flight a moment in which to be answered wrongly.
+    #[track_caller]
+    pub fn assert_unanswered(&mut self) {
         let early = self.run(async |connection| timeout(Duration::from_millis(30), connection.receive_frame()).await);
         assert!(early.is_err(), "the request did not wait: {early:?}");
-        pending
     }
 
     #[track_caller]
