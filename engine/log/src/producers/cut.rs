@@ -10,14 +10,15 @@ impl ProducerState {
     /// One that keeps fewer than five needs no more: a producer had its answer to every batch before the five that were
     /// remembered.
     fn cut_at(&mut self, end: Offset) -> bool {
-        self.open_since = self.open_since.filter(|first| *first < end);
+        let opened_in_cut = self.open_since.take_if(|first| *first >= end).is_some();
         let Some(&oldest) = self.batches.first() else { return false };
         self.batches.retain(|batch| batch.base_offset < end);
         if !self.batches.is_empty() {
             return false;
         }
         let fenced_epoch = self.marker.map(|marker| marker.producer_epoch);
-        let had_none_before = oldest.base_sequence == 0 && self.epoch == fenced_epoch.unwrap_or(0);
+        // A transactional producer's earlier epochs are of no interest, as its coordinator has ended them.
+        let had_none_before = oldest.base_sequence == 0 && (opened_in_cut || self.epoch == fenced_epoch.unwrap_or(0));
         self.epoch = fenced_epoch.unwrap_or(self.epoch);
         !had_none_before || self.open_since.is_some()
     }

@@ -227,11 +227,11 @@ fn a_damaged_point_lets_nothing_be_cut() {
 fn a_point_from_a_later_release_is_refused() {
     let (rig, _) = closed_log();
     rig.edit(POINT, |bytes| {
-        bytes[5] = 3;
+        bytes[5] = 4;
         bytes.truncate(bytes.len() - 4);
         bytes.extend(crc32c::crc32c(bytes).to_be_bytes());
     });
-    assert!(matches!(refusal(&rig, options(config())), LogError::NewerFormat { version: 3, .. }));
+    assert!(matches!(refusal(&rig, options(config())), LogError::NewerFormat { version: 4, .. }));
 }
 
 #[test]

@@ -125,7 +125,9 @@ impl World {
             let (epoch, leaders_end) = leader.end_of_epoch(last).expect("the leader's epoch is the latest");
             leaders_end.min(log.end_of_epoch(epoch).expect("it is not above the last").1)
         });
-        if agreed.unwrap_or(end) < leader.start_offset() {
+        // The leader has deleted what would show whether the two agree.
+        let is_unproven = self.is_behind[replica] && log.start_offset() < end && agreed == Some(leader.start_offset());
+        if is_unproven || agreed.unwrap_or(end) < leader.start_offset() {
             self.restart(log, replica, leader.start_offset()).await;
         } else if let Some(agreed) = agreed.filter(|agreed| *agreed < end) {
             self.count("cut");
@@ -247,10 +249,7 @@ impl World {
 #[test]
 fn replicas_that_cut_by_epoch_come_to_agree_and_show_only_what_was_committed() {
     let mut counts = BTreeMap::new();
-    for seed in std::env::var("FROM").map_or(0, |it| it.parse().expect("a number"))
-        ..std::env::var("SEEDS").map_or(SEEDS, |it| it.parse().expect("a number"))
-    {
-        eprintln!("seed {seed}");
+    for seed in 0..SEEDS {
         let rig = Rig::new(seed);
         let mut world = World {
             rng: SmallRng::seed_from_u64(seed),
@@ -274,7 +273,6 @@ fn replicas_that_cut_by_epoch_come_to_agree_and_show_only_what_was_committed() {
         }
         counts = world.counts;
     }
-    eprintln!("{counts:?}");
     for event in ["cut", "gap", "restart", "start inside a batch", ".txnindex"] {
         assert!(counts.get(event).is_some_and(|count| *count > 20), "{counts:?}");
     }
