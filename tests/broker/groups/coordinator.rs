@@ -9,7 +9,7 @@ use super::group::Group;
 use super::{OFFSETS_TOPIC, SETTINGS, shared_broker};
 use crate::harness::batches::batch;
 use crate::harness::responses::code;
-use crate::harness::{Broker, Client, eventually, ringmill_only};
+use crate::harness::{Broker, Client, eventually};
 use crate::logs::delete_records::delete_records;
 
 const TRANSACTION: i8 = 1;
@@ -39,13 +39,13 @@ fn a_lone_broker_names_itself_at_every_version() {
 }
 
 #[test]
-fn transactions_have_no_coordinator() {
-    ringmill_only!();
+fn it_coordinates_transactions_too() {
     let broker = shared_broker();
     let mut client = broker.client();
+    eventually("there is a coordinator", || find(&mut client, 3, TRANSACTION).0 == ErrorCode::None);
     for version in client.versions::<FindCoordinatorRequest>().skip(1) {
-        let nobody = (ErrorCode::CoordinatorNotAvailable, -1, String::new(), -1);
-        assert_eq!(find(&mut client, version, TRANSACTION), nobody, "v{version}");
+        let itself = (ErrorCode::None, 1, broker.address.ip().to_string(), broker.address.port().into());
+        assert_eq!(find(&mut client, version, TRANSACTION), itself, "v{version}");
     }
 }
 

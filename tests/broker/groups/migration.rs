@@ -35,6 +35,10 @@ fn lead(member: &mut Member, topic: &Topic) {
 /// Joins a consumer group, and tells how many topics it is given partitions of, with the assignment.
 #[track_caller]
 fn follow(member: &mut Member) -> (i32, Bytes) {
+    // Its id does not start with the client's, as one from a classic group would.
+    if member.id.is_empty() {
+        member.id = member.call(&member.join_request()).member_id;
+    }
     assert_eq!(&*member.join().leader, "");
     let assignment = member.sync(&[]).unwrap();
     (assignment.slice(2..).get_i32(), assignment)

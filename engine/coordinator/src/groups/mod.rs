@@ -117,7 +117,7 @@ impl StateMachine for Groups {
         // `None` is from a handler that sends its own reply, now or later.
         let outcome = match &request {
             GroupRequest::JoinGroup(join) => self.join_group(context, reply_to, &caller, join).map(|()| None),
-            GroupRequest::SyncGroup(sync) => self.sync_group(context, reply_to, sync).map(|()| None),
+            GroupRequest::SyncGroup(sync) => self.sync_group(context, reply_to, version, sync).map(|()| None),
             GroupRequest::Heartbeat(heartbeat) => self.heartbeat(context, heartbeat).map(Some),
             GroupRequest::LeaveGroup(leave) => self.leave_group(context, version, leave).map(Some),
             GroupRequest::ConsumerGroupHeartbeat(beat) => Ok(Some(self.consumer_heartbeat(context, &caller, beat))),

@@ -200,7 +200,7 @@ impl ClassicGroup {
         if self.is_empty() || self.has_consumers() { Ok(()) } else { Err(ErrorCode::NonEmptyGroup) }
     }
 
-    /// The protocol, metadata and assignments are shown only while they hold.
+    /// The protocol and its metadata are shown only while they hold. The assignments are the last that were made.
     pub fn describe(&self) -> DescribedGroup {
         let protocol = self.protocol.as_deref().filter(|_| self.state == State::Stable);
         let members = self.members.iter().map(|(id, member)| {
@@ -208,11 +208,9 @@ impl ClassicGroup {
                 .with_member_id(text(id))
                 .with_group_instance_id(member.profile.instance_id.as_deref().map(text))
                 .with_client_id(text(&member.profile.client_id))
-                .with_client_host(text(&member.profile.client_host));
-            if protocol.is_none() {
-                return described;
-            }
-            described.with_member_metadata(self.metadata_of(member)).with_member_assignment(member.assignment.clone())
+                .with_client_host(text(&member.profile.client_host))
+                .with_member_assignment(member.assignment.clone());
+            if protocol.is_some() { described.with_member_metadata(self.metadata_of(member)) } else { described }
         });
         DescribedGroup::default()
             .with_group_id(text(&self.id).into())

@@ -43,13 +43,14 @@ impl ClassicGroup {
         })
     }
 
-    /// A group of these consumers with its record, if they have a protocol in common. Unless the assignment
-    /// `is_complete`, the record names no leader, and so a coordinator that loads it rebalances too.
+    /// A group of these consumers with its record, if they have a protocol in common.
+    ///
+    /// It must rebalance, as only a member that knows that it leads watches for new partitions. The record names no
+    /// leader, and so a coordinator that loads it rebalances too.
     pub fn of_migrants(
         id: Name,
         generation: i32,
         migrants: impl Iterator<Item = Migrant>,
-        is_complete: bool,
         unix_ms: i64,
     ) -> Option<(Self, StoredGroup)> {
         let mut group = Self::new(id);
@@ -59,8 +60,7 @@ impl ClassicGroup {
         group.ensure_leader();
         group.protocol_type = CONSUMER_PROTOCOL_TYPE.into();
         group.protocol = Some(group.elect_protocol()?);
-        let leader = group.leader.clone().filter(|_| is_complete);
-        let stored = StoredGroup { generation, leader, ..group.to_stored(unix_ms) };
+        let stored = StoredGroup { generation, leader: None, ..group.to_stored(unix_ms) };
         group.apply(stored.clone());
         Some((group, stored))
     }

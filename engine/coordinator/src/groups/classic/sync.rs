@@ -11,13 +11,21 @@ use super::{ClassicTimer, Event};
 use crate::ReplyTo;
 use crate::groups::{Context, GroupResponse, Groups, text};
 
+const FIRST_VERSION_WITH_PROTOCOL: i16 = 5;
+
 impl Groups {
     pub(in crate::groups) fn sync_group(
         &mut self,
         context: &mut Context<'_>,
         reply_to: ReplyTo,
+        version: i16,
         request: &SyncGroupRequest,
     ) -> Result<(), ErrorCode> {
+        if version >= FIRST_VERSION_WITH_PROTOCOL
+            && (request.protocol_type.is_none() || request.protocol_name.is_none())
+        {
+            return Err(ErrorCode::InconsistentGroupProtocol);
+        }
         if request.group_id.is_empty() {
             return Err(ErrorCode::InvalidGroupId);
         }
@@ -35,12 +43,16 @@ impl Event<'_, '_> {
         let id =
             self.group.identify(&request.member_id, request.group_instance_id.as_deref(), request.generation_id)?;
         let differs = |given: Option<&str>, own: Option<&str>| given.zip(own).is_some_and(|(given, own)| given != own);
+        let is_rebalancing = matches!(self.group.state, State::PreparingRebalance(_));
+        // One that joined before the group turned classic names its own first choice.
+        let is_offered = |name| self.group.members.get(&id).is_some_and(|member| member.metadata(name).is_some());
+        let name = request.protocol_name.as_deref().filter(|name| !(is_rebalancing && is_offered(name)));
         if differs(request.protocol_type.as_deref(), Some(&self.group.protocol_type))
-            || differs(request.protocol_name.as_deref(), self.group.protocol.as_deref())
+            || differs(name, self.group.protocol.as_deref())
         {
             return Err(ErrorCode::InconsistentGroupProtocol);
         }
-        if matches!(self.group.state, State::PreparingRebalance(_)) {
+        if is_rebalancing {
             return Err(ErrorCode::RebalanceInProgress);
         }
 

@@ -19,7 +19,6 @@ use super::record::ConsumerRecord;
 use super::{ConsumerGroup, Event, Timeout};
 use crate::groups::classic::{introduction, join_refusal, needs_id_first};
 use crate::groups::embedded::{CONSUMER_PROTOCOL_TYPE, Subscription, encode_assignment};
-use crate::groups::group::Group;
 use crate::groups::timers::millis;
 use crate::groups::{Caller, Context, GroupResponse, Groups, text};
 
@@ -51,10 +50,7 @@ impl Groups {
         if may_downgrade {
             self.downgrade_if_due(context, &request.group_id);
         }
-        // The member's SyncGroup repeats this, and a classic group takes only its own.
-        let chosen =
-            self.groups.get(request.group_id.as_str()).and_then(Group::as_classic).and_then(|it| it.protocol());
-        let protocol = chosen.or(request.protocols.first().map(|protocol| protocol.name.as_str()));
+        let protocol = request.protocols.first().map(|protocol| protocol.name.as_str());
         let response = JoinGroupResponse::default()
             .with_member_id(text(&id))
             .with_generation_id(generation)
@@ -110,7 +106,7 @@ impl Groups {
 }
 
 impl ConsumerGroup {
-    /// Any id that a dynamic member brings is taken, so those that are given out need not be remembered.
+    /// Any id that a new dynamic member brings is taken, so those that are given out need not be remembered.
     fn admit_classic(
         &self,
         event: &Event,
@@ -145,6 +141,10 @@ impl ConsumerGroup {
             ErrorCode::UnknownServerError
         })?;
         let old = state.members.get(replaces.as_deref().unwrap_or(id));
+        // It was removed, and does not know. Let in, it would commit its old positions as it gave the partitions up.
+        if old.is_none() && !request.member_id.is_empty() && !subscription.owned.is_empty() {
+            return Err(ErrorCode::UnknownMemberId);
+        }
         let mut member = Member::of_classic(profile, protocols, &subscription);
         if let Some(old) = old {
             member.instance_id = member.instance_id.or_else(|| old.instance_id.clone());

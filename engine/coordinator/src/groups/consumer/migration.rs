@@ -147,6 +147,12 @@ impl ConsumerGroup {
         if !config.may_downgrade || state.classic_members < count || count > config.classic_max_size {
             return None;
         }
+        // A group that is far too large is not built in vain for each member that leaves.
+        let subscriptions = state.members.values().filter_map(|member| member.classic.as_ref());
+        let least = subscriptions.filter_map(|terms| terms.protocols.iter().map(|it| it.metadata.len()).min());
+        if least.sum::<usize>() > context.max_write_bytes {
+            return None;
+        }
         // Those that are up to date stay in their generation, and so give their partitions up in good order.
         let generation = state.members.keys().map(|id| state.assignment(id).epoch).max()?;
         let migrants = state.members.iter().filter_map(|(id, member)| {
@@ -161,7 +167,6 @@ impl ConsumerGroup {
             let assignment = self.classic_assignment(id, terms, context.image);
             Some(Migrant { id: id.as_str().into(), profile, protocols: terms.protocols.clone(), assignment })
         });
-        let is_complete = self.state_name() == "Stable";
-        ClassicGroup::of_migrants(self.id.clone(), generation, migrants, is_complete, context.now.unix_ms)
+        ClassicGroup::of_migrants(self.id.clone(), generation, migrants, context.now.unix_ms)
     }
 }

@@ -49,7 +49,10 @@ fn a_description_shows_assignments_only_while_they_hold() {
     groups.join(3, consumer(""));
     let rebalancing = groups.describe(6, GROUP);
     assert_eq!((rebalancing.protocol_data.as_str(), rebalancing.members.len()), ("", 2));
-    assert!(rebalancing.members.iter().all(|member| member.member_assignment.is_empty()));
+    for member in rebalancing.members {
+        let last: &[u8] = if member.member_id.as_str() == id { b"0" } else { b"" };
+        assert_eq!((&member.member_metadata[..], &member.member_assignment[..]), (&b""[..], last));
+    }
 }
 
 #[test]

@@ -234,11 +234,16 @@ fn superseded_and_abandoned_requests_are_answered() {
 fn a_sync_for_another_protocol_is_refused() {
     let mut group = Scenario::new();
     let [member] = group.form([consumer("")]);
-    let request = || sync(&member, 1, &[]);
-    for request in [request().with_protocol_type(Some(text("x"))), request().with_protocol_name(Some(text("x")))] {
-        let sync = group.send(5, GroupRequest::SyncGroup(request));
-        assert_eq!(group.synced(sync), Err(ErrorCode::InconsistentGroupProtocol));
+    let mut refusal = |protocol_type: Option<&str>, name: Option<&str>| {
+        let request = sync(&member, 1, &[]).with_protocol_type(protocol_type.map(text));
+        let sync = group.send(5, GroupRequest::SyncGroup(request.with_protocol_name(name.map(text))));
+        group.synced(sync).err()
+    };
+    for wrong in [Some("x"), None] {
+        assert_eq!(refusal(wrong, Some("range")), Some(ErrorCode::InconsistentGroupProtocol));
+        assert_eq!(refusal(Some("consumer"), wrong), Some(ErrorCode::InconsistentGroupProtocol));
     }
+    assert_eq!(refusal(Some("consumer"), Some("range")), None);
 }
 
 #[test]

@@ -189,7 +189,7 @@ impl Scenario {
     }
 
     pub fn sync(&mut self, member: &str, generation: i32, assignments: &[(&str, &str)]) -> ReplyTo {
-        self.send(5, GroupRequest::SyncGroup(sync(member, generation, assignments)))
+        self.send(4, GroupRequest::SyncGroup(sync(member, generation, assignments)))
     }
 
     /// The assignment that a SyncGroup got.

@@ -177,14 +177,34 @@ fn a_coordinator_that_loads_a_downgraded_group_finishes_its_rebalance() {
 }
 
 #[test]
-fn a_static_member_that_restarts_as_a_classic_one_downgrades_the_group_with_no_rebalance() {
-    let (mut scenario, x, a) = mixed_group(ClassicClient::eager(), Client::new("a", &["t"]).of_instance("i"));
+fn a_static_member_that_restarts_as_a_classic_one_downgrades_the_group_and_a_leader_is_told() {
+    let (mut scenario, mut x, _) = mixed_group(ClassicClient::eager(), Client::new("a", &["t"]).of_instance("i"));
     let mut y = ClassicClient::eager().of_instance("i");
     y.join(&mut scenario);
-    y.sync(&mut scenario);
-    assert_eq!((y.generation, &y.owned), (a.epoch, &a.owned));
-    scenario.reload();
-    assert_eq!((x.heartbeat(&mut scenario), scenario.listing()), (ErrorCode::None, vec!["classic Stable".into()]));
+    assert_eq!(scenario.listing(), ["classic PreparingRebalance"]);
+    scenario.settle_both(&mut [&mut x, &mut y], &mut []);
+    assert_eq!((x.owned.len(), y.owned.len()), (2, 2));
+}
+
+#[test]
+fn a_downgrade_between_a_join_and_its_sync_has_the_member_join_again_whichever_assignor_it_was_told() {
+    let (mut scenario, _, a) = mixed_group(ClassicClient::eager(), Client::new("a", &["t"]));
+    let mut y = ClassicClient { id: "y".into(), ..ClassicClient::eager() };
+    let mut join = y.join_request(&scenario.image);
+    join.protocols.insert(0, protocol("sticky", join.protocols[0].metadata.clone()));
+    let joined = ask!(scenario, 7, JoinGroup(join));
+    y.generation = joined.generation_id;
+    scenario.leave(&a);
+    let synced = ask!(scenario, 5, SyncGroup(y.sync_request().with_protocol_name(joined.protocol_name)));
+    assert_eq!(ErrorCode::from_code(synced.error_code), ErrorCode::RebalanceInProgress);
+}
+
+#[test]
+fn a_classic_member_that_was_removed_cannot_join_with_its_partitions() {
+    let (mut scenario, x, _) = mixed_group(ClassicClient::cooperative(), Client::new("a", &["t"]));
+    x.leave(&mut scenario);
+    let joined = ask!(scenario, 5, JoinGroup(x.join_request(&scenario.image)));
+    assert_eq!(ErrorCode::from_code(joined.error_code), ErrorCode::UnknownMemberId);
 }
 
 #[test]
