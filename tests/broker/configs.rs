@@ -370,6 +370,21 @@ fn max_connections_is_raised_without_a_restart() {
 }
 
 #[test]
+fn max_connections_spares_a_listener_of_the_brokers_own() {
+    ringmill_only!();
+    let mut broker = Broker::stopped();
+    let (own, public, controller) = (broker.address, Broker::free_address(), broker.controller_address);
+    broker.set("listeners", format!("PLAINTEXT://{own},PUBLIC://{public},CONTROLLER://{controller}"));
+    broker.set("listener.security.protocol.map", "PLAINTEXT:PLAINTEXT,PUBLIC:PLAINTEXT,CONTROLLER:PLAINTEXT");
+    broker.set("max.connections", 1).boot();
+    let _first = std::net::TcpStream::connect(public).unwrap();
+    eventually("the limit is reached", || broker.logged(&["new connections have to wait"]));
+    for mut client in [broker.client(), broker.client()] {
+        assert_listed(&mut client, NODE, "max.connections", "1/4");
+    }
+}
+
+#[test]
 fn what_could_not_take_effect_is_refused() {
     ringmill_only!();
     let broker = Broker::start();

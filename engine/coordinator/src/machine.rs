@@ -114,6 +114,11 @@ pub trait StateMachine {
         None
     }
 
+    /// Whether the request is a read that may show what is not committed, and so is answered while nothing can be.
+    fn is_glance(_: &Self::Request) -> bool {
+        false
+    }
+
     /// Every stored record has been replayed: timers start here. The metadata may differ from the last run's.
     fn handle_loaded(&mut self, context: &mut Context<'_, Self::Response>);
 

@@ -155,8 +155,8 @@ impl Reading {
         for group in self.groups.iter_mut().filter(|group| group.asked.is_none()) {
             let fetched = group.places.iter().map(|place| &self.fetched[*place]);
             let lacks_file = fetched.clone().any(|fetched| fetched.lacks_file);
-            let seen: Vec<_> =
-                fetched.map(|fetched| fetched.response.log_start_offset..fetched.response.high_watermark).collect();
+            let visible = |it: &Fetched| it.response.log_start_offset..it.visible_end(self.reader.isolation);
+            let seen: Vec<_> = fetched.map(visible).collect();
             let (wanted, max_bytes, reader) = (group.wanted.clone(), self.max_bytes, self.reader.clone());
             group.asked = Some(self.shard.ask(group.owner, move |shard| async move {
                 if lacks_file {
@@ -242,22 +242,28 @@ impl Shard {
         all
     }
 
-    /// Ends once any partition's log start or high watermark is not the one that was seen. The last stable offset
-    /// moves only with one of those.
+    /// Ends once the offsets that the reader may see of any partition are not those that it saw. So a fetch that an open
+    /// transaction holds back is not read again for each write behind that.
     async fn watch(&self, wanted: &[(PartitionId, fetch::Partition)], reader: &Reader, seen: Vec<Range<Offset>>) {
-        let mut partitions = SmallVec::<[_; 4]>::new();
-        for ((id, request), range) in wanted.iter().zip(seen) {
-            let Ok(partition) = self.partition(*id) else { return };
-            let end = partition.readable_end(request.current_leader_epoch, reader);
-            if end != Ok(range.end) || partition.log.start_offset() != range.start {
-                return;
-            }
-            partitions.push(partition);
+        let partitions = wanted.iter().map(|(id, _)| self.partition(*id));
+        let Ok(partitions) = partitions.collect::<Result<SmallVec<[_; 4]>, _>>() else { return };
+        let is_as_seen = |place: usize| {
+            partitions[place].visible(wanted[place].1.current_leader_epoch, reader).as_ref() == Ok(&seen[place])
+        };
+        if !(0..partitions.len()).all(is_as_seen) {
+            return;
         }
         let mut changes: SmallVec<[_; 4]> = partitions.iter().map(|partition| partition.changed.wait()).collect();
         poll_fn(|cx| {
-            let any = changes.iter_mut().any(|change| Pin::new(change).poll(cx).is_ready());
-            if any { Poll::Ready(()) } else { Poll::Pending }
+            for (place, change) in changes.iter_mut().enumerate() {
+                while Pin::new(&mut *change).poll(cx).is_ready() {
+                    if !is_as_seen(place) {
+                        return Poll::Ready(());
+                    }
+                    *change = partitions[place].changed.wait();
+                }
+            }
+            Poll::Pending
         })
         .await;
     }

@@ -17,8 +17,8 @@ use rustc_hash::FxHashMap;
 
 use crate::calls::ControllerLine;
 use crate::coordinator::Coordinators;
-use crate::fetch::FileShortage;
 use crate::durability::SyncedTopics;
+use crate::fetch::FileShortage;
 use crate::following::Following;
 use crate::hosting::Unopened;
 use crate::links::{Message, ShardLinks, question};

@@ -17,6 +17,8 @@ const CONNECTIONS_IN_TRANSIT: usize = 64;
 /// How long accepting rests when the node has all the connections or descriptors that it may.
 const FULL_RETRY: Duration = Duration::from_millis(20);
 const FULL_LOG_INTERVAL: Duration = Duration::from_secs(60);
+/// One in this many of the connections' descriptors is kept for a listener of the brokers' own.
+const BROKERS_SHARE: usize = 8;
 
 /// The listeners and the way to and from each shard, on their way to the shard that accepts.
 pub(super) struct Dealer {
@@ -80,15 +82,25 @@ impl Table {
         }
     }
 
+    /// How many connections may be open for a listener to take another. As in Kafka, clients on other listeners cannot
+    /// crowd out the inter-broker one, where links come and go.
+    fn limit(&self, listener: usize) -> usize {
+        let config = self.shard.config();
+        let is_for_brokers = config.cluster.inter_broker_listener.as_ref() == Some(&config.listeners[listener].name);
+        match config.listeners.len() {
+            1 => self.max_connections.min(config.max_connections),
+            _ if is_for_brokers => self.max_connections,
+            _ => (self.max_connections - self.max_connections / BROKERS_SHARE).min(config.max_connections),
+        }
+    }
+
     async fn deal(self: Rc<Self>, number: usize, listener: Listener) {
         let rt = self.shard.rt();
         let acceptor = listener.open(rt);
         let mut logged = None;
         loop {
             let accepted = match Arc::strong_count(&self.open) - 1 {
-                open if open < self.max_connections.min(self.shard.config().max_connections) => {
-                    acceptor.accept().await.map_err(|error| error.to_string())
-                }
+                open if open < self.limit(number) => acceptor.accept().await.map_err(|error| error.to_string()),
                 open => Err(format!("{open} are open, which is all that max.connections and `ulimit -n` allow")),
             };
             match accepted {

@@ -48,7 +48,7 @@ fn every_layer_is_listed_with_its_source() {
     assert_eq!(show(&describe_broker(&broker), "log.retention.ms"), expected);
     assert_eq!(show(&describe_cluster_defaults(&broker), "log.retention.ms"), "888/3 log.retention.ms=888/3");
     assert_eq!(show(&describe_broker(&broker), "broker.id"), "1/4 broker.id=1/4 broker.id=-1/5");
-    assert_eq!(describe_broker(&layered("", "", "")).len(), 350);
+    assert_eq!(describe_broker(&layered("", "", "")).len(), 351);
 }
 
 #[test]
@@ -139,15 +139,10 @@ fn every_applied_key_that_can_be_set_changes_what_the_broker_or_a_topic_runs_wit
     };
     let settable = broker_keys().filter(|key| key.status == Status::Applied && key.update_mode != UpdateMode::ReadOnly);
     for key in settable {
-        let values = ["2097152", "5", "0.25", "true", "compact", "lz4", "LogAppendTime"];
+        let values = ["2097152", "5", "0.25", "true", "false", "compact", "lz4", "LogAppendTime"];
         let alter = |value| alter_broker_configs(&overrides(""), &set(&format!("{}={value}", key.name)), Cluster).ok();
-        match values.into_iter().find_map(alter) {
-            Some(stored) => {
-                let changed = load("").config.with_dynamic(&stored, &overrides(""));
-                assert_ne!(fields(changed), fields(load("").config), "{}", key.name);
-            }
-            None => assert!(key.name.starts_with("listener"), "{}", key.name),
-        }
+        let changes = |stored| fields(load("").config.with_dynamic(&stored, &overrides(""))) != fields(load("").config);
+        assert_ne!(values.into_iter().filter_map(alter).any(changes), key.name.starts_with("listener"), "{}", key.name);
     }
 }
 

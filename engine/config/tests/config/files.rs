@@ -172,7 +172,7 @@ fn a_habit_whose_meaning_is_in_doubt_is_refused() {
 #[test]
 fn a_placeholder_passes_where_the_key_has_no_effect() {
     let loaded = load("config.providers=file\nssl.key.password=${file:/s:k}\nnum.io.threads=${env:THREADS}");
-    assert_eq!(loaded.notices.iter().map(|notice| notice.kind).collect::<Vec<_>>(), [NoticeKind::Ignored; 2]);
+    assert_eq!(loaded.notices.iter().map(|notice| notice.kind).collect::<Vec<_>>(), [NoticeKind::Ignored; 3]);
 }
 
 #[test]

@@ -207,8 +207,11 @@ impl<M: StateMachine> Runtime<M> {
         match &mut self.term {
             Some(term) if term.phase == Phase::Serving => {
                 term.unanswered.insert(reply_to);
-                let step = M::transaction_step(&request);
+                let (step, is_glance) = (M::transaction_step(&request), M::is_glance(&request));
                 self.run(around, step, |machine, context| machine.handle_request(context, reply_to, request));
+                if is_glance {
+                    self.release_early(reply_to);
+                }
             }
             Some(_) => self.answers.push((reply_to, Err(Ending::Loading))),
             None => self.answers.push((reply_to, Err(self.absence))),
@@ -296,6 +299,15 @@ impl<M: StateMachine> Runtime<M> {
         let hold = |(reply_to, response)| Held { after, deadline, reply_to, response };
         term.held.extend(context.replies.into_iter().map(hold));
         self.release();
+    }
+
+    fn release_early(&mut self, reply_to: ReplyTo) {
+        let Some(term) = &mut self.term else { return };
+        let place = term.held.iter().rposition(|held| held.reply_to == reply_to);
+        if let Some(held) = place.and_then(|place| term.held.remove(place)) {
+            term.unanswered.remove(&reply_to);
+            self.answers.push((reply_to, Ok(held.response)));
+        }
     }
 
     fn release(&mut self) {

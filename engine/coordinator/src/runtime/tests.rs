@@ -2,7 +2,7 @@ use bytes::Bytes;
 
 use super::*;
 
-/// A register. `Some(n)` sets it with `n` records and `None` reads it; both are told its value.
+/// A register. `Some(n)` sets it with `n` records, `None` reads it and `Some(0)` glances at it. All are told its value.
 #[derive(Default)]
 struct Register(usize);
 
@@ -22,6 +22,10 @@ impl StateMachine for Register {
             context.records.push(record);
         }
         context.replies.push((reply_to, self.0));
+    }
+
+    fn is_glance(request: &Option<usize>) -> bool {
+        *request == Some(0)
     }
 
     fn handle_loaded(&mut self, _: &mut Context<'_, usize>) {}
@@ -187,4 +191,14 @@ fn events_share_batches_and_only_an_outsized_one_is_split() {
     }
     let batches = scenario.runtime.take_write().unwrap().batches;
     assert_eq!(batches.into_iter().map(|batch| batch.into_records().len()).collect::<Vec<_>>(), [3, 3, 4, 2]);
+}
+
+#[test]
+fn a_glance_waits_for_no_commit() {
+    let mut scenario = Scenario::serving();
+    let [write, glance, read] = [Some(1), Some(0), None].map(|request| scenario.ask(request));
+    assert_eq!(scenario.runtime.take_answers(), [(glance, Ok(1))]);
+    scenario.append();
+    scenario.commit(1);
+    assert_eq!(scenario.runtime.take_answers(), [(write, Ok(1)), (read, Ok(1))]);
 }

@@ -25,6 +25,7 @@ impl Transactions {
             }
             Ok(transaction) => match widened(transaction, enrolment, protocol, context.now.unix_ms) {
                 Some(wider) => Self::check_size(context, &enrolment.transactional_id, &wider)
+                    .and_then(|()| self.check_room_for_partitions(context))
                     .map(|()| self.write(context, &enrolment.transactional_id, wider)),
                 None => Ok(()),
             },

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use ringmill_wire::topic::TRANSACTION_STATE;
 use ringmill_wire::transaction::{Producer, Protocol};
 use ringmill_wire::{ErrorCode, ProducerId};
 
@@ -63,29 +62,6 @@ impl Transactions {
             self.write(context, id, transaction);
         }
         Ok(producer)
-    }
-
-    /// Lets the ids that have been idle longest expire early, until this partition is within its share of memory.
-    fn make_room(&mut self, context: &mut Context<'_>) -> Result<(), ErrorCode> {
-        /// A share that has been lowered is reached over several calls.
-        const MOST_AT_ONCE: usize = 256;
-        let partitions = context.image.topic(TRANSACTION_STATE).map_or(1, |topic| topic.partition_count());
-        let share = self.memory_bytes / partitions.max(1) as usize;
-        for _ in 0..MOST_AT_ONCE {
-            if self.table.bytes() <= share {
-                break;
-            }
-            if !std::mem::replace(&mut self.has_reported_shortage, true) {
-                tracing::warn!(
-                    "a partition of {TRANSACTION_STATE} has filled its share of ringmill.transactions.memory.bytes, so \
-                     its idle transactional ids expire early; raise that, or reuse ids"
-                );
-            }
-            // The open transactions time out, so the client's retries get through in the end.
-            let (_, oldest) = self.table.next_expiry().cloned().ok_or(ErrorCode::CoordinatorNotAvailable)?;
-            self.forget(context, &oldest);
-        }
-        Ok(())
     }
 }
 

@@ -9,6 +9,7 @@ mod enrol;
 mod init;
 mod inspect;
 mod markers;
+mod memory;
 mod record;
 mod request;
 mod table;
@@ -115,6 +116,11 @@ impl StateMachine for Transactions {
             self.table.apply(&id.into(), value.map(Transaction::decode).transpose()?);
         }
         Ok(())
+    }
+
+    /// An operator needs the list most while a partition is short of replicas.
+    fn is_glance(request: &TransactionRequest) -> bool {
+        matches!(request, TransactionRequest::List(_))
     }
 
     fn handle_loaded(&mut self, context: &mut Context<'_>) {

@@ -27,12 +27,14 @@ pub(super) struct Table {
     /// By when they expire.
     idle: BTreeSet<(Duration, Name)>,
     bytes: usize,
+    /// The part of that which is lists of partitions.
+    partition_bytes: usize,
 }
 
 impl Table {
     pub(super) fn new(id_expiration: Duration) -> Self {
         let (entries, ongoing, idle) = Default::default();
-        Self { id_expiration, entries, ongoing, idle, bytes: 0 }
+        Self { id_expiration, entries, ongoing, idle, bytes: 0, partition_bytes: 0 }
     }
 
     pub(super) fn get(&self, id: &str) -> Option<&Transaction> {
@@ -48,16 +50,24 @@ impl Table {
         self.bytes
     }
 
+    pub(super) fn partition_bytes(&self) -> usize {
+        self.partition_bytes
+    }
+
     /// Takes in a record, live or on replay. The id has no deadline until it is [scheduled](Self::schedule).
     pub(super) fn apply(&mut self, id: &Name, transaction: Option<Transaction>) {
         if let Some((id, old)) = self.entries.remove_entry(id) {
-            self.bytes -= weight(&id, &old.transaction);
+            let listed = partition_bytes(&old.transaction);
+            self.bytes -= ID_BYTES + id.len() + listed;
+            self.partition_bytes -= listed;
             if let Some(queue) = self.queue(old.transaction.state) {
                 queue.remove(&(old.deadline, id));
             }
         }
         if let Some(transaction) = transaction {
-            self.bytes += weight(id, &transaction);
+            let listed = partition_bytes(&transaction);
+            self.bytes += ID_BYTES + id.len() + listed;
+            self.partition_bytes += listed;
             self.entries.insert(id.clone(), Entry { transaction, deadline: Duration::MAX });
         }
     }
@@ -89,6 +99,12 @@ impl Table {
         self.idle.first()
     }
 
+    /// The same id, if it has been idle for `span`.
+    pub(super) fn idle_for(&self, span: Duration, now: Now) -> Option<Name> {
+        let (expiry, id) = self.next_expiry()?;
+        (*expiry + span <= now.monotonic + self.id_expiration).then(|| id.clone())
+    }
+
     fn queue(&mut self, state: State) -> Option<&mut BTreeSet<(Duration, Name)>> {
         match state {
             State::Ongoing => Some(&mut self.ongoing),
@@ -97,8 +113,7 @@ impl Table {
     }
 }
 
-fn weight(id: &str, transaction: &Transaction) -> usize {
+fn partition_bytes(transaction: &Transaction) -> usize {
     let topics = transaction.partitions.0.iter();
-    let topics = topics.map(|(topic, indexes)| TOPIC_BYTES + topic.len() + PARTITION_BYTES * indexes.len());
-    ID_BYTES + id.len() + topics.sum::<usize>()
+    topics.map(|(topic, indexes)| TOPIC_BYTES + topic.len() + PARTITION_BYTES * indexes.len()).sum()
 }

@@ -11,6 +11,7 @@ use ringmill_coordinator::{Batch, Ending, Now, ReplyTo, Runtime, StateMachine, S
 use ringmill_log::{ReadError, ReadLimits};
 use ringmill_rt::{Instant, Signal};
 use ringmill_wire::batch::{BatchBuilder, BatchHeader, Codec, batches, for_each_record, read_marker, verify_crc};
+use ringmill_wire::transaction::Outcome;
 use ringmill_wire::{ErrorCode, LeaderEpoch, Offset, PartitionId, ProducerId, TopicRef};
 
 use super::registry::{Coordinator, Settings};
@@ -193,6 +194,7 @@ impl<M: Coordinator> Driver<M> {
     async fn load(&self, shard: &Shard) -> Result<(), String> {
         let log = &self.partition.log;
         let (mut next, end) = (log.start_offset(), log.end_offset());
+        let (clean_limit, mut unended) = (self.partition.marks().clean_limit, BTreeMap::new());
         while next < end {
             let records = match log.read(next, ReadLimits::bytes(LOAD_BYTES)).await {
                 Ok(records) => records.ok_or_else(|| format!("there is no batch at offset {next}"))?,
@@ -208,10 +210,20 @@ impl<M: Coordinator> Driver<M> {
                 let batch = batch.map_err(|error| format!("after offset {next}, {error}"))?;
                 self.replay(&batch.header, batch.bytes).map_err(|fault| format!("at offset {next}, {fault}"))?;
                 next = batch.header.last_offset() + 1;
+                if batch.header.is_control() {
+                    unended.remove(&batch.header.producer_id);
+                } else if batch.header.is_transactional() {
+                    unended.insert(batch.header.producer_id, next);
+                }
                 shard.rt().yield_if_needed().await;
             }
         }
-        self.runtime.borrow_mut().handle_replayed(end);
+        let mut runtime = self.runtime.borrow_mut();
+        // Their markers were compacted away while this replica was being filled. Nothing aborted is left down there.
+        for (producer, _) in unended.into_iter().filter(|(_, end)| *end <= clean_limit) {
+            runtime.replay_marker(producer, Outcome::Commit);
+        }
+        runtime.handle_replayed(end);
         Ok(())
     }
 

@@ -40,7 +40,8 @@ pub(super) struct Unacknowledged {
 impl Unacknowledged {
     fn is_safe(&self, leader: &Leader) -> bool {
         let safe_end = match self.ticket.terms().acks {
-            Acks::Leader | Acks::Coordinator => leader.stored_end(),
+            Acks::Coordinator => return true,
+            Acks::Leader => leader.stored_end(),
             Acks::All => leader.high_watermark(),
         };
         let end = self.appended.end_offset;

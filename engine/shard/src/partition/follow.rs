@@ -62,11 +62,17 @@ impl Partition {
         }
     }
 
-    /// A replica that was filled while its leader compacted may have records whose marker it never got.
     fn end_cleaned_transactions(&self) {
-        let limit = self.following(|following| following.follower.clean_limit_once_caught_up()).flatten();
-        if let Some(limit) = limit.filter(|limit| *limit > self.log.start_offset() || self.cleanup().compacts()) {
-            self.log.end_transactions_below(limit);
+        if let Some(limit) = self.following(|following| following.follower.clean_limit_once_caught_up()).flatten() {
+            self.end_transactions_below(limit);
+        }
+    }
+
+    /// A replica that was filled while its leader compacted may have records whose marker it never got.
+    pub(super) fn end_transactions_below(&self, clean_limit: Offset) {
+        let was_compacted = clean_limit > self.log.start_offset() || self.cleanup().compacts();
+        if was_compacted && self.log.end_transactions_below(clean_limit) > 0 {
+            self.changed.notify();
         }
     }
 

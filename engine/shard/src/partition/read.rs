@@ -1,6 +1,7 @@
 //! What a consumer may see of a partition.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 
 use bytes::BytesMut;
 use ringmill_cluster::replication::Leader;
@@ -39,12 +40,24 @@ impl Partition {
     }
 
     /// The high watermark, if this consumer may read here. A follower outside the ISR could be behind by any length.
-    pub(crate) fn readable_end(&self, current: LeaderEpoch, reader: &Reader) -> Result<Offset, ErrorCode> {
+    fn readable_end(&self, current: LeaderEpoch, reader: &Reader) -> Result<Offset, ErrorCode> {
         self.check_epoch(current)?;
         match &*self.role.borrow() {
             Role::Leading(leading) => Ok(leading.leader.high_watermark()),
             Role::Following(it) if reader.may_use_follower && it.is_in_sync => Ok(it.follower.high_watermark()),
             _ => Err(ErrorCode::NotLeaderOrFollower),
+        }
+    }
+
+    /// The offsets that this consumer may be given here.
+    pub(crate) fn visible(&self, current: LeaderEpoch, reader: &Reader) -> Result<Range<Offset>, ErrorCode> {
+        Ok(self.log.start_offset()..self.visible_end(self.readable_end(current, reader)?, reader.isolation))
+    }
+
+    fn visible_end(&self, high_watermark: Offset, isolation: IsolationLevel) -> Offset {
+        match isolation {
+            IsolationLevel::ReadUncommitted => high_watermark,
+            IsolationLevel::ReadCommitted => self.log.stable_offset(high_watermark),
         }
     }
 
@@ -123,23 +136,31 @@ impl Partition {
         isolation: IsolationLevel,
     ) -> Result<Option<(Records, Vec<AbortedTransaction>)>, ReadError> {
         loop {
-            let records = match isolation {
+            let found = match isolation {
                 IsolationLevel::ReadUncommitted => self.log.read(offset, limits).await?.map(|it| (it, Vec::new())),
                 IsolationLevel::ReadCommitted => self.log.read_committed(offset, limits).await?,
             };
-            let Some((empty, _)) =
-                records.as_ref().filter(|(records, _)| records.first_batch_bytes() == BatchHeader::SIZE)
-            else {
-                return Ok(records);
-            };
-            let mut bytes = BytesMut::new();
-            let read = self.rt.read(empty.file(), empty.position(), BatchHeader::SIZE, &mut bytes).await;
-            match read.ok().and_then(|()| BatchHeader::parse(&bytes).ok()).map(|header| header.last_offset() + 1) {
-                Some(next) if offset < next && next < limits.below => offset = next,
-                _ => return Ok(records),
+            let is_empty = |records: &Records| records.first_batch_bytes() == BatchHeader::SIZE;
+            let Some((records, _)) = found.as_ref().filter(|(records, _)| is_empty(records)) else { return Ok(found) };
+            let Some(next) = self.end_of_empty_batch(records, offset..limits.below).await else { return Ok(found) };
+            offset = next;
+            drop(found);
+            // The aborted transactions are not listed again for each of the rest.
+            while let Some(records) = self.log.read(offset, limits).await?.filter(is_empty)
+                && let Some(next) = self.end_of_empty_batch(&records, offset..limits.below).await
+            {
+                offset = next;
             }
-            self.rt.yield_if_needed().await;
         }
+    }
+
+    /// Where the first batch of `records` ends, if that is inside `range`.
+    async fn end_of_empty_batch(&self, records: &Records, range: Range<Offset>) -> Option<Offset> {
+        let mut bytes = BytesMut::new();
+        self.rt.read(records.file(), records.position(), BatchHeader::SIZE, &mut bytes).await.ok()?;
+        self.rt.yield_if_needed().await;
+        let end = BatchHeader::parse(&bytes).ok()?.last_offset() + 1;
+        (range.start < end && end < range.end).then_some(end)
     }
 
     /// Where the client's log parts from this one, if it says what it has read and they differ.
@@ -162,10 +183,7 @@ impl Partition {
     ) -> Result<Option<TimestampedOffset>, ErrorCode> {
         let (epoch, high_watermark, is_caught_up) =
             self.as_leader(current_epoch, |it| (it.epoch(), it.high_watermark(), it.check_latest_offset()))?;
-        let end = match isolation {
-            IsolationLevel::ReadUncommitted => high_watermark,
-            IsolationLevel::ReadCommitted => self.log.stable_offset(high_watermark),
-        };
+        let end = self.visible_end(high_watermark, isolation);
         let undated = |offset, leader_epoch| TimestampedOffset { offset, timestamp: NO_TIMESTAMP, leader_epoch };
         let found = match query {
             OffsetQuery::Earliest => {

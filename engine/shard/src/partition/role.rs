@@ -79,6 +79,7 @@ impl Partition {
         let syncs_first = self.settings.get().syncs_first();
         let start = LeaderStart { log_end, durable_end, high_watermark, clean_limit, syncs_first };
         self.log.begin_epoch(state.leader_epoch);
+        self.end_transactions_below(clean_limit.min(high_watermark));
         let leader = Leader::new(self.id, state, start);
         let has_followers = leader.has_followers();
         self.role.replace(Role::Leading(Leading::new(leader)));
@@ -129,10 +130,14 @@ impl Partition {
         Marks { high_watermark: high_watermark.clamp(self.log.start_offset(), self.log.end_offset()), clean_limit }
     }
 
-    /// Tombstones below this may go. With no other replica, none can be outrun.
+    /// Tombstones and markers below this may go.
     pub(crate) fn clean_limit(&self) -> Offset {
-        let is_alone = self.ask_leader(|leader| !leader.has_followers()) == Some(true);
-        if is_alone { Offset(i64::MAX) } else { self.marks().clean_limit }
+        if let Role::Leading(Leading { leader, .. }) = &mut *self.role.borrow_mut()
+            && !leader.has_followers()
+        {
+            leader.handle_cleaned(self.log.cleaned_offset());
+        }
+        self.marks().clean_limit
     }
 
     /// Hands the marks to the log, whose next checkpoint keeps them.

@@ -21,7 +21,7 @@ pub enum Acks {
     Leader,
     /// `acks=all`: the high watermark.
     All,
-    /// As [`Acks::Leader`], for a coordinator, which holds its own replies for the high watermark.
+    /// The leader's page cache. A coordinator holds its own replies for the high watermark, so its batches share syncs.
     Coordinator,
 }
 

@@ -1,5 +1,7 @@
 //! DescribeTransactions and ListTransactions.
 
+use std::collections::BTreeMap;
+
 use indexmap::IndexSet;
 use ringmill_coordinator::Ending;
 use ringmill_coordinator::groups::Pattern;
@@ -14,20 +16,29 @@ use ringmill_wire::messages::{
 use super::ask;
 use crate::api::Client;
 
-/// An id that is named twice is answered once.
+/// An id that is named twice is answered once. A coordinator that fails, which can take seconds, is not asked again.
 pub(in crate::api) async fn describe(
     client: &Client<'_>,
     request: DescribeTransactionsRequest,
     _: i16,
 ) -> Result<DescribeTransactionsResponse, Stopping> {
-    let mut response = DescribeTransactionsResponse::default();
+    let (mut response, mut failures) = (DescribeTransactionsResponse::default(), BTreeMap::new());
     for id in IndexSet::<_>::from_iter(request.transactional_ids) {
-        let state = match ask(client, &id, TransactionRequest::Describe(id.as_str().into())).await {
+        let home = client.server.shard.home_of_transaction(&id).map(|home| home.id).filter(|_| !id.is_empty());
+        let answer = match home.and_then(|home| failures.get(&home)) {
+            Some(error) => Err(*error),
+            None => ask(client, &id, TransactionRequest::Describe(id.as_str().into())).await,
+        };
+        let state = match answer {
             Ok(TransactionResponse::Described(state)) => state,
             Ok(_) => unreachable!("an answer is of its request's kind"),
-            Err(error) => TransactionState::default().with_error_code(error.code()),
+            Err(error) => {
+                failures.extend(home.map(|home| (home, error)));
+                TransactionState::default().with_error_code(error.code())
+            }
         };
         response.transaction_states.push(state.with_transactional_id(id));
+        client.server.shard.rt().yield_if_needed().await;
     }
     Ok(response)
 }

@@ -8,6 +8,7 @@ use ringmill_wire::transaction::Outcome::Commit;
 use ringmill_wire::transaction::Protocol::Explicit;
 
 use super::scenario::{ID, MAX_WRITE_BYTES, Scenario, enrolment};
+use crate::transactions::memory::SHORTEST_IDLING;
 use crate::transactions::{TransactionRequest, TransactionResponse};
 
 fn listed(coordinator: &mut Scenario, request: ListTransactionsRequest) -> Vec<String> {
@@ -45,29 +46,47 @@ fn an_id_expires_only_while_it_is_idle() {
 
 #[test]
 fn a_flood_of_ids_pushes_out_the_longest_idle_and_no_open_transaction() {
-    let mut coordinator = Scenario::with(|config| config.memory_bytes = 100 * 410);
-    let producer = coordinator.init(None).unwrap();
+    let mut coordinator = Scenario::with(|config| config.memory_bytes = 5_000 * 410);
+    let producer = coordinator.init_as(ID, 900_000, None).unwrap();
     coordinator.add(producer, Explicit, 0);
     for number in 0..20_000 {
-        coordinator.advance(Duration::from_millis(1));
+        coordinator.advance(Duration::from_millis(30));
         coordinator.init_as(&format!("{number:010}"), 1000, None).unwrap();
     }
     coordinator.fail_over();
 
     let kept = listed(&mut coordinator, ListTransactionsRequest::default());
-    assert_eq!((kept.len(), kept[0].as_str()), (100, "0000019901"));
+    assert_eq!((kept.len(), kept[0].as_str()), (5_000, "0000015001"));
     assert_eq!(coordinator.end(producer, Explicit, Commit), Ok(producer));
 }
 
 #[test]
-fn a_new_id_waits_while_open_transactions_fill_the_memory() {
+fn a_new_id_waits_until_another_is_no_longer_open_and_its_commit_is_no_longer_retried() {
     let mut coordinator = Scenario::with(|config| config.memory_bytes = 1);
     let producer = coordinator.init(None).unwrap();
     coordinator.add(producer, Explicit, 0);
     assert_eq!(coordinator.init_as("other", 1000, None), Err(ErrorCode::CoordinatorNotAvailable));
     coordinator.end(producer, Explicit, Commit).unwrap();
     coordinator.write_markers();
+
+    coordinator.advance(SHORTEST_IDLING - Duration::from_secs(1));
+    assert_eq!(coordinator.init_as("other", 1000, None), Err(ErrorCode::CoordinatorNotAvailable));
+    assert_eq!(coordinator.end(producer, Explicit, Commit), Ok(producer));
+    coordinator.advance(Duration::from_secs(1));
     assert!(coordinator.init_as("other", 1000, None).is_ok());
+}
+
+#[test]
+fn a_transaction_waits_for_more_partitions_while_the_open_ones_fill_the_memory() {
+    let mut coordinator = Scenario::with(|config| config.memory_bytes = 1000);
+    let (large, small) = (coordinator.init(None).unwrap(), coordinator.init_as("small", 1000, None).unwrap());
+    assert_eq!(coordinator.enrol(enrolment(ID, large, 0..100), Explicit), [ErrorCode::None; 100]);
+    assert_eq!(coordinator.enrol(enrolment("small", small, [0]), Explicit), [ErrorCode::CoordinatorNotAvailable]);
+    assert_eq!(coordinator.add(large, Explicit, 7), ErrorCode::None, "it has that one already");
+
+    coordinator.end(large, Explicit, Commit).unwrap();
+    coordinator.write_markers();
+    assert_eq!(coordinator.enrol(enrolment("small", small, [0]), Explicit), [ErrorCode::None]);
 }
 
 #[test]
