@@ -8,6 +8,7 @@ from differential.codec import oldest_version
 from differential.talk import Talk
 
 Listener: TypeAlias = Literal["broker", "controller"]
+LISTENERS: tuple[Listener, ...] = "broker", "controller"
 Advertised: TypeAlias = Mapping[str, range]
 
 

@@ -13,6 +13,7 @@ from harness.brokers import Broker
 from harness.processes import wait_until
 
 Condition: TypeAlias = Callable[[Fields], bool]
+Filter: TypeAlias = Callable[[str], bool]
 
 BEACON = "beacon"
 """The topic whose config shows how far a broker has caught up."""
@@ -62,11 +63,12 @@ class Talk:
         """Keeps the answer for comparison. With `until`, it asks again until that holds."""
         return self._keep(case, request, self.prepare(request, until))
 
-    def ask_for_list(self, case: str, request: Request, array: str, key: str) -> None:
-        """For an answer that lists all of something. It keeps only this round's."""
-        self.tell(request)
-        answer = self._connections[0].receive(request.api, self._version(request))
-        self._keep(case, request, _only(answer, array, key, self._prefix))
+    def ask_for_list(
+        self, case: str, request: Request, array: str, key: str, keeps: Filter | None = None
+    ) -> None:
+        """For an answer that lists all of something. By default it keeps only this round's."""
+        keeps = keeps or (lambda name: name.startswith(self._prefix))
+        self._keep(case, request, _only(self._exchange(request), array, key, keeps))
 
     def ask_aside(self, case: str, request: Request) -> Callable[[], Fields]:
         """Sends on another connection, and returns the function that waits for the answer."""
@@ -84,11 +86,8 @@ class Talk:
         answers = []
 
         def answered() -> bool:
-            self.tell(request)
-            answers.append(self._receive(self._connections[0], request))
-            if answers[-1] is CLOSED:
-                self._connections[0].close()
-                self._connections[0] = Connection(self._port)
+            answers.append(self._exchange(request))
+            self._masks.note_answer(request.api, answers[-1])
             return until is None or until(answers[-1])
 
         try:
@@ -121,6 +120,14 @@ class Talk:
         self.prepare(request("IncrementalAlterConfigs", resources=[change]))
         look = request("DescribeConfigs", resources=[beacon | {"configuration_keys": [key]}])
         self.prepare(look, until=lambda answer: value in values(answer, "value"))
+
+    def _exchange(self, request: Request) -> Fields:
+        self.tell(request)
+        answer = self._connections[0].receive(request.api, self._version(request))
+        if answer is CLOSED:
+            self._connections[0].close()
+            self._connections[0] = Connection(self._port)
+        return answer
 
     def _version(self, request: Request) -> int:
         return self.versions[request.api] if request.version is None else request.version
@@ -155,11 +162,11 @@ def succeeds(answer: Fields) -> bool:
     return answer is not CLOSED and not any(errors)
 
 
-def _only(value: Any, array: str, key: str, prefix: str) -> Any:
+def _only(value: Any, array: str, key: str, keeps: Filter) -> Any:
     if isinstance(value, list):
-        return [_only(item, array, key, prefix) for item in value]
+        return [_only(item, array, key, keeps) for item in value]
     if not isinstance(value, dict):
         return value
     if array in value:
-        return value | {array: [item for item in value[array] if item[key].startswith(prefix)]}
-    return {name: _only(field, array, key, prefix) for name, field in value.items()}
+        return value | {array: [item for item in value[array] if keeps(item[key])]}
+    return {name: _only(field, array, key, keeps) for name, field in value.items()}

@@ -168,7 +168,8 @@ def test_transactions_look_to_the_tools_as_they_do_in_kafka(
 
         ours, kafkas = (finalized_features(shell, broker) for broker in brokers)
         assert ours["transaction.version"] == "2"
-        assert ours.items() <= kafkas.items()
+        # This Kafka's voters are fixed, and Ringmill's never are.
+        assert ours.items() <= (kafkas | {"kraft.version": "1"}).items()
 
     for broker in brokers:
         broker.stop()

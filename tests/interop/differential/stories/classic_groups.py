@@ -37,7 +37,8 @@ class _Group:
 
     def sync(self, member: str, generation: int, *assigned: str) -> Request:
         shares = [{"member_id": m, "assignment": bytes([n])} for n, m in enumerate(assigned)]
-        return self._request("SyncGroup", member).but(generation_id=generation, assignments=shares)
+        sync = self._request("SyncGroup", member).but(generation_id=generation, assignments=shares)
+        return sync.but(protocol_type="consumer", protocol_name="range")
 
     def heartbeat(self, member: str, generation: int) -> Request:
         return self._request("Heartbeat", member).but(generation_id=generation)
@@ -109,6 +110,7 @@ def classic_rebalances(talk: Talk) -> None:
     talk.ask("a group with members", delete)
     for field in ("protocol_type", "protocol_name"):
         talk.ask(f"another {field}", group.sync(first, 1).but(**{field: "other"}))
+        talk.ask(f"no {field}", group.sync(first, 1).but(**{field: None}))
     talk.ask("another protocol type", group.join().but(protocol_type="other"))
     talk.ask("no protocol in common", group.join("", "other"))
 
@@ -118,8 +120,9 @@ def classic_rebalances(talk: Talk) -> None:
     talk.ask("a sync while preparing", group.sync(first, 1))
     talk.ask("the leader joins again", group.join(first, "range", "sticky"))
     second = joined()["member_id"]
-    synced = talk.ask_aside("the follower's sync", group.sync(second, 2))
-    talk.ask("nothing for the leader", group.sync(first, 2, "stranger", second))
+    sticky = {"protocol_name": "sticky"}
+    synced = talk.ask_aside("the follower's sync", group.sync(second, 2).but(**sticky))
+    talk.ask("nothing for the leader", group.sync(first, 2, "stranger", second).but(**sticky))
     synced()
     talk.ask("a follower joins unchanged", group.join(second, "sticky"))
     group.look("stable with two")

@@ -10,6 +10,11 @@ BROKER, LOGGER, CLIENT_METRICS, GROUP = 4, 8, 16, 32
 SET, DELETE, APPEND, SUBTRACT = range(4)
 
 Edit = tuple[str, int, str | None]
+# The two brokers' files differ in these.
+_PLACES = (
+    *("listeners", "advertised.listeners", "log.dirs"),
+    *("controller.quorum.voters", "controller.quorum.bootstrap.servers"),
+)
 
 
 def _resource(kind: int, name: str) -> Fields:
@@ -60,7 +65,8 @@ def describing_configs(talk: Talk) -> None:
 
 @story()
 def every_broker_config(talk: Talk) -> None:
-    talk.ask("all keys", _describe(_resource(BROKER, "1")).but(include_synonyms=False))
+    describe = _describe(_resource(BROKER, "1")).but(include_synonyms=False)
+    talk.ask_for_list("all keys", describe, "configs", "name", lambda name: name not in _PLACES)
 
 
 def _changes(talk: Talk, api: str, of_topic: dict[str, list[Edit]]) -> None:

@@ -170,6 +170,7 @@ def changing_protocols(talk: Talk) -> None:
     both = [{"topic": group.topic.name, "partitions": [0, 1]}]
     share = {"member_id": member, "assignment": embedded("Assignment", assigned_partitions=both)}
     sync, beat = (request(api, generation_id=1, **classic) for api in ("SyncGroup", "Heartbeat"))
+    sync = sync.but(protocol_type="consumer", protocol_name="range")
     talk.ask("its sync", sync.but(assignments=[share]))
 
     epoch = group.step("a consumer member converts the group", group.join("b", instance_id="b"))

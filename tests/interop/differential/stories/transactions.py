@@ -5,6 +5,7 @@ from differential.codec import Fields
 from differential.connection import Request, request
 from differential.producer import LONG_MS, OLD_END, OLD_PRODUCE, Producer, initialize, is_decided
 from differential.requests import (
+    EARLIEST,
     LARGEST_TIME,
     LATEST,
     OFFSETS_TOPIC,
@@ -112,7 +113,8 @@ def reading_transactions(talk: Talk) -> None:
                 talk.ask(f"{case}, from {offset}", fetch(topic, offset).but(isolation_level=level))
             one_batch = fetch(topic, starts[0], partition_max_bytes=1)
             talk.ask(f"{case}, one batch", one_batch.but(isolation_level=level))
-            for time in (LATEST, LARGEST_TIME, TIME + 1):
+            # The largest time would be a marker's, and two may share a millisecond.
+            for time in (LATEST, LARGEST_TIME if state == "both open" else EARLIEST, TIME + 1):
                 lookup = list_offsets(topic, time).but(isolation_level=level)
                 talk.ask(f"{case}, time {time}", lookup)
 
