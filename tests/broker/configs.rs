@@ -290,6 +290,25 @@ fn config_resources_are_listed_by_type() {
 }
 
 #[test]
+fn a_group_keeps_its_own_configs_across_a_restart_until_they_are_deleted() {
+    const GROUP: Resource = (32, "readers");
+    const KEY: &str = "consumer.session.timeout.ms";
+    let mut broker = Broker::start();
+    set(&mut broker.client(), GROUP, KEY, "50000");
+    assert_eq!(codes(&mut broker.client(), &altering(&[(GROUP, &[(SET, KEY, Some("60001"))])])), [InvalidConfig]);
+    broker.kill();
+    broker.boot();
+
+    let (mut client, list) =
+        (broker.client(), ListConfigResourcesRequest::default().with_resource_types(vec![GROUP.0]));
+    assert_listed(&mut client, GROUP, KEY, "50000/8");
+    assert_eq!(client.call(&list).config_resources[0].resource_name.as_str(), GROUP.1);
+    alter(&mut client, GROUP, (DELETE, KEY, None));
+    assert_listed(&mut client, GROUP, KEY, "45000/5");
+    assert_eq!(client.call(&list).config_resources, []);
+}
+
+#[test]
 fn a_change_to_a_topic_holds_for_the_next_write_on_every_connection() {
     ringmill_only!();
     let broker = Broker::start();
@@ -393,9 +412,8 @@ fn what_could_not_take_effect_is_refused() {
         (NODE, &[(SET, "listeners", Some("PLAINTEXT://127.0.0.1:0"))]),
         ((8, "1"), &[(SET, "root", Some("DEBUG"))]),
         ((16, "subscription"), &[(SET, "metrics", Some("*"))]),
-        ((32, "group"), &[(SET, "consumer.session.timeout.ms", Some("50000"))]),
     ]);
-    let expected = [InvalidConfig, InvalidRequest, InvalidConfig, InvalidConfig, InvalidConfig];
+    let expected = [InvalidConfig, InvalidRequest, InvalidConfig, InvalidConfig];
     assert_eq!(codes(&mut broker.client(), &request), expected);
 }
 

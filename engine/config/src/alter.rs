@@ -6,9 +6,9 @@ use ringmill_wire::{ApiError, ErrorCode};
 
 use crate::broker::dynamic::{self, BrokerScope, MIN_ISR};
 use crate::key::{ConfigType, Key};
-use crate::keys::topic_key;
+use crate::keys::{group_key, topic_key};
 use crate::topic::validate_topic_config;
-use crate::value::MAX_VALUE_BYTES;
+use crate::value::{MAX_VALUE_BYTES, Value};
 
 /// Names with a listener's prefix are open-ended, so their number needs a bound.
 const MAX_BROKER_CONFIG_BYTES: usize = 1 << 20;
@@ -39,13 +39,27 @@ pub struct ConfigEdit {
 
 /// A topic's overrides after `edit`.
 pub fn alter_topic_configs(current: &Configs, edit: &ConfigEdit) -> Result<Configs, ApiError> {
-    let configs = apply(current, edit, |name, verb| {
-        topic_key(name).filter(|key| key.config_type == ConfigType::List).ok_or_else(|| {
-            invalid(format!("Can't {} to key {name:.1000} because its type is not LIST.", verb.to_uppercase()))
-        })
-    })?;
+    let configs = apply(current, edit, |name, verb| as_list(topic_key(name), name, verb))?;
     validate_topic_config(&configs).map_err(|error| invalid(error.to_string()))?;
     Ok(configs)
+}
+
+/// A group's overrides after `edit`. [`GroupConfig::check`](crate::GroupConfig::check) holds them to a broker's limits.
+pub fn alter_group_configs(current: &Configs, edit: &ConfigEdit) -> Result<Configs, ApiError> {
+    let configs = apply(current, edit, |name, verb| as_list(group_key(name), name, verb))?;
+    for (name, text) in &configs {
+        let key = group_key(name).ok_or_else(|| invalid(format!("Unknown group config name: {name:.1000}")))?;
+        Value::parse(key, text).map_err(|fault| {
+            invalid(format!("Invalid value {text:.1000} for configuration {name}: {}", fault.reason(key)))
+        })?;
+    }
+    Ok(configs)
+}
+
+fn as_list(key: Option<&'static Key>, name: &str, verb: &str) -> Result<&'static Key, ApiError> {
+    key.filter(|key| key.config_type == ConfigType::List).ok_or_else(|| {
+        invalid(format!("Can't {} to key {name:.1000} because its type is not LIST.", verb.to_uppercase()))
+    })
 }
 
 /// The dynamic configs of a broker, or of the cluster, after `edit`.

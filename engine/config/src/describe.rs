@@ -24,6 +24,8 @@ pub enum ConfigSource {
     StaticBroker = 4,
     /// The key's default.
     Default = 5,
+    /// The group's overrides.
+    DynamicGroup = 8,
 }
 
 impl ConfigSource {
@@ -177,15 +179,23 @@ pub fn describe_cluster_defaults(broker: &BrokerConfig) -> Vec<ConfigEntry> {
     broker.settings.cluster.iter().map(entry).collect()
 }
 
-/// The keys of any group. No group has values of its own.
-pub fn describe_group(broker: &BrokerConfig) -> Vec<ConfigEntry> {
+/// The group's keys, as DescribeConfigs lists them.
+pub fn describe_group(broker: &BrokerConfig, overrides: &BTreeMap<String, String>) -> Vec<ConfigEntry> {
     let inherited = GROUP_SYNONYMS
         .iter()
         .map(|(name, synonym)| ConfigEntry { name: Cow::Borrowed(name), ..broker_entry(broker, declared(synonym)) });
     let own = GROUP_KEYS.iter().map(|key| {
         ConfigEntry::new(key, key.default.map(str::to_owned), ConfigSynonym::default_of(key).into_iter().collect())
     });
-    inherited.chain(own).collect()
+    let overridden = |mut entry: ConfigEntry| {
+        if let Some(value) = overrides.get(&*entry.name).and_then(|text| Value::parse(entry.key, text).ok()) {
+            let (value, source) = (Some(value.to_string()), ConfigSource::DynamicGroup);
+            entry.synonyms.insert(0, ConfigSynonym { name: entry.name.clone(), value: value.clone(), source });
+            (entry.value, entry.source) = (value, source);
+        }
+        entry
+    };
+    inherited.chain(own).map(overridden).collect()
 }
 
 /// The keys of any subscription to client metrics. No subscription has values of its own.

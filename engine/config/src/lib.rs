@@ -26,11 +26,11 @@ mod properties;
 mod topic;
 mod value;
 
-pub use alter::{ConfigEdit, ConfigOperation, alter_broker_configs, alter_topic_configs};
+pub use alter::{ConfigEdit, ConfigOperation, alter_broker_configs, alter_group_configs, alter_topic_configs};
 pub use broker::{
     AppendPath, Assignor, BUILT_IN_SETTINGS, BrokerConfig, BrokerScope, CleaningConfig, ClusterConfig, Cpus, Finding,
-    GroupConfig, HttpListener, Listener, Loaded, QuorumAddress, Review, SendPath, Setting, Settings, TransactionConfig,
-    Verdict,
+    GroupConfig, GroupSpan, HttpListener, Listener, Loaded, QuorumAddress, Review, SendPath, Setting, Settings,
+    TransactionConfig, Verdict,
 };
 pub use describe::{
     ConfigEntry, ConfigSource, ConfigSynonym, describe_broker, describe_client_metrics, describe_cluster_defaults,

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ringmill_cluster::{ConfigResource, ControllerRequest, ControllerResponse};
-use ringmill_config::{ConfigEdit, ConfigOperation};
-use ringmill_shard::Stopping;
+use ringmill_config::{ConfigEdit, ConfigOperation, alter_group_configs};
+use ringmill_shard::{Shard, Stopping};
 use ringmill_wire::{ApiError, BrokerId, ErrorCode};
 
 use super::config_resource::{LOG_LEVEL, ROOT_LOGGER, ResourceType, invalid_request, unknown_type};
@@ -47,7 +47,7 @@ pub(super) async fn alter(
     let (mut results, mut places, mut edits) = (Vec::new(), Vec::new(), Vec::new());
     for resource in &resources {
         let checked = match mentions[&(resource.kind, resource.name)] {
-            1 => check(resource, replace, server.shard.node_id()),
+            1 => check(&server.shard, resource, replace),
             _ => Err(invalid_request("Each resource must appear at most once.")),
         };
         results.push(checked.map(|edit| {
@@ -67,29 +67,33 @@ pub(super) async fn alter(
 }
 
 /// The edit for the controller, unless it asks for what is so already.
-fn check(resource: &Resource, replace: bool, node: BrokerId) -> Result<Option<(ConfigResource, ConfigEdit)>, ApiError> {
+fn check(shard: &Shard, resource: &Resource, replace: bool) -> Result<Option<(ConfigResource, ConfigEdit)>, ApiError> {
+    let node = shard.node_id();
     let (edit, name) = (ConfigEdit { replace, operations: operations(&resource.changes)? }, resource.name);
     let check_node = || match name.parse() {
         Ok(id) if BrokerId(id) == node => Ok(node),
         Ok(_) => Err(invalid_request(format!("Unexpected broker id, expected {node}, but received {name}"))),
         Err(_) => Err(invalid_request(format!("Node id must be an integer, but it is: {name}"))),
     };
-    let only_deletes = |otherwise| match edit.operations.values().all(|operation| *operation == ConfigOperation::Delete)
-    {
-        true => Ok(None),
-        false => Err(ApiError::new(ErrorCode::InvalidConfig, otherwise)),
-    };
+    let only_deletes = edit.operations.values().all(|operation| *operation == ConfigOperation::Delete);
     match ResourceType::from_code(resource.kind)? {
         ResourceType::Topic => Ok(Some((ConfigResource::Topic(name.to_owned()), edit))),
         ResourceType::Broker if name.is_empty() => Ok(Some((ConfigResource::Broker(None), edit))),
         ResourceType::Broker => Ok(Some((ConfigResource::Broker(Some(check_node()?)), edit))),
         ResourceType::BrokerLogger if replace => Err(unknown_type(resource.kind)),
         ResourceType::BrokerLogger => check_node().and_then(|_| check_loggers(&edit)).map(|()| None),
-        ResourceType::ClientMetrics => only_deletes("Ringmill has no client telemetry, so it keeps no subscriptions."),
-        ResourceType::Group => only_deletes(
-            "Ringmill keeps no configs per group. Every group goes by the broker's, such as \
-             group.consumer.session.timeout.ms.",
-        ),
+        ResourceType::ClientMetrics if name.is_empty() => Err(invalid_request("Subscription name can't be empty")),
+        ResourceType::ClientMetrics if only_deletes => Ok(None),
+        ResourceType::ClientMetrics => Err(ApiError::new(
+            ErrorCode::InvalidConfig,
+            "Ringmill has no client telemetry, so it keeps no subscriptions.",
+        )),
+        ResourceType::Group if name.is_empty() => Err(invalid_request("Default group resources are not allowed.")),
+        ResourceType::Group => {
+            // The limits are the brokers', which a dedicated controller need not know.
+            shard.config().groups.check(&alter_group_configs(shard.image().group_configs(name), &edit)?)?;
+            Ok(Some((ConfigResource::Group(name.to_owned()), edit)))
+        }
     }
 }
 

@@ -90,7 +90,7 @@ fn describe(
         }
         (ResourceType::ClientMetrics, _) => describe_client_metrics(),
         (ResourceType::Group, "") => return Err(invalid_request("Group name must not be empty")),
-        (ResourceType::Group, _) => describe_group(&config),
+        (ResourceType::Group, _) => describe_group(&config, shard.image().group_configs(name)),
     };
     Ok(entries.into_iter().filter(|entry| is_wanted(&entry.name)).map(|entry| listed(entry, request)).collect())
 }

@@ -8,7 +8,7 @@ use ringmill_wire::messages::{ListConfigResourcesRequest, ListConfigResourcesRes
 use super::config_resource::ResourceType;
 use super::{Client, text};
 
-/// Kafka lists the groups and the subscriptions to client metrics that have configs of their own. Here none has.
+/// A group is listed if it has configs of its own. There are no subscriptions to client metrics.
 pub(super) async fn handle(
     client: &Client<'_>,
     request: ListConfigResourcesRequest,
@@ -28,11 +28,11 @@ pub(super) async fn handle(
         let brokers = image.brokers().filter(|broker| broker.endpoints.contains_key(client.listener));
         response.config_resources.extend(brokers.map(|broker| resource(kind, &broker.id.to_string())));
     }
-    if is_wanted(&ResourceType::Topic) {
-        for topic in image.topics() {
-            response.config_resources.push(resource(ResourceType::Topic, topic.name()));
-            shard.rt().yield_if_needed().await;
-        }
+    let groups = is_wanted(&ResourceType::Group).then(|| image.configured_groups().map(|id| (ResourceType::Group, id)));
+    let topics = is_wanted(&ResourceType::Topic).then(|| image.topics().map(|it| (ResourceType::Topic, it.name())));
+    for (kind, name) in groups.into_iter().flatten().chain(topics.into_iter().flatten()) {
+        response.config_resources.push(resource(kind, name));
+        shard.rt().yield_if_needed().await;
     }
     Ok(response)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ringmill_config::{BrokerScope, ConfigEdit, alter_broker_configs, alter_topic_configs};
+use ringmill_config::{BrokerScope, ConfigEdit, alter_broker_configs, alter_group_configs, alter_topic_configs};
 use ringmill_wire::topic::validate_name;
 use ringmill_wire::{ApiError, BrokerId, ErrorCode};
 
@@ -24,6 +24,7 @@ impl Controller {
             let record = match resource {
                 ConfigResource::Topic(name) => self.altered_topic(name, edit, &mut bytes)?,
                 ConfigResource::Broker(id) => self.altered_broker(*id, edit, &mut bytes)?,
+                ConfigResource::Group(name) => self.altered_group(name, edit, &mut bytes)?,
             };
             if let Some(record) = record.filter(|_| !validate_only) {
                 self.emit_configs(record);
@@ -38,6 +39,7 @@ impl Controller {
         let (topic, before, after) = match &record {
             Record::TopicConfigs(id, configs) => (Some(*id), self.image.topic_by_id(*id).map(Topic::configs), configs),
             Record::BrokerConfigs(id, configs) => (None, Some(self.image.broker_configs(*id)), configs),
+            Record::GroupConfigs(_, configs) => (None, None, configs),
             _ => unreachable!("the record holds no configs"),
         };
         let changes_policy = before.is_some_and(|before| policy::differs(before, after));
@@ -80,6 +82,14 @@ impl Controller {
         let configs = alter_broker_configs(current, edit, id.map_or(BrokerScope::Cluster, |_| BrokerScope::Broker))?;
         *bytes += size(&configs).saturating_sub(size(current));
         Ok((configs != *current).then_some(Record::BrokerConfigs(id, configs)))
+    }
+
+    fn altered_group(&self, name: &str, edit: &ConfigEdit, bytes: &mut usize) -> Result<Option<Record>, ApiError> {
+        let current = self.image.group_configs(name);
+        *bytes += name.len() + size(current);
+        let configs = alter_group_configs(current, edit)?;
+        *bytes += size(&configs).saturating_sub(size(current));
+        Ok((configs != *current).then(|| Record::GroupConfigs(name.to_owned(), configs)))
     }
 }
 

@@ -71,6 +71,7 @@ variants! {
     ConfigResource {
         0 => Topic(name),
         1 => Broker(id),
+        2 => Group(name),
     }
 }
 

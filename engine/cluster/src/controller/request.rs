@@ -198,6 +198,8 @@ pub enum ConfigResource {
     Topic(String),
     /// One broker, or with no id the defaults of all brokers.
     Broker(Option<BrokerId>),
+    /// The group of this name, which need not exist.
+    Group(String),
 }
 
 /// A topic to create, as the client described it.

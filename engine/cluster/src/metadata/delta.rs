@@ -86,6 +86,7 @@ impl<'a> DeltaBuilder<'a> {
             | Record::Broker(_)
             | Record::ProducerIds(_)
             | Record::BrokerConfigs(..)
+            | Record::GroupConfigs(..)
             | Record::BrokerState(..)
             | Record::Voters(_)
             | Record::ReplicasDeleted(..)

@@ -32,7 +32,11 @@ pub struct Image {
     next_producer_id: ProducerId,
     /// None of them is empty.
     broker_configs: OrdMap<Option<BrokerId>, Arc<BTreeMap<String, String>>>,
+    /// Nor is any of these.
+    group_configs: OrdMap<Arc<str>, Arc<BTreeMap<String, String>>>,
 }
+
+static NO_CONFIGS: BTreeMap<String, String> = BTreeMap::new();
 
 impl Image {
     /// The cluster's id. It is zero only in the default image, which precedes the founding.
@@ -87,8 +91,17 @@ impl Image {
 
     /// The dynamic configs of a broker, or with no id the defaults of all brokers.
     pub fn broker_configs(&self, broker: Option<BrokerId>) -> &BTreeMap<String, String> {
-        static NONE: BTreeMap<String, String> = BTreeMap::new();
-        self.broker_configs.get(&broker).map_or(&NONE, Arc::as_ref)
+        self.broker_configs.get(&broker).map_or(&NO_CONFIGS, Arc::as_ref)
+    }
+
+    /// The configs set on a group.
+    pub fn group_configs(&self, group: &str) -> &BTreeMap<String, String> {
+        self.group_configs.get(group).map_or(&NO_CONFIGS, Arc::as_ref)
+    }
+
+    /// The groups that have any, in order of name.
+    pub fn configured_groups(&self) -> impl Iterator<Item = &str> {
+        self.group_configs.keys().map(Arc::as_ref)
     }
 
     /// The lowest producer id that no block holds.
@@ -114,6 +127,8 @@ impl Image {
         records.extend(self.brokers().cloned().map(Record::Broker));
         records
             .extend(self.broker_configs.keys().map(|id| Record::BrokerConfigs(*id, self.broker_configs(*id).clone())));
+        let groups = self.configured_groups();
+        records.extend(groups.map(|id| Record::GroupConfigs(id.to_owned(), self.group_configs(id).clone())));
         for topic in self.topics() {
             records.push(Record::Topic(topic.id, topic.name().to_owned()));
             if !topic.configs.is_empty() {
@@ -162,6 +177,10 @@ impl Image {
             }
             Record::BrokerConfigs(id, configs) if configs.is_empty() => _ = self.broker_configs.remove(id),
             Record::BrokerConfigs(id, configs) => _ = self.broker_configs.insert(*id, Arc::new(configs.clone())),
+            Record::GroupConfigs(id, configs) if configs.is_empty() => _ = self.group_configs.remove(id.as_str()),
+            Record::GroupConfigs(id, configs) => {
+                self.group_configs.insert(id.as_str().into(), Arc::new(configs.clone()));
+            }
         }
         Ok(())
     }

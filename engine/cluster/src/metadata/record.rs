@@ -42,6 +42,8 @@ pub enum Record {
     ReplicasDeleted(TopicId, BrokerId),
     /// In a snapshot, what is left of a topic that was deleted before it.
     DeletedTopic(TopicId, DeletedReplicas),
+    /// All the configs set on a group, which need not exist, in place of those before.
+    GroupConfigs(String, BTreeMap<String, String>),
 }
 
 fields! {
@@ -106,4 +108,5 @@ records! {
     11, 0 => Voters(voters);
     12, 0 => ReplicasDeleted(topic, broker);
     13, 0 => DeletedTopic(id, replicas);
+    14, 0 => GroupConfigs(group, configs);
 }

@@ -82,6 +82,7 @@ fn history() -> Vec<Record> {
         Record::Voters(vec![Voter { node: BrokerId(1), directory: DIRECTORY, endpoint: None }]),
         Record::DeletedTopic(GONE, DeletedReplicas { name: "g".into(), brokers: ids(&[1, 2]) }),
         Record::ReplicasDeleted(GONE, BrokerId(1)),
+        Record::GroupConfigs("g".into(), BTreeMap::from([("k".into(), "v".into())])),
     ]
 }
 
@@ -121,6 +122,7 @@ fn each_record_keeps_its_bytes() {
         format!("0b00 00000001 00000001 {d} 00"),
         format!("0d00 {f} 00000001 67 {both}"),
         format!("0c00 {f} 00000001"),
+        "0e00 00000001 67 00000001 00000001 6b 00000001 76".to_owned(),
     ];
     assert_eq!(history().len(), golden.len());
     for (record, golden) in history().into_iter().zip(golden) {

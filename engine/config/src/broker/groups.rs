@@ -1,8 +1,10 @@
 //! What the group coordinator runs with.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use ringmill_wire::batch::Codec;
+use ringmill_wire::{ApiError, ErrorCode};
 
 use super::settings::Settings;
 use crate::message::ConfigError;
@@ -37,6 +39,43 @@ impl Assignor {
     }
 }
 
+/// A length of time that a group may set for itself, within the broker's limits.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GroupSpan {
+    /// The broker key is `group.consumer.NAME`, and the group key `consumer.NAME`.
+    key: &'static str,
+    default: Duration,
+    min: Duration,
+    max: Duration,
+}
+
+impl GroupSpan {
+    fn new(settings: &Settings, key: &'static str) -> Self {
+        let name = key.trim_start_matches("consumer.");
+        let millis = |bound| Duration::from_millis(settings.value(&format!("group.consumer.{bound}{name}")).number());
+        Self { key, default: millis(""), min: millis("min."), max: millis("max.") }
+    }
+
+    /// For a group with these overrides. The limits may have been narrowed since they were set.
+    pub fn of(&self, overrides: &BTreeMap<String, String>) -> Duration {
+        self.asked(overrides).map_or(self.default, |asked| asked.clamp(self.min, self.max))
+    }
+
+    fn asked(&self, overrides: &BTreeMap<String, String>) -> Option<Duration> {
+        overrides.get(self.key)?.trim_matches(|c| c <= ' ').parse().ok().map(Duration::from_millis)
+    }
+
+    fn check(&self, overrides: &BTreeMap<String, String>) -> Result<(), String> {
+        let (side, bound, limit) = match self.asked(overrides) {
+            Some(asked) if asked < self.min => ("greater", "min", self.min),
+            Some(asked) if asked > self.max => ("less", "max", self.max),
+            _ => return Ok(()),
+        };
+        let (key, name, limit) = (self.key, self.key.trim_start_matches("consumer."), limit.as_millis());
+        Err(format!("{key} must be {side} than or equal to group.consumer.{bound}.{name}, which is {limit}"))
+    }
+}
+
 /// The settings of consumer groups and their offsets. The default is Kafka's.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GroupConfig {
@@ -51,9 +90,9 @@ pub struct GroupConfig {
     /// Whether `group.coordinator.rebalance.protocols` holds `consumer`.
     pub consumer_enabled: bool,
     /// `group.consumer.session.timeout.ms`.
-    pub consumer_session_timeout: Duration,
+    pub consumer_session_timeout: GroupSpan,
     /// `group.consumer.heartbeat.interval.ms`.
-    pub consumer_heartbeat_interval: Duration,
+    pub consumer_heartbeat_interval: GroupSpan,
     /// `group.consumer.max.size`.
     pub consumer_max_size: usize,
     /// `group.consumer.assignors`. There is at least one, and the first serves groups that ask for none.
@@ -87,6 +126,17 @@ impl Default for GroupConfig {
 }
 
 impl GroupConfig {
+    /// Holds a group's overrides, which have passed [`crate::alter_group_configs`], to this broker's limits.
+    pub fn check(&self, overrides: &BTreeMap<String, String>) -> Result<(), ApiError> {
+        let (session, heartbeat) = (&self.consumer_session_timeout, &self.consumer_heartbeat_interval);
+        let invalid = |message| ApiError::new(ErrorCode::InvalidConfig, message);
+        heartbeat.check(overrides).and_then(|()| session.check(overrides)).map_err(invalid)?;
+        if session.of(overrides) <= heartbeat.of(overrides) {
+            return Err(invalid(format!("{} must be greater than {}", session.key, heartbeat.key)));
+        }
+        Ok(())
+    }
+
     pub(super) fn from_settings(settings: &Settings) -> Result<Self, ConfigError> {
         let value = |name| settings.value(name);
         // Kafka lets a few of these be negative, which acts as zero.
@@ -101,8 +151,8 @@ impl GroupConfig {
             classic_initial_rebalance_delay: millis("group.initial.rebalance.delay.ms"),
             classic_max_size: value("group.max.size").number(),
             consumer_enabled: enabled("consumer"),
-            consumer_session_timeout: millis("group.consumer.session.timeout.ms"),
-            consumer_heartbeat_interval: millis("group.consumer.heartbeat.interval.ms"),
+            consumer_session_timeout: GroupSpan::new(settings, "consumer.session.timeout.ms"),
+            consumer_heartbeat_interval: GroupSpan::new(settings, "consumer.heartbeat.interval.ms"),
             consumer_max_size: value("group.consumer.max.size").number(),
             consumer_assignors: assignors(settings)?,
             may_upgrade: matches!(migration.as_str(), "upgrade" | "bidirectional"),

@@ -25,7 +25,7 @@ pub use self::cleaning::CleaningConfig;
 pub use self::cluster::ClusterConfig;
 use self::cluster::{OFFSETS_REPLICAS, ONE_OFFSETS_REPLICA};
 pub use self::dynamic::BrokerScope;
-pub use self::groups::{Assignor, GroupConfig};
+pub use self::groups::{Assignor, GroupConfig, GroupSpan};
 pub use self::listeners::Listener;
 pub use self::quorum::QuorumAddress;
 pub use self::read::BUILT_IN_SETTINGS;

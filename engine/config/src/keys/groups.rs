@@ -26,11 +26,11 @@ pub(super) const GROUPS: Family = Family {
         int("group.consumer.min.session.timeout.ms")
             .default("45000")
             .at_least(1)
-            .about("The least that `group.consumer.session.timeout.ms` may be."),
+            .about("The least that `group.consumer.session.timeout.ms`, or a group's own, may be."),
         int("group.consumer.max.session.timeout.ms")
             .default("60000")
             .at_least(1)
-            .about("The most that `group.consumer.session.timeout.ms` may be."),
+            .about("The most that `group.consumer.session.timeout.ms`, or a group's own, may be."),
         int("group.consumer.heartbeat.interval.ms")
             .default("5000")
             .at_least(1)
@@ -38,11 +38,11 @@ pub(super) const GROUPS: Family = Family {
         int("group.consumer.min.heartbeat.interval.ms")
             .default("5000")
             .at_least(1)
-            .about("The least that `group.consumer.heartbeat.interval.ms` may be."),
+            .about("The least that `group.consumer.heartbeat.interval.ms`, or a group's own, may be."),
         int("group.consumer.max.heartbeat.interval.ms")
             .default("15000")
             .at_least(1)
-            .about("The most that `group.consumer.heartbeat.interval.ms` may be."),
+            .about("The most that `group.consumer.heartbeat.interval.ms`, or a group's own, may be."),
         int("group.consumer.max.size")
             .default("2147483647")
             .at_least(1)

@@ -16,7 +16,7 @@ mod unbuilt;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-pub(crate) use self::resources::{CLIENT_METRICS_KEYS, GROUP_KEYS, GROUP_SYNONYMS};
+pub(crate) use self::resources::{CLIENT_METRICS_KEYS, GROUP_KEYS, GROUP_SYNONYMS, group_key};
 use crate::key::{Family, Key};
 
 /// Kafka's way to say "no limit": the largest long.

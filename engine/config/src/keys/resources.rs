@@ -1,5 +1,6 @@
-//! Kafka's keys for groups and for subscriptions to client metrics. They are listed, and cannot be set.
+//! Kafka's keys for groups, and for subscriptions to client metrics. The latter are listed, and cannot be set.
 
+use super::declared;
 use crate::key::{Key, boolean, ignored, int, list, string};
 
 /// Each group key that takes its value from a broker key, and that key.
@@ -33,6 +34,12 @@ pub(crate) static GROUP_KEYS: &[Key] = &ignored(
         boolean("share.renew.acknowledge.enable").default("true"),
     ],
 );
+
+/// The declaration that a group's key goes by.
+pub(crate) fn group_key(name: &str) -> Option<&'static Key> {
+    let inherited = GROUP_SYNONYMS.iter().find(|(own, _)| *own == name).map(|(_, synonym)| declared(synonym));
+    inherited.or_else(|| GROUP_KEYS.iter().find(|key| key.name == name))
+}
 
 pub(crate) static CLIENT_METRICS_KEYS: &[Key] = &ignored(
     "Ringmill has no client telemetry",

@@ -9,7 +9,8 @@ use ringmill_config::BrokerScope::{Broker, Cluster};
 use ringmill_config::ConfigOperation::{Append, Delete, Set, Subtract};
 use ringmill_config::{
     BrokerConfig, ConfigEdit, ConfigOperation, Status, TopicConfig, UpdateMode, alter_broker_configs,
-    alter_topic_configs, broker_keys, describe_broker, describe_cluster_defaults, describe_group, describe_topic,
+    alter_group_configs, alter_topic_configs, broker_keys, describe_broker, describe_cluster_defaults, describe_group,
+    describe_topic,
 };
 use ringmill_wire::ErrorCode::{InvalidConfig, InvalidRequest};
 
@@ -64,9 +65,33 @@ fn min_insync_replicas_is_a_cluster_default_that_starts_as_the_files() {
 
 #[test]
 fn a_group_is_listed_with_the_brokers_values() {
-    let entries = describe_group(&load("group.consumer.session.timeout.ms=50000").config);
+    let entries = describe_group(&load("group.consumer.session.timeout.ms=50000").config, &overrides(""));
     let expected = "50000/4 group.consumer.session.timeout.ms=50000/4 group.consumer.session.timeout.ms=45000/5";
     assert_eq!((entries.len(), show(&entries, "consumer.session.timeout.ms").as_str()), (21, expected));
+}
+
+#[test]
+fn a_groups_own_values_are_checked_listed_and_held_to_the_brokers_limits() {
+    let broker = load("group.consumer.min.session.timeout.ms=6000").config;
+    let alter = |pairs| {
+        let configs = alter_group_configs(&overrides(""), &set(pairs))?;
+        broker.groups.check(&configs).map(|()| configs)
+    };
+    for wrong in [
+        "group.consumer.session.timeout.ms=50000",
+        "consumer.session.timeout.ms=soon",
+        "consumer.session.timeout.ms=5999",
+        "consumer.heartbeat.interval.ms=15001",
+        "consumer.session.timeout.ms=7000;consumer.heartbeat.interval.ms=7000",
+    ] {
+        assert_eq!(alter(wrong).map_err(|error| error.code), Err(InvalidConfig), "{wrong}");
+    }
+
+    let own = alter("consumer.session.timeout.ms= 7000;share.isolation.level=read_committed").unwrap();
+    let expected = "7000/8 consumer.session.timeout.ms=7000/8 group.consumer.session.timeout.ms=45000/5";
+    assert_eq!(show(&describe_group(&broker, &own), "consumer.session.timeout.ms"), expected);
+    assert_eq!(broker.groups.consumer_session_timeout.of(&own), Duration::from_secs(7));
+    assert_eq!(load("").config.groups.consumer_session_timeout.of(&own), Duration::from_secs(45));
 }
 
 #[test]

@@ -145,7 +145,8 @@ impl ConsumerGroup {
                 topics.map(|(id, indexes)| TopicPartitions::default().with_topic_id(id.0).with_partitions(indexes));
             Assignment::default().with_topic_partitions(topics.collect())
         });
-        let interval_ms = event.config.consumer_heartbeat_interval.as_millis();
+        let interval_ms =
+            event.config.consumer_heartbeat_interval.of(event.context.image.group_configs(&self.id)).as_millis();
         Response::default()
             .with_member_id(Some(text(&id)))
             .with_member_epoch(current.epoch)
@@ -256,7 +257,8 @@ impl ConsumerGroup {
 
     pub(super) fn start_session(&self, event: &mut Event, id: &str) {
         let own = self.state.members[id].classic.as_ref().map(|terms| millis(terms.session_timeout_ms));
-        event.set_timeout(id, Timeout::Session, own.unwrap_or(event.config.consumer_session_timeout));
+        let groups = event.config.consumer_session_timeout.of(event.context.image.group_configs(&self.id));
+        event.set_timeout(id, Timeout::Session, own.unwrap_or(groups));
     }
 
     /// Gives a member its rebalance timeout to revoke what it has been asked to. A classic member has that long

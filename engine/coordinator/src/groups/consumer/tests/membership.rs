@@ -113,6 +113,19 @@ fn a_silent_member_expires_a_whole_session_after_a_load() {
 }
 
 #[test]
+fn a_group_goes_by_its_own_session_and_interval_from_the_next_heartbeat() {
+    let (mut scenario, a, _) = one_member();
+    let own = [("consumer.session.timeout.ms", "60000"), ("consumer.heartbeat.interval.ms", "7000")];
+    let own = own.map(|(key, value)| (key.to_owned(), value.to_owned()));
+    scenario.image.apply(&Change::GroupConfigs(GROUP.into(), own.into())).unwrap();
+    assert_eq!(scenario.send(a.brief_request()).heartbeat_interval_ms, 7000);
+    scenario.advance(59);
+    assert_eq!(scenario.members(), ["a"]);
+    scenario.advance(1);
+    assert_eq!(scenario.group().state_name(), "Empty");
+}
+
+#[test]
 fn heartbeats_do_not_save_a_member_that_will_not_revoke() {
     let (mut scenario, mut a, mut b) = one_member();
     for _ in 0..3 {
