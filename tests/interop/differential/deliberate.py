@@ -39,6 +39,7 @@ def unexplained(differences: Differences) -> Differences:
 _MESSAGES = "An error message may be given where Kafka has none"
 _TWICE = "What a request names twice may be answered once or twice"
 _NO_GROUP = "A refused join or commit creates no group"
+_ODD_METADATA = "A Metadata request that breaks its version's rules"
 _ALTER = "(Incremental)?AlterConfigs"
 _REFUSED_JOIN = "^after no protocol|^with a pending member"
 
@@ -46,7 +47,7 @@ _ANSWERS = [
     Rule("Any other request closes the connection", "ApiVersions", field="^api_keys", ours=ABSENT),
     Rule("Some stop short of Kafka's newest", "ApiVersions", field=r"^api_keys.*\.max_version"),
     Rule("Four of Kafka's features are listed", "ApiVersions", field="^(supported|finalized)_f"),
-    Rule(_MESSAGES, "Produce|IncrementalAlterConfigs", field="error_message$", kafka=None),
+    Rule(_MESSAGES, ".*", field="error_message$", kafka=None),
     Rule(_MESSAGES, "FindCoordinator|DescribeProducers", field="error_message$"),
     Rule(_TWICE, "DescribeGroups|ConsumerGroupDescribe", "^unknown groups", r" again]$"),
     Rule(_TWICE, ".*", "twice|^the same groups", r" again]$"),
@@ -83,9 +84,13 @@ _TRANSACTIONS = [
 ]
 
 _ADMINISTRATION = [
+    Rule("the first answer already names the leaders", "Metadata", "^creating a topic", "new"),
+    Rule(_ODD_METADATA, "Metadata", "^a null list", "connection", kafka="closed"),
+    Rule(_ODD_METADATA, "Metadata", "^neither a name nor an id", "error_code$", kafka=-1),
+    Rule(_ODD_METADATA, "Metadata", "^an id beside a name", "is_internal$"),
     Rule("cannot be given more partitions", "CreatePartitions", "^an internal topic"),
     Rule("An unknown key cannot be set", _ALTER, "an unknown key$", "error_"),
-    Rule("can be described, and not set", _ALTER, "^(a group|client metrics)", "error_"),
+    Rule("can be described, and not set", _ALTER, "^client metrics$", "error_"),
     Rule("An unknown operation", "IncrementalAlterConfigs", "^an unknown operation", ours=42),
     Rule("lists the `ringmill.*` keys too", "DescribeConfigs", field=r"\[ringmill\."),
     Rule("100 and 1,500", "DescribeConfigs", field=r"\[broker\.(heartbeat|session)\..*value$"),

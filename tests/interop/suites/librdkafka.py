@@ -20,7 +20,8 @@ _PROGRAM = _SOURCE / "build/tests/test-runner"
 
 _TABLE_ENTRY = re.compile(r"^    _TEST\((\d{4}_\w+),(.*?)\),$", re.MULTILINE | re.DOTALL)
 _FUNCTION = re.compile(r"^(?:static void |int )?(\w+)\([^;{]*\{.*?^}", re.MULTILINE | re.DOTALL)
-_VERDICT = re.compile(r"=== Test (\d{4}_\w+) (PASSED|SKIPPED|FAILED) ===")
+# A test that has ended, or a row of the summary.
+_VERDICT = re.compile(r"(?:=== Test|\|\S*) (\d{4}_\w+)[ |]+(PASSED|SKIPPED|FAILED) ")
 
 # These are long, and stop at their first failure, which would hide the cases after it.
 _RUN_IN_PARTS = ("0081", "0113")
@@ -135,8 +136,8 @@ def _build() -> None:
         "ENABLE_LZ4_EXT=OFF",
         # Tests name topics after their files, and CMake gives those by their whole paths.
         f"CMAKE_C_FLAGS=-fmacro-prefix-map={_TESTS}/=",
-        # Without it, the tests that read the client's statistics skip themselves.
-        "CMAKE_CXX_FLAGS=-DWITH_RAPIDJSON=1",
+        # Without RapidJSON, the tests that read the client's statistics skip themselves.
+        f"CMAKE_CXX_FLAGS=-fmacro-prefix-map={_TESTS}/= -DWITH_RAPIDJSON=1",
     ]
     build_step("cmake", "-B", "build", *(f"-D{option}" for option in options), directory=_SOURCE)
     build_step("cmake", "--build", "build", "--target", "test-runner", directory=_SOURCE)

@@ -27,6 +27,7 @@ _SETTINGS: Settings = {
     "transaction.state.log.num.partitions": 6,
     "replica.selector.class": "org.apache.kafka.common.replica.RackAwareReplicaSelector",
     "log.cleaner.backoff.ms": 1000,
+    "group.initial.rebalance.delay.ms": 3000,
 }
 _ACLS: Settings = {
     "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",

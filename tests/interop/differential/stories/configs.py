@@ -111,11 +111,20 @@ def _changes(talk: Talk, api: str, of_topic: dict[str, list[Edit]]) -> None:
             "an unknown key": ("no.such.key", SET, "1"),
         }.items():
             talk.ask(f"broker {name!r}: {case}", alter(broker, edit).but(validate_only=True))
-    for case, resource, key in [
-        ("a group", _resource(GROUP, "g"), "consumer.heartbeat.interval.ms"),
-        ("client metrics", _resource(CLIENT_METRICS, "m"), "interval.ms"),
-    ]:
-        talk.ask(case, alter(resource, (key, SET, "6000")).but(validate_only=True))
+    metrics = alter(_resource(CLIENT_METRICS, "m"), ("interval.ms", SET, "6000"))
+    talk.ask("client metrics", metrics.but(validate_only=True))
+
+    group, interval = _resource(GROUP, talk.name("g")), "consumer.heartbeat.interval.ms"
+    for case, edit in {
+        "an interval": (interval, SET, "6000"),
+        "too short an interval": (interval, SET, "4999"),
+        "no number": (interval, SET, "soon"),
+        "a key of brokers": (f"group.{interval}", SET, "6000"),
+        "a key of share groups": ("share.isolation.level", SET, "read_committed"),
+    }.items():
+        talk.ask(f"a group: {case}", alter(group, edit))
+        talk.catch_up()
+        talk.ask(f"a group after {case}", _describe(group, interval, "share.isolation.level"))
 
 
 _LAGS = {"min": "9", "max": "1"}
