@@ -12,22 +12,23 @@ _PROGRAM = HOME / f"franz-go-{_VERSION}.test"
 _PACKAGE = HOME / f"franz-go-{_VERSION}"
 
 _TEST = re.compile(r"^func (Test\w+)\(.*?^}", re.MULTILINE | re.DOTALL)
-_USES_BROKER = re.compile(r"tmpTopic|newTestClient|adm\(\)|getSeedBrokers|testClientOpts|(scram|oauth)Seeds")
+_USES_BROKER = re.compile(
+    r"tmpTopic|newTestClient|adm\(\)|getSeedBrokers|testClientOpts|(scram|oauth)Seeds"
+)
 _VERDICT = re.compile(r"^ *--- (PASS|SKIP|FAIL): (\S+) ", re.MULTILINE)
 _OUTCOMES: Mapping[str, Outcome] = {"PASS": "passed", "SKIP": "skipped", "FAIL": "failed"}
-
-_LACKING: Mapping[str, str] = {}
 
 
 class FranzGo(Suite):
     name = "franz-go"
     jobs_at_once = 2
-    lacking = _LACKING
 
     def install(self) -> None:
         if _PROGRAM.exists() and _PACKAGE.exists():
             return
-        module = build_step("go", "mod", "download", "-json", f"github.com/twmb/franz-go@{_VERSION}")
+        module = build_step(
+            "go", "mod", "download", "-json", f"github.com/twmb/franz-go@{_VERSION}"
+        )
         _PACKAGE.unlink(missing_ok=True)
         _PACKAGE.symlink_to(Path(json.loads(module)["Dir"], "pkg/kgo"))
         build_step("go", "test", "-c", "-vet=off", "-o", _PROGRAM, directory=_PACKAGE.resolve())

@@ -18,7 +18,7 @@ _SOURCE = HOME / f"rdkafka-sys-{_CRATE_VERSION}"
 _TESTS = _SOURCE / "tests"
 _PROGRAM = _SOURCE / "build/tests/test-runner"
 
-_TABLE_ENTRY = re.compile(r"^    _TEST\((\d{4}_\w+),(.*?)\),$", re.MULTILINE | re.DOTALL)
+_TABLE_ENTRY = re.compile(r"_TEST\((\d{4}_\w+),((?:[^()]|\([^()]*\))*)\)")
 _FUNCTION = re.compile(r"^(?:static void |int )?(\w+)\([^;{]*\{.*?^}", re.MULTILINE | re.DOTALL)
 # A test that has ended, or a row of the summary.
 _VERDICT = re.compile(r"(?:=== Test|\|\S*) (\d{4}_\w+)[ |]+(PASSED|SKIPPED|FAILED) ")
@@ -27,7 +27,13 @@ _VERDICT = re.compile(r"(?:=== Test|\|\S*) (\d{4}_\w+)[ |]+(PASSED|SKIPPED|FAILE
 _RUN_IN_PARTS = ("0081", "0113")
 _ACLS = re.compile(r"^(0109|0115|0119)|Acls$")
 
-_LACKING: Mapping[str, str] = {}
+_LACKING: Mapping[str, str] = {
+    **{f"0081_admin.{verb}Acls": "ACLs" for verb in ("Create", "Describe", "Delete")},
+    "0081_admin.UserScramCredentials": "SCRAM",
+    "0109_auto_create_topics": "ACLs",
+    "0115_producer_auth": "ACLs",
+    "0119_consumer_auth": "ACLs",
+}
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The newest outcome of each test on each broker, kept between runs so that they can be compared."""
+"""The newest outcome of each test on each broker, kept between runs for comparison."""
 
 import json
 from collections import Counter
@@ -6,6 +6,8 @@ from collections.abc import Mapping
 
 from harness.brokers import BROKERS
 from suites.suite import HOME, Outcome
+
+_WORSE = ("failed", "not run"), ("failed", "passed"), ("skipped", "passed")
 
 
 class Results:
@@ -27,7 +29,7 @@ class Results:
         print(f"\n{'Ringmill':10}{'Kafka':10}Test")
         for test in sorted(self._of_this_run):
             ours, theirs = (known[broker].get(test, "not run") for broker in ("ringmill", "kafka"))
-            if (ours, theirs) in (("failed", "not run"), ("failed", "passed"), ("skipped", "passed")):
+            if (ours, theirs) in _WORSE:
                 faults += test not in lacking
             if {ours, theirs} - {"passed", "not run"}:
                 reason = f" (needs {lacking[test]})" if test in lacking else ""

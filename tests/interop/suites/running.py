@@ -28,6 +28,8 @@ _SETTINGS: Settings = {
     "replica.selector.class": "org.apache.kafka.common.replica.RackAwareReplicaSelector",
     "log.cleaner.backoff.ms": 1000,
     "group.initial.rebalance.delay.ms": 3000,
+    # Some tests date their records in 1970.
+    "log.retention.ms": -1,
 }
 _ACLS: Settings = {
     "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",

@@ -60,7 +60,11 @@ impl Tally {
                     (*seeds, *times) = (*seeds + 1, *times + count);
                 }
             }
-            Err(message) => _ = self.failures.insert(seed, message),
+            Err(message) => {
+                // A long sweep need not end before its failures can be replayed.
+                println!("seed {seed} has failed");
+                self.failures.insert(seed, message);
+            }
         }
     }
 

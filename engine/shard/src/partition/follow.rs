@@ -92,6 +92,11 @@ impl Partition {
 
     /// What a link that had this partition queued is to send. A change that is in flight queues it again when it ends.
     pub(crate) fn position(&self, link: &Rc<Link>) -> Option<Position> {
+        // A sync may have ended unannounced, and the watcher must learn of that before the leader does.
+        self.take_position(link).inspect(|_| self.show())
+    }
+
+    fn take_position(&self, link: &Rc<Link>) -> Option<Position> {
         let Role::Following(following) = &mut *self.role.borrow_mut() else { return None };
         following.is_queued &= !Rc::ptr_eq(&following.link, link);
         if !Rc::ptr_eq(&following.link, link) || self.change.get().is_some() || self.log.health().is_err() {
