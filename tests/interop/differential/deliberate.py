@@ -74,7 +74,7 @@ _GROUPS = [
     Rule(_NO_GROUP, "DescribeGroups|ListGroups", _REFUSED_JOIN, r"^groups\[group-[34]]"),
     Rule("may join again under its own", "ConsumerGroupHeartbeat", "^joining again$"),
     Rule("without Unicode classes", "ConsumerGroupHeartbeat", "^a Unicode class"),
-    Rule("is matched at once", "ConsumerGroupHeartbeat", "^(a pattern|matched)$", "assign|epoch"),
+    Rule("Alone, it is matched at once", "ConsumerGroupHeartbeat", "^(a pattern|matched)$", "assign|epoch"),
 ]
 
 _TRANSACTIONS = [

@@ -123,14 +123,14 @@ impl ConsumerGroup {
         if let Some(old_id) = replaces {
             self.replace_member(event, &old_id, &id);
         }
-        let assignor = self.assignor(event.config);
+        let (assignor, has_new_pattern) = (self.assignor(event.config), pattern.is_some());
         let topics_changed = self.refresh_topics(event);
         let subscription_changed = update.is_some_and(|member| self.update_member(event, &id, member, pattern));
         if topics_changed || subscription_changed || assignor != self.assignor(event.config) {
             self.bump_epoch(event);
         }
         self.update_target(event);
-        let assignment_changed = self.reconcile(event, &id, owned.as_ref(), subscription_changed);
+        let assignment_changed = self.reconcile(event, &id, owned.as_ref(), subscription_changed, has_new_pattern);
         self.start_session(event, &id);
         assignment_changed
     }
@@ -193,22 +193,22 @@ impl ConsumerGroup {
         id: &str,
         owned: Option<&BTreeSet<PartitionId>>,
         subscription_changed: bool,
+        has_new_pattern: bool,
     ) -> bool {
         let state = &self.state;
         let (member, current) = (&state.members[id], state.assignment(id));
+        let name_of = |partition: PartitionId| event.context.image.topic_by_id(partition.topic).map(|it| it.name());
+        // Kafka matches a pattern later, and so gives the named topics first. Clients have come to count on that.
+        let must_wait = |name| has_new_pattern && !member.topics.is_empty() && !member.topics.contains(name);
         let next = current.reconcile(&Reconciliation {
             assignment_epoch: state.target.epoch,
             target: state.target_of(id),
             owned,
             subscription_changed,
-            is_subscribed: &|partition| {
-                event
-                    .context
-                    .image
-                    .topic_by_id(partition.topic)
-                    .is_some_and(|topic| state.subscribes(member, topic.name()))
+            is_subscribed: &|partition| name_of(partition).is_some_and(|name| state.subscribes(member, name)),
+            is_held: &|partition| {
+                state.held.counts().contains_key(&partition) || name_of(partition).is_some_and(must_wait)
             },
-            is_held: &|partition| state.held.counts().contains_key(&partition),
         });
         let Some(next) = next else { return false };
         let changed = !next.assigned.keys().eq(current.assigned.keys());

@@ -195,3 +195,14 @@ fn the_assignor_that_members_ask_for_takes_over() {
     scenario.settle(&mut [&mut a, &mut b]);
     assert_eq!((a.indexes(), b.indexes()), (vec![0, 1, 0, 1], vec![2, 2]));
 }
+
+#[test]
+fn a_member_gets_its_named_topics_first_and_those_of_a_new_pattern_at_its_next_heartbeat() {
+    let mut scenario = Scenario::with_topics(&[("named", 1), ("matched", 2)]);
+    let mut a = Client { regex: "m.*", ..Client::new("a", &["named"]) };
+    let owned = [(); 2].map(|()| {
+        scenario.beat(&mut a);
+        a.owned.len()
+    });
+    assert_eq!((owned, scenario.group().state_name()), ([1, 3], "Stable"));
+}

@@ -6,7 +6,11 @@ use crate::groups::record::GroupRecord;
 
 fn log_of_a_join() -> Vec<Record> {
     let mut scenario = Scenario::with_topics(&[("t", 2)]);
-    scenario.beat(&mut Client { regex: "t+", assignor: Some("range"), ..Client::new("a", &["u"]).of_instance("i") });
+    let mut a = Client { regex: "t+", assignor: Some("range"), ..Client::new("a", &["u"]).of_instance("i") };
+    scenario.beat(&mut a);
+    // Its first assignment, which lacks what the pattern matches, gives way to the next.
+    scenario.log.pop();
+    scenario.beat(&mut a);
     scenario.log
 }
 
