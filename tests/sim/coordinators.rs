@@ -9,8 +9,8 @@ use ringmill_rt::sim::DiskCall;
 use ringmill_wire::messages::offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic};
 use ringmill_wire::messages::offset_fetch_request::OffsetFetchRequestTopic;
 use ringmill_wire::messages::{
-    FindCoordinatorRequest, GroupId, IncrementalAlterConfigsRequest, OffsetCommitRequest, OffsetFetchRequest,
-    TopicName, incremental_alter_configs_request,
+    ConsumerGroupHeartbeatRequest, FindCoordinatorRequest, GroupId, IncrementalAlterConfigsRequest,
+    OffsetCommitRequest, OffsetFetchRequest, TopicName, incremental_alter_configs_request,
 };
 use ringmill_wire::topic::CONSUMER_OFFSETS;
 use ringmill_wire::{ErrorCode, StrBytes};
@@ -134,5 +134,25 @@ fn after_a_failed_write_readers_get_an_error_and_never_no_offset() {
         broker.machine.clear_faults();
         broker.start().await;
         assert!(matches!(committed(&mut broker.connect().await).await, Ok(5 | 9)));
+    });
+}
+
+#[test]
+fn only_a_changed_subscription_waits_as_long_as_with_kafka() {
+    scenario(2, async |world| {
+        let broker = broker_with_a_coordinator(&world, &[]).await;
+        let mut client = broker.connect().await;
+        world.sim.set_network_latency(millis(0)..=millis(0));
+        let member = ConsumerGroupHeartbeatRequest::default().with_group_id(GroupId(text(GROUP)));
+        let member = member.with_member_id(text("a"));
+        let subscribing = |topic| member.clone().with_subscribed_topic_names(Some(vec![TopicName(text(topic))]));
+        let join = subscribing(TOPIC).with_rebalance_timeout_ms(60_000).with_topic_partitions(Some(Vec::new()));
+        let epoch = client.call(&join).await.unwrap().member_epoch;
+
+        for (request, waits) in [(member.clone(), false), (subscribing("other"), true)] {
+            let asked = world.rt.now();
+            assert_eq!(client.call(&request.with_member_epoch(epoch)).await.unwrap().error_code, 0);
+            assert_eq!(world.rt.now() - asked >= millis(5), waits);
+        }
     });
 }

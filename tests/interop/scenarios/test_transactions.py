@@ -105,11 +105,13 @@ def test_open_transactions_outlast_kill_9_of_every_node(
     cluster.start(SETTINGS)
     fill_source(cluster)
     route = new_route(cluster, client)
-    with Copier(client, cluster, route, "only") as copier:
-        for ending, steps in [("commit", 1), ("abort", 1), ("commit", 2)]:
+    # Each round has a producer of its own. Once a group's coordinator has been away, librdkafka
+    # waits for ever to send it offsets, with Kafka too.
+    for ending, steps in [("commit", 1), ("abort", 1), ("commit", 2)]:
+        with Copier(client, cluster, route, f"{ending}-{steps}") as copier:
             copier.do(COPY)
             cluster.kill(*cluster.brokers)
             cluster.restart(*cluster.brokers)
             copier.do(ending)
             assert_copied(cluster, route, steps)
-        copier.finish()
+            copier.finish()

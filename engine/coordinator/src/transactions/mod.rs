@@ -64,7 +64,7 @@ impl Transactions {
 
     /// Appends an id's new state and applies it.
     fn write(&mut self, context: &mut Context<'_>, id: &Name, mut transaction: Transaction) {
-        transaction.previous_id = self.table.get(id).map(|before| before.producer.id);
+        transaction.previous_id = Some(self.table.get(id).unwrap_or(&transaction).producer.id);
         transaction.updated_ms = context.now.unix_ms;
         context.records.push(Record { key: record::encode_key(id), value: Some(transaction.encode()) });
         self.table.apply(id, Some(transaction));

@@ -121,12 +121,7 @@ class Copier:
             "auto.offset.reset": "earliest",
             "enable.auto.commit": False,
         }
-        # After bootstrapping afresh, librdkafka waits for ever for a group coordinator that it has
-        # cached. It does so with Kafka too.
-        recovery = {"metadata.recovery.strategy": "none"}
-        self._producer = Producer(
-            {"bootstrap.servers": bootstrap, "transactional.id": route.id, **recovery}
-        )
+        self._producer = Producer({"bootstrap.servers": bootstrap, "transactional.id": route.id})
         self._producer.init_transactions()
 
     def copy(self, count: int) -> None:
