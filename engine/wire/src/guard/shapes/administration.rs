@@ -115,6 +115,36 @@ apis! {
         responses: [{ error_code: i16, error_message: string, resource_type: i8, resource_name: string }],
     }
 
+    AlterReplicaLogDirs: AlterReplicaLogDirsRequest {
+        dirs: [{ path: string, topics: [{ name: string, partitions: [i32] }] }],
+    } -> {
+        throttle_time_ms: i32,
+        results: [{ topic_name: string, partitions: [{ partition_index: i32, error_code: i16 }] }],
+    }
+
+    ElectLeaders: ElectLeadersRequest {
+        election_type: i8 since 1, topic_partitions: [{ topic: string, partitions: [i32] }], timeout_ms: i32,
+    } -> {
+        throttle_time_ms: i32, error_code: i16 since 1,
+        replica_election_results: [{
+            topic: string, partition_result: [{ partition_id: i32, error_code: i16, error_message: string }],
+        }],
+    }
+
+    UnregisterBroker: UnregisterBrokerRequest {
+        broker_id: i32,
+    } -> {
+        throttle_time_ms: i32, error_code: i16, error_message: string,
+    }
+
+    AlterPartitionReassignments: AlterPartitionReassignmentsRequest {
+        timeout_ms: i32, allow_replication_factor_change: bool since 1,
+        topics: [{ name: string, partitions: [{ partition_index: i32, replicas: [i32] }] }],
+    } -> {
+        throttle_time_ms: i32, allow_replication_factor_change: bool since 1, error_code: i16, error_message: string,
+        responses: [{ name: string, partitions: [{ partition_index: i32, error_code: i16, error_message: string }] }],
+    }
+
     ListPartitionReassignments: ListPartitionReassignmentsRequest {
         timeout_ms: i32,
         topics: [{ name: string, partition_indexes: [i32] }],
