@@ -39,4 +39,5 @@ pub use describe::{
 pub use key::{Bounds, BrokerSynonym, Condition, ConfigType, Family, Key, Refusal, Status, UpdateMode};
 pub use keys::{BROKER_FAMILIES, IGNORED_PREFIXES, TOPIC_FAMILIES, broker_key, broker_keys, topic_key, topic_keys};
 pub use message::{ConfigError, Notice, NoticeKind, Origin};
+pub use properties::{decode_text, is_blank};
 pub use topic::{InvalidTopicConfig, TopicConfig, validate_topic_config};

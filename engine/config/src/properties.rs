@@ -55,7 +55,7 @@ pub(crate) fn trim(text: &str) -> &str {
 }
 
 /// Beyond Java's blanks, this takes what is pasted from web pages: no-break and zero-width spaces, and stray marks.
-pub(crate) fn is_blank(c: char) -> bool {
+pub fn is_blank(c: char) -> bool {
     c <= ' ' || c.is_whitespace() || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}')
 }
 
@@ -63,6 +63,16 @@ fn decode(bytes: &[u8]) -> Result<String, ConfigError> {
     if bytes.len() > MAX_FILE_BYTES {
         return Err(not_a_properties_file("is larger than 1 MiB"));
     }
+    decode_text(bytes).ok_or_else(|| {
+        ConfigError::new(
+            "the file is not text in UTF-8, ISO-8859-1 or UTF-16 with a byte-order mark",
+            "check the path, or save the file as UTF-8",
+        )
+    })
+}
+
+/// A file that a person saved: UTF-8, ISO-8859-1, or UTF-16 with a byte-order mark. `None` if it is not text.
+pub fn decode_text(bytes: &[u8]) -> Option<String> {
     let text = match bytes {
         [0xff, 0xfe, rest @ ..] => decode_utf16(rest, u16::from_le_bytes),
         [0xfe, 0xff, rest @ ..] => decode_utf16(rest, u16::from_be_bytes),
@@ -71,12 +81,7 @@ fn decode(bytes: &[u8]) -> Result<String, ConfigError> {
             Err(_) => rest.iter().copied().map(char::from).collect(),
         }),
     };
-    text.filter(|text| !text.contains('\0')).ok_or_else(|| {
-        ConfigError::new(
-            "the file is not text in UTF-8, ISO-8859-1 or UTF-16 with a byte-order mark",
-            "check the path, or save the file as UTF-8",
-        )
-    })
+    text.filter(|text| !text.contains('\0'))
 }
 
 fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<String> {
