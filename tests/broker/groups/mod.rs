@@ -1,7 +1,7 @@
 //! Groups of both protocols, and their offsets.
 
-mod classic_member;
-mod consumer_member;
+pub mod classic_member;
+pub mod consumer_member;
 pub mod group;
 pub mod sending;
 
