@@ -118,7 +118,7 @@ fn a_stream_that_ends_inside_a_frame_appends_nothing() {
     beside_a_bystander(&broker, |topic| {
         let whole = good_produce(9, topic);
         for end in 0..whole.len() {
-            assert_eq!(last_words(broker.socket(), &whole[..end]), [], "cut at {end}");
+            assert_eq!(last_words(broker.socket(), &whole[..end]), b"", "cut at {end}");
         }
     });
 }
