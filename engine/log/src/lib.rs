@@ -18,6 +18,7 @@ pub mod directory;
 mod entry;
 mod epochs;
 mod error;
+pub mod files;
 mod format;
 mod index;
 mod log;

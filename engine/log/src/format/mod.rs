@@ -17,11 +17,16 @@ pub(crate) const STAGED_SUFFIX: &str = ".cleaned";
 
 /// The files that are named by an offset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum FileKind {
+pub enum FileKind {
+    /// A segment.
     Log,
+    /// Its offsets and their positions.
     Index,
+    /// Its largest timestamps and their offsets.
     TimeIndex,
+    /// Its aborted transactions.
     TransactionIndex,
+    /// The producers, as of the offset.
     Snapshot,
     /// Its name is the log start offset. It is empty, so that a full disk does not stop retention.
     Start,
@@ -53,11 +58,13 @@ impl FileKind {
         path.extension().is_some_and(|extension| extension == self.extension())
     }
 
-    pub(crate) fn path(self, dir: &Path, offset: Offset) -> PathBuf {
+    /// The file of this kind that is named by `offset`.
+    pub fn path(self, dir: &Path, offset: Offset) -> PathBuf {
         dir.join(format!("{:020}.{}", offset.0, self.extension()))
     }
 
-    pub(crate) fn parse(name: &str) -> Option<(Self, Offset)> {
+    /// Reads a file's name.
+    pub fn parse(name: &str) -> Option<(Self, Offset)> {
         let (digits, extension) = name.split_once('.')?;
         let kind = Self::ALL.into_iter().find(|kind| kind.extension() == extension)?;
         let is_offset = digits.len() == 20 && digits.bytes().all(|byte| byte.is_ascii_digit());
