@@ -28,5 +28,6 @@ pub use metadata::{
 };
 pub use quorum::{
     Halt, LinkId, LogIndex, Member, MemberOptions, MemberStatus, Misfit, PEER_PREFACE, Question, QuorumEffect,
-    QuorumError, QuorumEvent, QuorumRequest, QuorumResponse, QuorumStatus, Reply, Status, Ticket, Write,
+    QuorumError, QuorumEvent, QuorumRequest, QuorumResponse, QuorumStatus, Reply, Status, StoppedVoter, Ticket, Write,
+    founding_checkpoint,
 };

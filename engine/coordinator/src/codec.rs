@@ -134,18 +134,19 @@ impl Writer {
 }
 
 /// Reads a key or a value, trusting no length in it.
-pub(crate) struct Reader<'a> {
+pub struct Reader<'a> {
     rest: &'a [u8],
     flexible: bool,
 }
 
+#[allow(missing_docs, reason = "each call reads the type that it is named for")]
 impl<'a> Reader<'a> {
-    pub(crate) fn new(bytes: &'a [u8], flexible: bool) -> Self {
+    pub fn new(bytes: &'a [u8], flexible: bool) -> Self {
         Self { rest: bytes, flexible }
     }
 
     /// Opens a value of a version up to `newest`, and returns that version too.
-    pub(crate) fn value(bytes: &'a [u8], newest: i16, first_flexible: i16) -> Result<(i16, Self), RecordError> {
+    pub fn value(bytes: &'a [u8], newest: i16, first_flexible: i16) -> Result<(i16, Self), RecordError> {
         let mut reader = Self::new(bytes, false);
         let version = reader.i16()?;
         if !(0..=newest).contains(&version) {
@@ -155,31 +156,31 @@ impl<'a> Reader<'a> {
         Ok((version, reader))
     }
 
-    pub(crate) fn i8(&mut self) -> Result<i8, RecordError> {
+    pub fn i8(&mut self) -> Result<i8, RecordError> {
         self.fixed().map(i8::from_be_bytes)
     }
 
-    pub(crate) fn i16(&mut self) -> Result<i16, RecordError> {
+    pub fn i16(&mut self) -> Result<i16, RecordError> {
         self.fixed().map(i16::from_be_bytes)
     }
 
-    pub(crate) fn i32(&mut self) -> Result<i32, RecordError> {
+    pub fn i32(&mut self) -> Result<i32, RecordError> {
         self.fixed().map(i32::from_be_bytes)
     }
 
-    pub(crate) fn i64(&mut self) -> Result<i64, RecordError> {
+    pub fn i64(&mut self) -> Result<i64, RecordError> {
         self.fixed().map(i64::from_be_bytes)
     }
 
-    pub(crate) fn uuid(&mut self) -> Result<Uuid, RecordError> {
+    pub fn uuid(&mut self) -> Result<Uuid, RecordError> {
         self.fixed().map(Uuid::from_bytes)
     }
 
-    pub(crate) fn string(&mut self) -> Result<&'a str, RecordError> {
+    pub fn string(&mut self) -> Result<&'a str, RecordError> {
         self.nullable_string()?.ok_or_else(|| fault("a string is null"))
     }
 
-    pub(crate) fn nullable_string(&mut self) -> Result<Option<&'a str>, RecordError> {
+    pub fn nullable_string(&mut self) -> Result<Option<&'a str>, RecordError> {
         let length = if self.flexible { i64::from(self.varint()?) - 1 } else { self.i16()?.into() };
         let Ok(length) = usize::try_from(length) else { return Ok(None) };
         if length > MAX_STRING_BYTES {
@@ -188,19 +189,19 @@ impl<'a> Reader<'a> {
         std::str::from_utf8(self.take(length)?).map(Some).map_err(|_| fault("a string is not UTF-8"))
     }
 
-    pub(crate) fn bytes(&mut self) -> Result<&'a [u8], RecordError> {
+    pub fn bytes(&mut self) -> Result<&'a [u8], RecordError> {
         let length = self.length()?;
         self.take(length)
     }
 
     /// As [`Reader::bytes`], where null reads as empty.
-    pub(crate) fn nullable_bytes(&mut self) -> Result<&'a [u8], RecordError> {
+    pub fn nullable_bytes(&mut self) -> Result<&'a [u8], RecordError> {
         let length = self.nullable_length()?;
         self.take(length.unwrap_or(0))
     }
 
     /// An element that is a structure ends itself with [`Reader::tags`] or [`Reader::skip_tags`].
-    pub(crate) fn array<T, C: FromIterator<T>>(
+    pub fn array<T, C: FromIterator<T>>(
         &mut self,
         mut read: impl FnMut(&mut Self) -> Result<T, RecordError>,
     ) -> Result<C, RecordError> {
@@ -209,7 +210,7 @@ impl<'a> Reader<'a> {
     }
 
     /// As [`Reader::array`], where null reads as empty.
-    pub(crate) fn nullable_array<T, C: FromIterator<T>>(
+    pub fn nullable_array<T, C: FromIterator<T>>(
         &mut self,
         mut read: impl FnMut(&mut Self) -> Result<T, RecordError>,
     ) -> Result<C, RecordError> {
@@ -217,10 +218,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Ends a structure, offering each of its tagged fields to `read`.
-    pub(crate) fn tags(
-        &mut self,
-        mut read: impl FnMut(u32, &mut Self) -> Result<(), RecordError>,
-    ) -> Result<(), RecordError> {
+    pub fn tags(&mut self, mut read: impl FnMut(u32, &mut Self) -> Result<(), RecordError>) -> Result<(), RecordError> {
         if self.flexible {
             for _ in 0..self.varint()? {
                 let tag = self.varint()?;
@@ -231,7 +229,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    pub(crate) fn skip_tags(&mut self) -> Result<(), RecordError> {
+    pub fn skip_tags(&mut self) -> Result<(), RecordError> {
         self.tags(|_, _| Ok(()))
     }
 
@@ -244,7 +242,7 @@ impl<'a> Reader<'a> {
         Ok(usize::try_from(length).ok())
     }
 
-    fn varint(&mut self) -> Result<u32, RecordError> {
+    pub fn varint(&mut self) -> Result<u32, RecordError> {
         let mut value = 0;
         for shift in (0..32).step_by(7) {
             let [byte] = self.fixed()?;

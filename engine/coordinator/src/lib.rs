@@ -12,5 +12,6 @@ mod machine;
 mod runtime;
 pub mod transactions;
 
+pub use codec::Reader as FieldReader;
 pub use machine::{Context, Ending, Now, Record, RecordError, ReplyTo, StateMachine, TransactionStep};
 pub use runtime::{Answer, Batch, Runtime, Surroundings, Write, WriteId};

@@ -29,7 +29,7 @@ mod supervisor;
 mod usage;
 mod watcher;
 
-pub use data_dirs::{DataDirError, DataDirs};
+pub use data_dirs::{DataDirError, DataDirs, KAFKA_FILES, METADATA_DIR, identity};
 pub use fetch::{Fetched, Reader, Reading, Wanted};
 pub use links::{ShardLinks, SupervisorLinks, links};
 pub use lookup::OffsetQuery;

@@ -10,7 +10,7 @@ use ringmill_wire::{BrokerId, DirectoryId};
 use super::applied::{Applied, Decided, Roster};
 use super::log::Log;
 use super::saving::{Saving, Unsaved, Write};
-use super::stored::{Checkpoint, StoredAppend, Version};
+use super::stored::{Checkpoint, Version};
 use super::{Misfit, QuorumError, Timing, raft_id};
 use crate::encoding::{decode, encode};
 
@@ -51,15 +51,9 @@ impl Consensus {
         checkpoint: &[u8],
         appends: &[impl AsRef<[u8]>],
     ) -> Result<Self, QuorumError> {
-        let Checkpoint { owner, snapshot, rest, .. } = decode(checkpoint)?;
+        let (owner, log) = Log::restore(checkpoint, appends)?;
         if owner != local {
             return Err(QuorumError::OtherVoter { owner, local });
-        }
-        let mut log = Log::new(Applied::restored(snapshot)?);
-        log.append(rest.state, rest.entries)?;
-        for append in appends {
-            let StoredAppend { state, entries, .. } = decode(append.as_ref())?;
-            log.append(state, entries)?;
         }
         Ok(Self::new(owner, timing, log))
     }

@@ -64,6 +64,14 @@ pub enum Misfit {
     /// It is a voter, and its metadata log has gone back in time.
     #[error("node {0} is a voter and its metadata log lacks entries that it has acknowledged, as an old copy would")]
     LogOutdated(BrokerId),
+    /// Its metadata is that of a quorum which has been given up.
+    #[error("the quorum has been rebuilt, as node {witness} shows, and this node's metadata is from before that")]
+    Rebuilt {
+        /// A node that has the rebuilt quorum's metadata.
+        witness: BrokerId,
+        /// Whether this node has the old one's on its disk.
+        has_log: bool,
+    },
 }
 
 impl Misfit {
@@ -76,6 +84,11 @@ impl Misfit {
             }
             Self::Cloned { .. } => "give this node a node.id of its own and empty log.dirs, never a copy of another's",
             Self::DuplicateNode { .. } => "give this node a node.id of its own, or stop the other node",
+            Self::Rebuilt { has_log: true, .. } => {
+                "delete the directory ringmill.metadata in this node's log.dirs, and start it again; it keeps its \
+                 records, and joins without a vote"
+            }
+            Self::Rebuilt { has_log: false, .. } => "start this node again",
             Self::LogLost(_) | Self::LogOutdated(_) => {
                 "start this node on empty log.dirs, and replace its old vote with `kafka-metadata-quorum \
                  remove-controller` and `add-controller`"

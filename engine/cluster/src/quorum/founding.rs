@@ -9,7 +9,9 @@ use ringmill_wire::{BrokerId, ClusterId};
 use super::applied::Applied;
 use super::consensus::Consensus;
 use super::dialer::Reach;
+use super::links::Peer;
 use super::member::Member;
+use super::stopped::era_of;
 use super::{Halt, Misfit, QuorumEffect, TICKS_TO_DIAL};
 use crate::{Endpoint, Voter};
 
@@ -125,6 +127,25 @@ impl Member {
             ));
         }
         Ok(())
+    }
+
+    /// Stops a node whose metadata is from before the quorum was rebuilt. What it holds may be newer than what was
+    /// saved, so it can neither vote with that nor take the difference for a change.
+    pub(super) fn check_era(&self) -> Result<(), Misfit> {
+        let Some(own) = self.era() else { return Ok(()) };
+        match self.links.peers().find(|(_, peer)| era_of(peer.pulse.applied) > own) {
+            Some((_, peer)) => Err(Misfit::Rebuilt { witness: peer.identity.node, has_log: self.consensus.is_some() }),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn is_of_own_era(&self, peer: &Peer) -> bool {
+        self.era() == Some(era_of(peer.pulse.applied))
+    }
+
+    fn era(&self) -> Option<u64> {
+        let index = self.consensus.as_ref().map_or(self.applied.index(), |consensus| consensus.log().base().index());
+        (index > 0).then(|| era_of(index))
     }
 }
 

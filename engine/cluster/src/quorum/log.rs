@@ -2,11 +2,12 @@
 
 use raft::prelude::{Entry, HardState, Snapshot};
 use raft::{GetEntriesContext, RaftState, Storage, StorageError};
+use ringmill_wire::{BrokerId, DirectoryId};
 
 use super::QuorumError;
 use super::applied::Applied;
-use super::stored::{StoredAppend, Version, raft_snapshot};
-use crate::encoding::encode;
+use super::stored::{Checkpoint, StoredAppend, Version, raft_snapshot};
+use crate::encoding::{decode, encode};
 
 pub(super) struct Log {
     /// `entries` follows it.
@@ -21,6 +22,21 @@ impl Log {
     pub(super) fn new(base: Applied) -> Self {
         let state = HardState { term: base.position.term, commit: base.index(), ..HardState::default() };
         Self { latest: base.clone(), base, entries: Vec::new(), state }
+    }
+
+    /// The log that a checkpoint and the appends after it hold, and whose it is.
+    pub(super) fn restore(
+        checkpoint: &[u8],
+        appends: &[impl AsRef<[u8]>],
+    ) -> Result<((BrokerId, DirectoryId), Self), QuorumError> {
+        let Checkpoint { owner, snapshot, rest, .. } = decode(checkpoint)?;
+        let mut log = Self::new(Applied::restored(snapshot)?);
+        log.append(rest.state, rest.entries)?;
+        for append in appends {
+            let StoredAppend { state, entries, .. } = decode(append.as_ref())?;
+            log.append(state, entries)?;
+        }
+        Ok((owner, log))
     }
 
     /// Takes in a state, and entries that replace any others from their first index on.

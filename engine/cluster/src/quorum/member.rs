@@ -191,6 +191,7 @@ impl Member {
         self.advance_clock(now);
         self.halt.clone().map_or(Ok(()), Err)?;
         self.check_cluster()?;
+        self.check_era()?;
         self.found(random)?;
         self.follow_raft()?;
         let is_tick = self.now >= self.next_tick;
@@ -260,6 +261,7 @@ impl Member {
         let Some(peer) = self.links.peer(link) else { return };
         let Identity { directory, incarnation, .. } = peer.identity;
         let is_of_cluster = self.links.cluster.is_some() && peer.pulse.cluster == self.links.cluster;
+        let is_of_cluster = is_of_cluster && self.is_of_own_era(peer);
         let is_feed = self.source.is_some_and(|(source, _)| source == link);
         let handled = match (message, &mut self.consensus) {
             (Message::Raft(message), Some(consensus)) if is_of_cluster => {

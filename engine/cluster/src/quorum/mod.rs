@@ -22,6 +22,7 @@ mod message;
 mod office;
 mod request;
 mod saving;
+mod stopped;
 mod stored;
 mod voters;
 
@@ -38,6 +39,7 @@ pub use self::member::{Member, MemberOptions, Status};
 pub use self::message::PEER_PREFACE;
 pub use self::request::{MemberStatus, Question, QuorumRequest, QuorumResponse, QuorumStatus, Reply};
 pub use self::saving::Write;
+pub use self::stopped::{StoppedVoter, founding_checkpoint};
 use crate::{BrokerEpoch, Delta, Endpoint};
 
 /// A running node dials at every tick, so this many are enough for it to find a listener that has just opened.

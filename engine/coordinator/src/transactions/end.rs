@@ -49,6 +49,14 @@ impl Transactions {
         }
     }
 
+    /// Aborts every open transaction as if it had timed out, and returns how many there were.
+    pub fn abort_open_transactions(&mut self, context: &mut Context<'_>) -> usize {
+        let open = self.table.iter().filter(|(_, transaction)| transaction.state == State::Ongoing);
+        let ids: Vec<_> = open.map(|(id, _)| id.clone()).collect();
+        ids.iter().for_each(|id| self.fence(context, id));
+        ids.len()
+    }
+
     /// Aborts an open transaction in a higher epoch, whichever protocol its producer speaks.
     pub(super) fn fence(&mut self, context: &mut Context<'_>, id: &Name) {
         self.decide(context, id, Ending { outcome: Outcome::Abort, protocol: Protocol::Implicit, spare_id: None });

@@ -33,6 +33,7 @@ pub use self::error::ControllerError;
 pub use self::handle::ControllerHandle;
 use self::network::Network;
 use self::store::Store;
+pub use self::store::{read_store, replace_store};
 
 /// Takes a connection to the controller listener that is not another node's, with the bytes read from it so far.
 pub type ForeignService = Box<dyn Fn(ControllerHandle, Stream, BytesMut)>;

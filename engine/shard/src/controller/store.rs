@@ -8,12 +8,14 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use ringmill_cluster::log_file::{self, BLOCK_BYTES, Damage, Fault, Layout, Tail};
-use ringmill_cluster::{QuorumError, Write};
+use ringmill_cluster::{QuorumError, StoppedVoter, Write};
 use ringmill_rt::{BytePosition, Disk, File, Lane, OpenMode, Rt};
 
 use super::ControllerError;
 
 pub(super) const LOG: &str = "log";
+/// A copy of the log that was last replaced while the node was stopped. Nothing reads it.
+const REPLACED_LOG: &str = "log.replaced";
 const FOUNDED: &str = "founded";
 /// A checkpoint is due once the appends outweigh both this and the last checkpoint. So replay stays short, and
 /// checkpoints cost no more than the appends did.
@@ -146,10 +148,7 @@ fn recover(disk: &Disk, dir: &Path, must_exist: bool) -> Result<Option<Recovered
         None if witnessed || must_exist => return Err(ControllerError::Damaged { path, damage: Damage::Missing }),
         None => return Ok(None),
     };
-    let layout = log_file::parse(&bytes).map_err(|fault| match fault {
-        Fault::Damaged(damage) => ControllerError::Damaged { path: path.clone(), damage },
-        Fault::Unknown(cause) => ControllerError::Unusable { path: path.clone(), cause: cause.into() },
-    })?;
+    let layout = parse(&path, &bytes)?;
 
     if bytes.len() > layout.synced {
         // Whole frames beyond the mark may have been acknowledged, so they stay. But after a failed sync they may be
@@ -169,6 +168,37 @@ fn recover(disk: &Disk, dir: &Path, must_exist: bool) -> Result<Option<Recovered
         witness(disk, dir)?;
     }
     Ok(Some(Recovered { file: open_log(disk, dir)?, bytes: bytes.into(), layout }))
+}
+
+fn parse(path: &Path, bytes: &[u8]) -> Result<Layout, ControllerError> {
+    log_file::parse(bytes).map_err(|fault| match fault {
+        Fault::Damaged(damage) => ControllerError::Damaged { path: path.to_owned(), damage },
+        Fault::Unknown(cause) => ControllerError::Unusable { path: path.to_owned(), cause: cause.into() },
+    })
+}
+
+/// Reads the store in `dir`, if it has a log, and changes nothing. Its node must be stopped.
+pub fn read_store(disk: &Disk, dir: &Path) -> Result<Option<StoppedVoter>, ControllerError> {
+    let path = dir.join(LOG);
+    let Some(bytes) = disk.read_file(&path).map_err(failed("read", &path))? else { return Ok(None) };
+    let Layout { checkpoint, appends, .. } = parse(&path, &bytes)?;
+    let appends: Vec<_> = appends.into_iter().map(|payload| &bytes[payload]).collect();
+    StoppedVoter::read(&bytes[checkpoint], &appends)
+        .map(Some)
+        .map_err(|cause| ControllerError::Unusable { path, cause })
+}
+
+/// Durably makes `checkpoint` all that the store in `dir` holds. A crash leaves that or what it held. Its node must be
+/// stopped.
+pub fn replace_store(disk: &Disk, dir: &Path, checkpoint: &[u8]) -> Result<(), ControllerError> {
+    let (path, copy) = (dir.join(LOG), dir.join(REPLACED_LOG));
+    disk.create_dir(dir).map_err(failed("create", dir))?;
+    if let Some(old) = disk.read_file(&path).map_err(failed("read", &path))? {
+        disk.replace_file(&copy, &old).map_err(failed("write", &copy))?;
+        sync_dir(disk, dir)?;
+    }
+    write_log(disk, dir, &log_file::new_file(checkpoint).0)?;
+    witness(disk, dir)
 }
 
 fn witness(disk: &Disk, dir: &Path) -> Result<(), ControllerError> {

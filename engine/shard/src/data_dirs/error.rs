@@ -43,7 +43,10 @@ impl DataDirError {
             Self::Io { .. } => "check that log.dirs names a directory that this user may write to",
             Self::Log(error) => error.help(),
             Self::Locked(_) => "stop that broker, or give this one a directory of its own in log.dirs",
-            Self::Kafka(_) => "point log.dirs at an empty directory; Ringmill needs no format step",
+            Self::Kafka(_) => {
+                "to keep its data, stop Kafka and run `ringmill migrate` on every directory of log.dirs, or run it \
+                 again if it was interrupted; or point log.dirs at an empty directory; Ringmill needs no format step"
+            }
             Self::Foreign { .. } => "point log.dirs at an empty directory, or restore its file ringmill.identity",
             Self::OtherNode { found, .. } => {
                 return format!("set node.id={found}, or point log.dirs at an empty directory");

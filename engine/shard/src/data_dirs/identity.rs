@@ -7,31 +7,41 @@ use std::fmt::Write;
 
 use ringmill_wire::{BrokerId, ClusterId, DirectoryId};
 
-pub(super) const FILE: &str = "ringmill.identity";
+/// The file's name.
+pub const FILE: &str = "ringmill.identity";
 const VERSION: u32 = 1;
 
+/// What the file says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Identity {
-    pub(super) node: BrokerId,
-    pub(super) directory: DirectoryId,
-    pub(super) cluster: Option<ClusterId>,
+pub struct Identity {
+    /// The node that uses the directory.
+    pub node: BrokerId,
+    /// The directory's own id.
+    pub directory: DirectoryId,
+    /// The cluster, once the node has joined one.
+    pub cluster: Option<ClusterId>,
 }
 
+/// Why the file says nothing.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Unreadable {
+pub enum Unreadable {
+    /// It is not as it was written.
     Damaged,
+    /// A later release wrote it, in this version.
     NewerVersion(u32),
 }
 
 impl Identity {
-    pub(super) fn encode(&self) -> String {
+    /// The file's text.
+    pub fn encode(&self) -> String {
         let mut text = format!("version={VERSION}\nnode.id={}\ndirectory.id={}\n", self.node, self.directory);
         self.cluster.iter().for_each(|cluster| _ = writeln!(text, "cluster.id={cluster}"));
         let crc = crc32c::crc32c(text.as_bytes());
         format!("{text}crc32c={crc:08x}\n")
     }
 
-    pub(super) fn decode(bytes: &[u8]) -> Result<Self, Unreadable> {
+    /// Reads the file's bytes.
+    pub fn decode(bytes: &[u8]) -> Result<Self, Unreadable> {
         let text = str::from_utf8(bytes).map_err(|_| Unreadable::Damaged)?;
         let value = |key: &str| text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='));
         if let Some(version) = value("version").and_then(|text| text.parse().ok()).filter(|version| *version > VERSION)

@@ -2,7 +2,7 @@
 
 mod clean_stop;
 mod error;
-mod identity;
+pub mod identity;
 mod reconcile;
 
 use std::collections::BTreeMap;
@@ -20,13 +20,13 @@ use self::identity::{Identity, Unreadable};
 pub(crate) use self::reconcile::discard;
 
 /// No partition can have this name, and Kafka's own, `__cluster_metadata-0`, is left to mark Kafka's directories.
-const METADATA_DIR: &str = "ringmill.metadata";
+pub const METADATA_DIR: &str = "ringmill.metadata";
 const LOCK_FILE: &str = ".lock";
 const PROBE_FILE: &str = ".probe";
 /// Kafka's identity file. `kafka-metadata-quorum add-controller` reads the directory id from it.
 const META_PROPERTIES: &str = "meta.properties";
 /// Kafka writes that file, or one of these, in every directory that it formats or uses.
-const KAFKA_FILES: [&str; 4] =
+pub const KAFKA_FILES: [&str; 4] =
     ["bootstrap.checkpoint", "__cluster_metadata-0", "recovery-point-offset-checkpoint", ".kafka_cleanshutdown"];
 
 struct DataDir {
