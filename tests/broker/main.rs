@@ -11,6 +11,7 @@ mod harness;
 mod api_versions;
 mod back_pressure;
 mod bad_input;
+mod cli;
 mod cluster;
 mod config_check;
 mod configs;

@@ -1,10 +1,21 @@
 //! The command line. It exits with 0, with 1 for a failure, and with 2 for wrong usage.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, reason = "the command line stands outside the node")]
 
-mod config_check;
+mod completion;
+mod config;
+mod doctor;
+mod group;
 mod local_cluster;
+mod log;
+mod migrate;
+mod moves;
 mod properties_file;
+mod recover;
+mod remote;
 mod start;
+mod status;
+mod terminal;
+mod topic;
 
 use std::fmt::Display;
 use std::io::Write;
@@ -24,24 +35,44 @@ struct Arguments {
 enum Command {
     /// Run a broker until SIGTERM or SIGINT.
     Start(start::Arguments),
-    /// Work with a broker's configuration.
+    /// Create, change, read and write topics.
     #[command(subcommand)]
-    Config(ConfigCommand),
-    /// Work with a cluster.
+    Topic(topic::Command),
+    /// Look at consumer groups, move their offsets, and delete them.
+    #[command(subcommand)]
+    Group(group::Command),
+    /// Read and change the configuration of brokers, topics and groups, or check a file.
+    #[command(subcommand)]
+    Config(config::Command),
+    /// Look at a cluster, even it out, retire a node, or rebuild a lost quorum.
     #[command(subcommand)]
     Cluster(ClusterCommand),
+    /// Move replicas between brokers.
+    #[command(subcommand)]
+    Partition(moves::PartitionCommand),
+    /// Read and check a log's files, with no broker.
+    #[command(subcommand)]
+    Log(log::Command),
+    /// Adopt the data directory of a stopped single-node Kafka 4.
+    Migrate(migrate::Arguments),
+    /// Check how well this machine is set up for a broker. It changes nothing.
+    Doctor(doctor::Arguments),
+    /// Print a shell's completion script.
+    Completion(completion::Arguments),
 }
 
 #[derive(Subcommand)]
 enum ClusterCommand {
+    /// Show the brokers, the controller, the quorum and every unhealthy partition.
+    Status(status::Arguments),
+    /// Even out replicas and leaders over the brokers, with the fewest moves.
+    Rebalance(moves::RebalanceArguments),
+    /// Move every replica off a node, which may be dead.
+    Drain(moves::DrainArguments),
+    /// Rebuild a lost quorum from a stopped survivor's metadata.
+    Recover(recover::Arguments),
     /// Run a cluster on this machine, a process for each node, until SIGTERM or SIGINT.
     Local(local_cluster::Arguments),
-}
-
-#[derive(Subcommand)]
-enum ConfigCommand {
-    /// Mark each key of a file as applied, ignored or refused. Exits with 1 if a broker would not start with it.
-    Check(config_check::Arguments),
 }
 
 /// What went wrong, and what to do about it.
@@ -60,8 +91,19 @@ impl Failure {
 pub fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Start(arguments) => start::run(arguments),
-        Command::Config(ConfigCommand::Check(arguments)) => config_check::run(arguments),
+        Command::Topic(command) => topic::run(command),
+        Command::Group(command) => group::run(command),
+        Command::Config(command) => config::run(command),
+        Command::Cluster(ClusterCommand::Status(arguments)) => status::run(arguments),
+        Command::Cluster(ClusterCommand::Rebalance(arguments)) => moves::rebalance(arguments),
+        Command::Cluster(ClusterCommand::Drain(arguments)) => moves::drain(arguments),
+        Command::Cluster(ClusterCommand::Recover(arguments)) => recover::run(arguments),
         Command::Cluster(ClusterCommand::Local(arguments)) => local_cluster::run(arguments),
+        Command::Partition(command) => moves::partition(command),
+        Command::Log(command) => log::run(command),
+        Command::Migrate(arguments) => migrate::run(arguments),
+        Command::Doctor(arguments) => doctor::run(arguments),
+        Command::Completion(arguments) => completion::run(arguments),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
