@@ -17,14 +17,13 @@ pub mod replication;
 
 pub use controller::{
     ConfigResource, Controller, ControllerRequest, ControllerResponse, ControllerSettings, CreatedTopic, Decision,
-    DeletedTopic, IsrProposal, LogReport, MAX_PARTITIONS_PER_OPERATION, NewPartitions, NewTopic,
-    PRODUCER_ID_BLOCK_SIZE, TopicResult, TopicToDelete,
+    DeletedTopic, Election, IsrProposal, LogReport, MAX_PARTITIONS_PER_OPERATION, NewPartitions, NewTopic,
+    PRODUCER_ID_BLOCK_SIZE, ReplicaReport, TopicResult, TopicToDelete, misled_partitions,
 };
 pub use encoding::DecodeError;
 pub use metadata::{
     ApplyError, Broker, BrokerDefaults, BrokerEpoch, BrokerState, DeletedReplicas, Delta, Endpoint, Image, Partition,
-    PartitionChange, PartitionEpoch, PartitionState, Record, Registration, RemovedTopic, ReplicaState, Slot, Topic,
-    Voter,
+    PartitionEpoch, PartitionState, Reassignment, Record, Registration, RemovedTopic, ReplicaState, Slot, Topic, Voter,
 };
 pub use quorum::{
     Halt, LinkId, LogIndex, Member, MemberOptions, MemberStatus, Misfit, PEER_PREFACE, Question, QuorumEffect,

@@ -1,4 +1,5 @@
-//! A broker's life: registration, activation, resignation and fencing. Each moves all its partitions in one decision.
+//! A broker's life: registration, activation, resignation, fencing and removal.
+//! Each moves all its partitions in one decision.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -29,8 +30,11 @@ impl Controller {
                     revision.distrust(id, loss);
                 }
             });
+        } else if registration.replaces.is_some() {
+            let message = format!("Broker {id} has been unregistered since this request was made.");
+            return Err(ApiError::new(ErrorCode::StaleBrokerEpoch, message));
         }
-        let epoch = BrokerEpoch(self.image.brokers().map(|broker| broker.epoch.0).max().unwrap_or(0) + 1);
+        let epoch = BrokerEpoch(self.image.last_broker_epoch().0 + 1);
         self.emit(Record::Broker(Broker::new(registration, epoch)));
         // Its file may have new topic defaults.
         self.revise_all_of(id, |_, _| {});
@@ -73,6 +77,24 @@ impl Controller {
             self.emit(Record::BrokerState(id, BrokerState::Fenced));
         }
         Ok(())
+    }
+
+    /// Kafka also forgets a broker that runs or has replicas, which takes those out of service for good.
+    pub(super) fn unregister_broker(&mut self, id: BrokerId) -> Result<(), ApiError> {
+        let Some(broker) = self.image.broker(id) else {
+            return Err(ApiError::new(ErrorCode::BrokerIdNotRegistered, format!("Broker {id} is not registered.")));
+        };
+        let obstacle = match self.holdings.of(id).replicas() {
+            0 if broker.state == BrokerState::Fenced => {
+                self.emit(Record::BrokerRemoval(id));
+                return Ok(());
+            }
+            0 => format!("Broker {id} is running. Stop it first."),
+            count => {
+                format!("Broker {id} has {count} replica(s). Move them first, as `ringmill cluster drain {id}` does.")
+            }
+        };
+        Err(ApiError::new(ErrorCode::InvalidRequest, obstacle))
     }
 
     pub(super) fn allocate_producer_ids(

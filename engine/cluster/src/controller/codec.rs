@@ -3,8 +3,8 @@
 use ringmill_config::{ConfigEdit, ConfigOperation};
 
 use super::{
-    ConfigResource, ControllerRequest, ControllerResponse, CreatedTopic, DeletedTopic, IsrProposal, LogReport,
-    NewPartitions, NewTopic, TopicResult, TopicToDelete,
+    ConfigResource, ControllerRequest, ControllerResponse, CreatedTopic, DeletedTopic, Election, IsrProposal,
+    LogReport, NewPartitions, NewTopic, ReplicaReport, TopicResult, TopicToDelete,
 };
 use crate::Registration;
 use crate::encoding::{DecodeError, Field, decode, encode, fields, variants};
@@ -41,12 +41,15 @@ variants! {
         3 => ResignBroker { broker, epoch },
         4 => FenceBroker { broker, epoch },
         5 => AlterIsr { broker, epoch, proposals },
-        6 => ReportReplicas { broker, epoch, offline, restored, logs, deleted },
+        6 => ReportReplicas { broker, epoch, report },
         7 => CreateTopics { topics, validate_only },
         8 => DeleteTopics(topics),
         9 => CreatePartitions { topics, validate_only },
         10 => AlterConfigs { edits, validate_only },
         11 => AllocateProducerIds { broker, epoch },
+        12 => Reassign { moves, keeps_factor },
+        13 => ElectLeaders { partitions, election },
+        14 => UnregisterBroker(broker),
     }
     ControllerResponse as "a controller response", version 0 {
         0 => Sync,
@@ -61,6 +64,13 @@ variants! {
         9 => CreatePartitions(results),
         10 => AlterConfigs(results),
         11 => AllocateProducerIds(result),
+        12 => Reassign(results),
+        13 => ElectLeaders(results),
+        14 => UnregisterBroker(result),
+    }
+    Election {
+        0 => Preferred,
+        1 => Unclean,
     }
     ConfigOperation {
         0 => Set(value),
@@ -79,11 +89,12 @@ fields! {
     ConfigEdit { replace, operations }
     CreatedTopic { id, partitions, replication_factor, configs }
     DeletedTopic { name, id, result }
-    IsrProposal { id, leader_epoch, partition_epoch, isr, added }
+    IsrProposal { id, leader_epoch, partition_epoch, isr, added, abdicates }
     LogReport { id, leader_epoch, last_epoch, end }
     NewPartitions { name, count, assignments }
     NewTopic { name, partitions, replication_factor, assignments, configs }
     Registration { id, incarnation, directories, rack, endpoints, peer_listener, shards, defaults, clean_epoch, replaces }
+    ReplicaReport { offline, restored, reopened, logs, deleted }
     TopicToDelete { name, id }
 }
 

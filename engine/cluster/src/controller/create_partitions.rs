@@ -45,7 +45,7 @@ impl Controller {
         }
 
         let first = topic.partition(0).expect("a topic is created with its partitions");
-        let (added, factor) = ((count - current) as usize, first.replicas.len());
+        let (added, factor) = ((count - current) as usize, first.target_replicas().len());
         let lowest_slot = topic.partitions().map(|(_, partition)| partition.slot).fold(first.slot, Slot::min);
         let next_slot = Slot(lowest_slot.0 + current as u32);
         let placement = match assignments {

@@ -26,11 +26,7 @@ impl Holdings {
     pub(super) fn new(image: &Image) -> Self {
         let mut holdings = Self::default();
         image.brokers().for_each(|broker| holdings.register(broker, image));
-        for topic in image.topics() {
-            for (index, partition) in topic.partitions() {
-                holdings.add(PartitionId { topic: topic.id(), index }, partition);
-            }
-        }
+        image.partitions().for_each(|(id, partition)| holdings.add(id, partition));
         holdings
     }
 
@@ -52,6 +48,10 @@ impl Holdings {
         for partition in partitions.filter(|partition| partition.replicas[0] == broker.id) {
             holding.led_by_shard.add(partition.slot.shard(holding.shards));
         }
+    }
+
+    pub(super) fn unregister(&mut self, broker: BrokerId) {
+        self.brokers.remove(&broker);
     }
 
     pub(super) fn add(&mut self, id: PartitionId, partition: &Partition) {

@@ -8,11 +8,13 @@ mod codec;
 mod create_partitions;
 mod create_topics;
 mod delete_topics;
+mod elections;
 mod holdings;
 mod notices;
 mod partitions;
 mod placement;
 mod policy;
+mod reassignments;
 mod request;
 mod revision;
 mod slots;
@@ -28,17 +30,18 @@ use ringmill_wire::topic::collision_key;
 use ringmill_wire::{ApiError, ErrorCode, PartitionId, TopicId};
 
 pub use self::brokers::PRODUCER_ID_BLOCK_SIZE;
+pub use self::elections::misled_partitions;
 use self::holdings::Holdings;
 use self::notices::Notices;
 pub use self::request::{
-    ConfigResource, ControllerRequest, ControllerResponse, CreatedTopic, DeletedTopic, IsrProposal, LogReport,
-    NewPartitions, NewTopic, TopicResult, TopicToDelete,
+    ConfigResource, ControllerRequest, ControllerResponse, CreatedTopic, DeletedTopic, Election, IsrProposal,
+    LogReport, NewPartitions, NewTopic, ReplicaReport, TopicResult, TopicToDelete,
 };
 use self::revision::Reaches;
 use self::slots::Slots;
-use crate::{Image, Record};
+use crate::{Image, Partition, Record};
 
-/// The most partitions that one request may create, and the most topics that it may delete.
+/// The most partitions that one request may create, move or give leaders, and the most topics that it may delete.
 pub const MAX_PARTITIONS_PER_OPERATION: usize = 10_000;
 
 /// The most config text in one request, all of which goes into one entry of the log.
@@ -134,16 +137,8 @@ impl Controller {
                 self.alter_isr(broker, epoch, &proposals);
                 Response::AlterIsr
             }
-            Request::ReportReplicas { broker, epoch, offline, restored, logs, deleted } => {
-                if self.state_of(broker, epoch).is_ok() {
-                    offline.into_iter().for_each(|id| self.revise(id, |revision| revision.take_offline(broker)));
-                    for id in restored {
-                        self.revise(id, |revision| revision.restore(broker));
-                        self.revise(id, |_| {});
-                    }
-                    logs.into_iter().for_each(|report| self.note_log(broker, epoch, report));
-                    deleted.into_iter().for_each(|topic| self.note_deletion(broker, topic));
-                }
+            Request::ReportReplicas { broker, epoch, report } => {
+                self.note_report(broker, epoch, report);
                 Response::ReportReplicas
             }
             Request::CreateTopics { topics, validate_only } => {
@@ -159,6 +154,13 @@ impl Controller {
             Request::AllocateProducerIds { broker, epoch } => {
                 Response::AllocateProducerIds(self.allocate_producer_ids(broker, epoch))
             }
+            Request::Reassign { moves, keeps_factor } => {
+                Response::Reassign(each_of(moves, |(id, target)| self.reassign(id, target, keeps_factor)))
+            }
+            Request::ElectLeaders { partitions, election } => {
+                Response::ElectLeaders(each_of(partitions, |id| self.elect_leader(id, election)))
+            }
+            Request::UnregisterBroker(broker) => Response::UnregisterBroker(self.unregister_broker(broker)),
         }
     }
 
@@ -171,12 +173,24 @@ impl Controller {
                 self.slots.take(partition.slot);
                 self.holdings.add(*id, partition);
             }
-            Record::PartitionChange(id, change) if !change.isr.is_empty() => _ = self.reaches.remove(id),
+            Record::PartitionChange(id, next) => self.note_change(*id, next),
+            Record::BrokerRemoval(id) => self.holdings.unregister(*id),
             Record::TopicRemoval(id) => self.forget_topic(*id),
             _ => {}
         }
         self.image.apply(&record).expect("the controller's records follow from its image");
         self.records.push(record);
+    }
+
+    fn note_change(&mut self, id: PartitionId, next: &Partition) {
+        let before = self.image.partition(id).expect("only a known partition is changed");
+        if before.replicas != next.replicas {
+            self.holdings.remove(id, before);
+            self.holdings.add(id, next);
+        }
+        if !next.isr.is_empty() || before.leader_epoch != next.leader_epoch {
+            self.reaches.remove(&id);
+        }
     }
 
     fn forget_topic(&mut self, id: TopicId) {
@@ -203,6 +217,14 @@ fn distinct<'a, T, K: Ord>(items: &'a [T], key: impl Fn(&'a T) -> K) -> Vec<(&'a
         }
     }
     firsts
+}
+
+/// What becomes of each of a request's partitions, unless they are too many.
+fn each_of<T>(items: Vec<T>, decide: impl FnMut(T) -> Result<(), ApiError>) -> Vec<Result<(), ApiError>> {
+    if items.len() > MAX_PARTITIONS_PER_OPERATION {
+        return vec![Err(oversized_operation()); items.len()];
+    }
+    items.into_iter().map(decide).collect()
 }
 
 fn duplicate_name() -> ApiError {

@@ -33,8 +33,8 @@ impl Notices {
                      leads; records are lost if none of those logs kept them"
                 }
                 Risk::Unclean => {
-                    "unclean.leader.election.enable is set, so a replica that was not in sync now leads; committed \
-                     records may be lost"
+                    "by unclean.leader.election.enable or on request, a replica that was not in sync now leads; \
+                     committed records may be lost"
                 }
             };
             let more = if count > named.len() { format!(" and {} more", count - named.len()) } else { String::new() };

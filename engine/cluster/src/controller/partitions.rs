@@ -3,7 +3,7 @@
 use ringmill_wire::{BrokerId, PartitionId, TopicId};
 
 use super::revision::{Reach, Revision};
-use super::{Controller, IsrProposal, LogReport};
+use super::{Controller, IsrProposal, LogReport, ReplicaReport};
 use crate::{BrokerEpoch, BrokerState, Partition, Record};
 
 impl Controller {
@@ -24,6 +24,9 @@ impl Controller {
                 if is_acceptable {
                     revision.set_isr(&proposal.isr);
                 }
+                if is_acceptable && proposal.abdicates {
+                    revision.abdicate();
+                }
             });
         }
     }
@@ -40,8 +43,28 @@ impl Controller {
             && proposal.isr.iter().all(|id| partition.isr.contains(id) || may_join(id))
     }
 
+    pub(super) fn note_report(&mut self, broker: BrokerId, epoch: BrokerEpoch, report: ReplicaReport) {
+        if self.state_of(broker, epoch).is_err() {
+            return;
+        }
+        let ReplicaReport { offline, restored, reopened, logs, deleted } = report;
+        offline.into_iter().for_each(|id| self.revise(id, |revision| revision.take_offline(broker)));
+        for id in restored {
+            self.revise(id, |revision| revision.restore(broker));
+            self.revise(id, |_| {});
+        }
+        for id in reopened {
+            // Recovery may have found the log shorter than it was said to be.
+            self.reaches.get_mut(&id).into_iter().for_each(|reaches| _ = reaches.remove(&broker));
+            self.revise(id, |revision| revision.reopen_in_service(broker));
+            self.revise(id, |_| {});
+        }
+        logs.into_iter().for_each(|report| self.note_log(broker, epoch, report));
+        deleted.into_iter().for_each(|topic| self.note_deletion(broker, topic));
+    }
+
     /// Takes in a log's reach, if an election waits for it, and holds the election if no other is missing.
-    pub(super) fn note_log(&mut self, broker: BrokerId, broker_epoch: BrokerEpoch, report: LogReport) {
+    fn note_log(&mut self, broker: BrokerId, broker_epoch: BrokerEpoch, report: LogReport) {
         let LogReport { id, leader_epoch, last_epoch, end } = report;
         let is_awaited = |it: &Partition| it.leader_epoch == leader_epoch && it.awaits_log_of(broker);
         if self.image.partition(id).is_some_and(is_awaited) {
@@ -56,10 +79,10 @@ impl Controller {
         let Some(partition) = topic.partition(id.index) else { return };
         let mut revision = Revision::new(&self.image, partition);
         edit(&mut revision);
-        let policy = self.policy(topic, &partition.replicas);
-        let Some((change, risk)) = revision.finish(policy, self.reaches.get(&id)) else { return };
+        let policy_of = |replicas: &[BrokerId]| self.policy(topic, replicas);
+        let Some((change, risk)) = revision.finish(policy_of, self.reaches.get(&id)) else { return };
         // With one replica there was no choice, and its broker has told what its recovery found.
-        if let Some(risk) = risk.filter(|_| partition.replicas.len() > 1) {
+        if let Some(risk) = risk.filter(|_| change.replicas.len() > 1 || partition.replicas.len() > 1) {
             self.notices.add(risk, topic.name(), id.index, change.leader);
         }
         self.emit(Record::PartitionChange(id, change));

@@ -38,23 +38,27 @@ impl Controller {
         Ok(Spread::new(&brokers, &self.holdings, topic).place(first_slot, partitions, factor))
     }
 
-    /// Checks the replicas that a client chose for partition `index`, whose siblings each have `factor` of them.
-    pub(super) fn check_assignment(&self, index: i32, replicas: &[BrokerId], factor: usize) -> Result<(), ApiError> {
-        let refuse =
-            |fault: String| Err(invalid_assignment(format!("The manual partition assignment includes {fault}.")));
+    /// Checks that a client has named some registered brokers, each once.
+    pub(super) fn check_replicas(&self, replicas: &[BrokerId]) -> Result<(), ApiError> {
         if replicas.is_empty() {
-            return refuse("an empty replica list".to_owned());
+            return refuse_assignment("an empty replica list".to_owned());
         }
         for (place, broker) in replicas.iter().enumerate() {
             if self.image.broker(*broker).is_none() {
-                return refuse(format!("broker {broker}, but no such broker is registered"));
+                return refuse_assignment(format!("broker {broker}, but no such broker is registered"));
             }
             if replicas[..place].contains(broker) {
-                return refuse(format!("the broker {broker} more than once"));
+                return refuse_assignment(format!("the broker {broker} more than once"));
             }
         }
+        Ok(())
+    }
+
+    /// Checks the replicas that a client chose for partition `index`, whose siblings each have `factor` of them.
+    pub(super) fn check_assignment(&self, index: i32, replicas: &[BrokerId], factor: usize) -> Result<(), ApiError> {
+        self.check_replicas(replicas)?;
         if replicas.len() != factor {
-            return refuse(format!(
+            return refuse_assignment(format!(
                 "a partition with {} replica(s), but this is not consistent with previous partitions, which have \
                  {factor} replica(s)",
                 replicas.len()
@@ -79,6 +83,10 @@ impl Controller {
             self.emit(Record::Partition(PartitionId { index, ..first }, Partition::new(replicas, isr, min_isr, slot)));
         }
     }
+}
+
+fn refuse_assignment(fault: String) -> Result<(), ApiError> {
+    Err(invalid_assignment(format!("The manual partition assignment includes {fault}.")))
 }
 
 pub(super) fn invalid_assignment(message: impl Into<String>) -> ApiError {

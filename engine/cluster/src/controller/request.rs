@@ -58,14 +58,8 @@ pub enum ControllerRequest {
         broker: BrokerId,
         /// The epoch of its registration.
         epoch: BrokerEpoch,
-        /// The logs that it cannot use.
-        offline: Vec<PartitionId>,
-        /// The logs that were offline, and that it can use again.
-        restored: Vec<PartitionId>,
-        /// How far the logs reach that an election waits for. A new controller has to be told again.
-        logs: Vec<LogReport>,
-        /// The deleted topics of which it has no replica left.
-        deleted: Vec<TopicId>,
+        /// What it tells.
+        report: ReplicaReport,
     },
     /// Creates topics. Each succeeds or fails by itself.
     CreateTopics {
@@ -97,6 +91,46 @@ pub enum ControllerRequest {
         /// The epoch of its registration.
         epoch: BrokerEpoch,
     },
+    /// Begins to move partitions to other replicas. Each succeeds or fails by itself.
+    Reassign {
+        /// Each partition's new replicas, or none to cancel its move.
+        moves: Vec<(PartitionId, Option<Vec<BrokerId>>)>,
+        /// Whether to refuse a change of the replication factor.
+        keeps_factor: bool,
+    },
+    /// Gives partitions other leaders. Each succeeds or fails by itself.
+    ElectLeaders {
+        /// The partitions.
+        partitions: Vec<PartitionId>,
+        /// Who may be elected.
+        election: Election,
+    },
+    /// Forgets a broker that has stopped, and has no replica.
+    UnregisterBroker(BrokerId),
+}
+
+/// An election that is asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Election {
+    /// Of the first replica, if it is in sync.
+    Preferred,
+    /// Of any live replica, if there is no leader. Committed records may be lost.
+    Unclean,
+}
+
+/// What a broker has found or done on its disks.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ReplicaReport {
+    /// The logs that it cannot use.
+    pub offline: Vec<PartitionId>,
+    /// The logs that were offline, and that empty ones have replaced.
+    pub restored: Vec<PartitionId>,
+    /// The logs that were offline, and that it has opened again with what they held.
+    pub reopened: Vec<PartitionId>,
+    /// How far the logs reach that an election waits for. A new controller has to be told again.
+    pub logs: Vec<LogReport>,
+    /// The deleted topics of which it has no replica left.
+    pub deleted: Vec<TopicId>,
 }
 
 impl ControllerRequest {
@@ -123,6 +157,9 @@ impl ControllerRequest {
             }
             Self::AlterConfigs { edits, .. } => Response::AlterConfigs(vec![Err(error); edits.len()]),
             Self::AllocateProducerIds { .. } => Response::AllocateProducerIds(Err(error)),
+            Self::Reassign { moves, .. } => Response::Reassign(vec![Err(error); moves.len()]),
+            Self::ElectLeaders { partitions, .. } => Response::ElectLeaders(vec![Err(error); partitions.len()]),
+            Self::UnregisterBroker(_) => Response::UnregisterBroker(Err(error)),
         }
     }
 }
@@ -161,6 +198,12 @@ pub enum ControllerResponse {
     AlterConfigs(Vec<Result<(), ApiError>>),
     /// The block.
     AllocateProducerIds(Result<Range<ProducerId>, ApiError>),
+    /// Whether each move has begun, or is being undone.
+    Reassign(Vec<Result<(), ApiError>>),
+    /// Whether each partition has its new leader, or an heir that is about to be.
+    ElectLeaders(Vec<Result<(), ApiError>>),
+    /// Whether the broker is forgotten.
+    UnregisterBroker(Result<(), ApiError>),
 }
 
 /// The ISR that a leader wants for one partition. It is ignored unless both epochs are current.
@@ -176,6 +219,8 @@ pub struct IsrProposal {
     pub isr: Vec<BrokerId>,
     /// Each new member of `isr`, with the broker epoch under which it caught up.
     pub added: Vec<(BrokerId, BrokerEpoch)>,
+    /// Whether the leader makes way for its heir.
+    pub abdicates: bool,
 }
 
 /// How far one replica of a leaderless partition reaches.

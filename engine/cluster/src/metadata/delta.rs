@@ -21,7 +21,7 @@ pub struct Delta {
     pub removed: Vec<RemovedTopic>,
     /// Whether any dynamic broker config may have changed.
     pub broker_configs_changed: bool,
-    /// Whether any broker may have registered or changed state.
+    /// Whether any broker may have registered, changed state or been forgotten.
     pub brokers_changed: bool,
     /// The last entry of the log that `image` includes.
     pub index: LogIndex,
@@ -78,7 +78,8 @@ impl<'a> DeltaBuilder<'a> {
     pub(crate) fn apply(&mut self, record: &Record) -> Result<(), ApplyError> {
         self.after.apply(record)?;
         self.broker_configs_changed |= matches!(record, Record::BrokerConfigs(..));
-        self.brokers_changed |= matches!(record, Record::Broker(_) | Record::BrokerState(..));
+        self.brokers_changed |=
+            matches!(record, Record::Broker(_) | Record::BrokerState(..) | Record::BrokerRemoval(_));
         self.touched.extend(match record {
             Record::Topic(id, _) | Record::TopicConfigs(id, _) | Record::TopicRemoval(id) => Some(*id),
             Record::Partition(id, _) | Record::PartitionChange(id, _) => Some(id.topic),
@@ -88,6 +89,8 @@ impl<'a> DeltaBuilder<'a> {
             | Record::BrokerConfigs(..)
             | Record::GroupConfigs(..)
             | Record::BrokerState(..)
+            | Record::BrokerRemoval(_)
+            | Record::BrokerEpochs(_)
             | Record::Voters(_)
             | Record::ReplicasDeleted(..)
             | Record::DeletedTopic(..) => None,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use imbl::OrdMap;
 use ringmill_wire::{BrokerId, ClusterId, PartitionId, ProducerId, TopicId};
 
-use super::{Broker, BrokerState, DeletedReplicas, Partition, PartitionChange, Record, Topic, Voter};
+use super::{Broker, BrokerEpoch, BrokerState, DeletedReplicas, Partition, Record, Topic, Voter};
 
 /// A record that contradicts the ones before it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -24,6 +24,7 @@ pub struct Image {
     cluster_id: ClusterId,
     voters: Arc<[Voter]>,
     brokers: OrdMap<BrokerId, Arc<Broker>>,
+    last_broker_epoch: BrokerEpoch,
     /// How many ISRs each registered broker is in, so that a fence is checked without a scan.
     isr_counts: OrdMap<BrokerId, usize>,
     topics: OrdMap<TopicId, Arc<Topic>>,
@@ -59,6 +60,11 @@ impl Image {
         self.brokers.values().map(Arc::as_ref)
     }
 
+    /// The highest epoch that any broker has registered with.
+    pub fn last_broker_epoch(&self) -> BrokerEpoch {
+        self.last_broker_epoch
+    }
+
     /// The topic with this name.
     pub fn topic(&self, name: &str) -> Option<&Topic> {
         self.topic_by_id(*self.topic_ids.get(name)?)
@@ -77,6 +83,13 @@ impl Image {
     /// The partition with this id.
     pub fn partition(&self, id: PartitionId) -> Option<&Partition> {
         self.topic_by_id(id.topic)?.partition(id.index)
+    }
+
+    /// Every partition, in order of its topic's name and its number.
+    pub fn partitions(&self) -> impl Iterator<Item = (PartitionId, &Partition)> {
+        self.topics().flat_map(|topic| {
+            topic.partitions().map(|(index, partition)| (PartitionId { topic: topic.id, index }, partition))
+        })
     }
 
     /// What is left of this deleted topic, if any broker has yet to delete its replicas.
@@ -125,6 +138,7 @@ impl Image {
         records.extend((!self.voters.is_empty()).then(|| Record::Voters(self.voters.to_vec())));
         records.extend(self.deleted_topics().map(|(id, replicas)| Record::DeletedTopic(id, replicas.clone())));
         records.extend(self.brokers().cloned().map(Record::Broker));
+        records.push(Record::BrokerEpochs(self.last_broker_epoch));
         records
             .extend(self.broker_configs.keys().map(|id| Record::BrokerConfigs(*id, self.broker_configs(*id).clone())));
         let groups = self.configured_groups();
@@ -156,6 +170,11 @@ impl Image {
             }
             Record::Broker(broker) => self.register_broker(broker)?,
             Record::BrokerState(id, state) => self.change_broker(*id, *state)?,
+            Record::BrokerRemoval(id) => self.remove_broker(*id)?,
+            Record::BrokerEpochs(last) => {
+                require(*last >= self.last_broker_epoch, "broker epochs would be given out again")?;
+                self.last_broker_epoch = *last;
+            }
             Record::Topic(id, name) => self.add_topic(*id, name)?,
             Record::Partition(id, partition) => self.add_partition(*id, partition)?,
             Record::PartitionChange(id, change) => self.change_partition(*id, change)?,
@@ -163,9 +182,8 @@ impl Image {
             Record::TopicRemoval(id) => self.remove_topic(*id)?,
             Record::ReplicasDeleted(id, broker) => {
                 let left = self.deleted_topic(*id).filter(|left| left.brokers.contains(broker));
-                let mut left = left.ok_or("the broker owes no such deletion")?.clone();
-                left.brokers.retain(|other| other != broker);
-                self.set_deleted_topic(*id, left);
+                let left = left.ok_or("the broker owes no such deletion")?.clone();
+                self.spare_deletion(*id, &left, *broker);
             }
             Record::DeletedTopic(id, left) => {
                 require(!self.knows_topic_id(*id), "the topic id is taken")?;
@@ -194,6 +212,18 @@ impl Image {
         }
         self.isr_counts.insert(broker.id, 0);
         self.brokers.insert(broker.id, Arc::new(broker.clone()));
+        self.last_broker_epoch = self.last_broker_epoch.max(broker.epoch);
+        Ok(())
+    }
+
+    fn remove_broker(&mut self, id: BrokerId) -> Result<(), &'static str> {
+        require(self.broker_state(id) == Some(BrokerState::Fenced), "only a fenced broker is forgotten")?;
+        require(!self.partitions().any(|(_, it)| it.replicas.contains(&id)), "the broker still has a replica")?;
+        for (topic, left) in self.deleted_topics.clone().into_iter().filter(|(_, left)| left.brokers.contains(&id)) {
+            self.spare_deletion(topic, &left, id);
+        }
+        self.brokers.remove(&id);
+        self.isr_counts.remove(&id);
         Ok(())
     }
 
@@ -225,6 +255,11 @@ impl Image {
         Ok(())
     }
 
+    fn spare_deletion(&mut self, id: TopicId, left: &DeletedReplicas, broker: BrokerId) {
+        let brokers = left.brokers.iter().copied().filter(|other| *other != broker).collect();
+        self.set_deleted_topic(id, DeletedReplicas { name: left.name.clone(), brokers });
+    }
+
     fn set_deleted_topic(&mut self, id: TopicId, left: DeletedReplicas) {
         if left.brokers.is_empty() {
             self.deleted_topics.remove(&id);
@@ -242,14 +277,13 @@ impl Image {
         Ok(())
     }
 
-    fn change_partition(&mut self, id: PartitionId, change: &PartitionChange) -> Result<(), &'static str> {
+    fn change_partition(&mut self, id: PartitionId, new: &Partition) -> Result<(), &'static str> {
         let old = self.partition(id).ok_or("the partition does not exist")?;
-        let new = old.after(change.clone());
         new.check(|broker| self.broker_state(broker))?;
-        old.check_step(&new, |broker| self.broker_state(broker))?;
+        old.check_step(new, |broker| self.broker_state(broker))?;
 
-        let old = self.topic_mut(id.topic)?.partitions.set(id.index as usize, Arc::new(new));
-        self.recount(&old.isr, &change.isr);
+        let old = self.topic_mut(id.topic)?.partitions.set(id.index as usize, Arc::new(new.clone()));
+        self.recount(&old.isr, &new.isr);
         Ok(())
     }
 

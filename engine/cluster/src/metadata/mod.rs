@@ -15,7 +15,7 @@ pub use broker::{Broker, BrokerDefaults, BrokerEpoch, BrokerState, Endpoint, Reg
 pub(crate) use delta::DeltaBuilder;
 pub use delta::{Delta, RemovedTopic};
 pub use image::{ApplyError, Image};
-pub use partition::{Partition, PartitionChange, PartitionEpoch, Slot};
+pub use partition::{Partition, PartitionEpoch, Reassignment, Slot};
 pub use record::Record;
 pub use states::{PartitionState, ReplicaState};
 pub use topic::{DeletedReplicas, Topic};

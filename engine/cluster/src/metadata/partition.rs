@@ -36,35 +36,28 @@ pub struct Partition {
     pub offline: Vec<BrokerId>,
     /// The leader, or [`BrokerId::NONE`].
     pub leader: BrokerId,
-    /// Rises exactly when the leader changes. A broker leads nothing across a restart, so it never reuses one.
+    /// The member of the ISR that the leader is to make way for, once that has every record.
+    pub heir: Option<BrokerId>,
+    /// Rises exactly when the leader changes or a replica is removed. A broker leads nothing across a restart, so it
+    /// never reuses one; and what a removed replica said of its log counts for nothing if it is added again.
     pub leader_epoch: LeaderEpoch,
     /// Rises with every change.
     pub partition_epoch: PartitionEpoch,
-    /// `min.insync.replicas`, capped at the replica count. It is here so that leader and controller agree on it.
+    /// `min.insync.replicas`, capped at the settled replicas. It is here so that leader and controller agree on it.
     pub min_isr: u32,
     /// Decides the owning shard.
     pub slot: Slot,
+    /// The move that is under way.
+    pub reassignment: Option<Box<Reassignment>>,
 }
 
-/// The part of a [`Partition`] that changes. Each field replaces the one of its name.
+/// A partition's move to other brokers. Its replicas are meanwhile the target, followed by those that are to leave.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PartitionChange {
-    /// The in-sync replicas.
-    pub isr: Vec<BrokerId>,
-    /// The eligible leader replicas.
-    pub elr: Vec<BrokerId>,
-    /// The replicas that would be eligible, had they not stopped uncleanly or failed.
-    pub last_known: Vec<BrokerId>,
-    /// The replicas whose logs have failed.
-    pub offline: Vec<BrokerId>,
-    /// The leader, or [`BrokerId::NONE`].
-    pub leader: BrokerId,
-    /// Above the last if the leader differs, and otherwise the same.
-    pub leader_epoch: LeaderEpoch,
-    /// One above the last.
-    pub partition_epoch: PartitionEpoch,
-    /// The smallest ISR that commits.
-    pub min_isr: u32,
+pub struct Reassignment {
+    /// The replicas from before the move, which a cancellation goes back to.
+    pub origin: Vec<BrokerId>,
+    /// The replicas that it ends with.
+    pub target: Vec<BrokerId>,
 }
 
 impl Partition {
@@ -78,6 +71,8 @@ impl Partition {
             last_known: Vec::new(),
             offline: Vec::new(),
             leader: isr.first().copied().unwrap_or(BrokerId::NONE),
+            heir: None,
+            reassignment: None,
             leader_epoch: LeaderEpoch(0),
             partition_epoch: PartitionEpoch(0),
             replicas,
@@ -92,9 +87,34 @@ impl Partition {
         self.isr.is_empty() && self.elr.is_empty() && self.last_known.len() > 1 && self.last_known.contains(&broker)
     }
 
-    pub(super) fn after(&self, change: PartitionChange) -> Self {
-        let PartitionChange { isr, elr, last_known, offline, leader, leader_epoch, partition_epoch, min_isr } = change;
-        let (replicas, slot) = (self.replicas.clone(), self.slot);
-        Self { replicas, isr, elr, last_known, offline, leader, leader_epoch, partition_epoch, min_isr, slot }
+    /// The replicas that it has when no move is under way, or had before one. They decide the replication factor.
+    pub fn settled_replicas(&self) -> &[BrokerId] {
+        self.reassignment.as_ref().map_or(&self.replicas, |reassignment| &reassignment.origin)
     }
+
+    /// The replicas that it has when no move is under way, or will have after one.
+    pub fn target_replicas(&self) -> &[BrokerId] {
+        self.reassignment.as_ref().map_or(&self.replicas, |reassignment| &reassignment.target)
+    }
+
+    /// The replicas that a move adds, in order of id.
+    pub fn adding(&self) -> Vec<BrokerId> {
+        without(self.target_replicas(), self.settled_replicas())
+    }
+
+    /// The replicas that a move removes, in order of id.
+    pub fn removing(&self) -> Vec<BrokerId> {
+        without(&self.replicas, self.target_replicas())
+    }
+
+    /// Whether an election may count on this replica's log.
+    pub fn relies_on(&self, broker: BrokerId) -> bool {
+        [&self.isr, &self.elr, &self.last_known].iter().any(|set| set.contains(&broker))
+    }
+}
+
+fn without(brokers: &[BrokerId], others: &[BrokerId]) -> Vec<BrokerId> {
+    let mut rest: Vec<_> = brokers.iter().copied().filter(|broker| !others.contains(broker)).collect();
+    rest.sort_unstable();
+    rest
 }

@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 use ringmill_wire::{BrokerId, ClusterId, PartitionId, ProducerId, TopicId};
 
 use super::{
-    Broker, BrokerDefaults, BrokerEpoch, BrokerState, DeletedReplicas, Endpoint, Partition, PartitionChange,
-    PartitionEpoch, Slot, Voter,
+    Broker, BrokerDefaults, BrokerEpoch, BrokerState, DeletedReplicas, Endpoint, Partition, PartitionEpoch,
+    Reassignment, Slot, Voter,
 };
 use crate::encoding::{DecodeError, Field, fields, get_version, variants};
 
@@ -24,8 +24,8 @@ pub enum Record {
     Topic(TopicId, String),
     /// A topic's next partition.
     Partition(PartitionId, Partition),
-    /// A partition's new leader, ISR and replica states.
-    PartitionChange(PartitionId, PartitionChange),
+    /// A partition's next state.
+    PartitionChange(PartitionId, Partition),
     /// All the configs set on a topic, in place of those before.
     TopicConfigs(TopicId, BTreeMap<String, String>),
     /// A topic is deleted, with its partitions and configs. The brokers that held it now owe a deletion.
@@ -44,6 +44,10 @@ pub enum Record {
     DeletedTopic(TopicId, DeletedReplicas),
     /// All the configs set on a group, which need not exist, in place of those before.
     GroupConfigs(String, BTreeMap<String, String>),
+    /// A fenced broker that has no replica is forgotten, with any deletions that it owed.
+    BrokerRemoval(BrokerId),
+    /// In a snapshot, the highest broker epoch that has been given out, as its broker may have been forgotten.
+    BrokerEpochs(BrokerEpoch),
 }
 
 fields! {
@@ -52,9 +56,11 @@ fields! {
     BrokerEpoch { 0 }
     DeletedReplicas { name, brokers }
     Endpoint { host, port }
-    Partition { replicas, isr, elr, last_known, offline, leader, leader_epoch, partition_epoch, min_isr, slot }
-    PartitionChange { isr, elr, last_known, offline, leader, leader_epoch, partition_epoch, min_isr }
+    Partition {
+        replicas, isr, elr, last_known, offline, leader, leader_epoch, partition_epoch, min_isr, slot, heir, reassignment
+    }
     PartitionEpoch { 0 }
+    Reassignment { origin, target }
     Slot { 0 }
     Voter { node, directory, endpoint }
 }
@@ -109,4 +115,6 @@ records! {
     12, 0 => ReplicasDeleted(topic, broker);
     13, 0 => DeletedTopic(id, replicas);
     14, 0 => GroupConfigs(group, configs);
+    15, 0 => BrokerRemoval(broker);
+    16, 0 => BrokerEpochs(last);
 }

@@ -6,7 +6,7 @@
 use ringmill_wire::BrokerId;
 
 use super::image::require;
-use super::{BrokerState, Partition};
+use super::{BrokerState, Partition, Reassignment};
 
 /// What a partition can do, or what it waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,6 +111,11 @@ impl Partition {
 
         let is_led = if isr.is_empty() { self.leader == BrokerId::NONE } else { isr.contains(&self.leader) };
         require(is_led, "the leader is outside the ISR")?;
+        require(self.heir.is_none_or(|heir| heir != self.leader && isr.contains(&heir)), "the heir is not in sync")?;
+        if let Some(Reassignment { origin, target }) = self.reassignment.as_deref() {
+            let is_sound = |list: &Vec<_>| !list.is_empty() && self.are_distinct_replicas(&[list]);
+            require(is_sound(origin) && is_sound(target), "a move's origin or target is not among the replicas")?;
+        }
         let is_fenced = |replica: &BrokerId| state_of(*replica) == Some(BrokerState::Fenced);
         require(!isr.iter().any(is_fenced), "a fenced broker is in the ISR")?;
         let remembers = !elr.is_empty() || !last_known.is_empty();
@@ -126,15 +131,22 @@ impl Partition {
     ) -> Result<(), &'static str> {
         let follows = self.partition_epoch.0.checked_add(1) == Some(next.partition_epoch.0);
         require(follows, "the partition epoch is not the next")?;
-        if next.leader == self.leader {
+        require(next.slot == self.slot, "the slot changes")?;
+        let removed = || self.replicas.iter().filter(|replica| !next.replicas.contains(replica));
+        let is_safe = next.state() == PartitionState::Online || !removed().any(|replica| self.relies_on(*replica));
+        require(is_safe, "a replica is removed that an election may need")?;
+        if next.leader == self.leader && removed().next().is_none() {
             require(next.leader_epoch == self.leader_epoch, "the leader epoch changes under the same leader")?;
         } else {
-            require(next.leader_epoch > self.leader_epoch, "the new leader has no new epoch")?;
+            require(
+                next.leader_epoch > self.leader_epoch,
+                "the new leader, or the removal of a replica, has no new epoch",
+            )?;
         }
         require(self.state().may_become(next.state()), "the partition cannot reach that state")?;
         require(!self.isr.is_empty() || next.isr.len() <= 1, "a replica is in sync with a leader it never followed")?;
 
-        self.replicas.iter().try_for_each(|&replica| {
+        next.replicas.iter().try_for_each(|&replica| {
             let (before, after) = (self.replica_state(replica), next.replica_state(replica));
             require(before.may_become(after), "a replica cannot reach that state")?;
             let joins = after.is_in_isr() && !before.is_in_isr();

@@ -42,20 +42,11 @@ fn partition() -> Partition {
 }
 
 /// A change that `A0` can take after the history.
-fn next() -> PartitionChange {
-    PartitionChange {
-        isr: ids(&[1]),
-        elr: Vec::new(),
-        last_known: Vec::new(),
-        offline: Vec::new(),
-        leader: BrokerId(1),
-        leader_epoch: LeaderEpoch(3),
-        partition_epoch: PartitionEpoch(6),
-        min_isr: 1,
-    }
+fn next() -> Partition {
+    Partition { partition_epoch: PartitionEpoch(6), ..partition() }
 }
 
-fn change(change: PartitionChange) -> Record {
+fn change(change: Partition) -> Record {
     Record::PartitionChange(A0, change)
 }
 
@@ -65,6 +56,7 @@ fn broker_configs(broker: Option<BrokerId>) -> Record {
 
 /// One record of each type. It leaves broker 1 active, broker 2 fenced, and topic `a` with one partition.
 fn history() -> Vec<Record> {
+    let reassignment = Some(Box::new(Reassignment { origin: ids(&[1]), target: ids(&[1, 2]) }));
     vec![
         Record::Founding(ClusterId(Uuid::from_u128(0xc))),
         Record::Broker(broker(1)),
@@ -72,7 +64,7 @@ fn history() -> Vec<Record> {
         Record::BrokerState(BrokerId(1), BrokerState::Active),
         Record::Topic(A, "a".into()),
         Record::Partition(A0, partition()),
-        change(PartitionChange { partition_epoch: PartitionEpoch(5), offline: ids(&[2]), ..next() }),
+        change(Partition { partition_epoch: PartitionEpoch(5), offline: ids(&[2]), reassignment, ..next() }),
         Record::TopicConfigs(A, BTreeMap::from([("k".into(), "v".into())])),
         Record::ProducerIds(ProducerId(1000)),
         Record::Topic(B, "b".into()),
@@ -83,6 +75,9 @@ fn history() -> Vec<Record> {
         Record::DeletedTopic(GONE, DeletedReplicas { name: "g".into(), brokers: ids(&[1, 2]) }),
         Record::ReplicasDeleted(GONE, BrokerId(1)),
         Record::GroupConfigs("g".into(), BTreeMap::from([("k".into(), "v".into())])),
+        Record::Broker(broker(3)),
+        Record::BrokerRemoval(BrokerId(3)),
+        Record::BrokerEpochs(BrokerEpoch(7)),
     ]
 }
 
@@ -105,14 +100,15 @@ fn each_record_keeps_its_bytes() {
     let (none, one, two, both) = ("00000000", "00000001 00000001", "00000001 00000002", "00000002 00000001 00000002");
     let places = "01 00000001 72 00000001 00000001 50 00000001 68 2384 00000001 50";
     let broker = format!("0000000000000002 {e} 00 00000001 {d} {places} 00000004 00000001 00");
+    let (lead, moving) = ("00000001 00000003", format!("01 {one} {both}"));
     let golden = [
         format!("0100 {c}"),
         format!("0200 00000001 {broker}"),
         format!("0200 00000002 {broker}"),
         "0a00 00000001 01".to_owned(),
         format!("0300 {a} 00000001 61"),
-        format!("0400 {a} 00000000 {both} {one} {none} {none} {none} 00000001 00000003 00000004 00000001 00000005"),
-        format!("0500 {a} 00000000 {one} {none} {none} {two} 00000001 00000003 00000005 00000001"),
+        format!("0400 {a} 00000000 {both} {one} {none} {none} {none} {lead} 00000004 00000001 00000005 00 00"),
+        format!("0500 {a} 00000000 {both} {one} {none} {none} {two} {lead} 00000005 00000001 00000005 00 {moving}"),
         format!("0600 {a} 00000001 00000001 6b 00000001 76"),
         "0800 00000000000003e8".to_owned(),
         format!("0300 {b} 00000001 62"),
@@ -123,6 +119,9 @@ fn each_record_keeps_its_bytes() {
         format!("0d00 {f} 00000001 67 {both}"),
         format!("0c00 {f} 00000001"),
         "0e00 00000001 67 00000001 00000001 6b 00000001 76".to_owned(),
+        format!("0200 00000003 {broker}"),
+        "0f00 00000003".to_owned(),
+        "1000 0000000000000007".to_owned(),
     ];
     assert_eq!(history().len(), golden.len());
     for (record, golden) in history().into_iter().zip(golden) {
@@ -201,8 +200,7 @@ fn a_record_that_contradicts_the_image_is_refused_and_changes_nothing() {
 #[test]
 fn an_illegal_step_of_a_broker_partition_or_replica_is_refused() {
     let mut image = image_of(&history());
-    let leaderless =
-        || PartitionChange { isr: ids(&[]), leader: BrokerId::NONE, leader_epoch: LeaderEpoch(4), ..next() };
+    let leaderless = || Partition { isr: ids(&[]), leader: BrokerId::NONE, leader_epoch: LeaderEpoch(4), ..next() };
     let refuses = |image: &Image, record: Record, words: &str| {
         let mut changed = image.clone();
         let error = changed.apply(&record).unwrap_err().to_string();
@@ -212,21 +210,26 @@ fn an_illegal_step_of_a_broker_partition_or_replica_is_refused() {
         (Record::BrokerState(BrokerId(1), BrokerState::Fenced), "still in an ISR"),
         (Record::BrokerState(BrokerId(2), BrokerState::Resigned), "cannot reach that state"),
         (Record::Broker(Broker { epoch: BrokerEpoch(3), ..broker(1) }), "still in an ISR"),
-        (change(PartitionChange { partition_epoch: PartitionEpoch(5), ..next() }), "not the next"),
-        (change(PartitionChange { leader_epoch: LeaderEpoch(4), ..next() }), "under the same leader"),
-        (change(PartitionChange { leader: BrokerId(2), ..next() }), "outside the ISR"),
-        (change(PartitionChange { isr: ids(&[1, 2]), ..next() }), "a fenced broker"),
-        (change(PartitionChange { isr: ids(&[1, 3]), ..next() }), "stray"),
-        (change(PartitionChange { min_isr: 3, ..next() }), "out of range"),
-        (change(PartitionChange { elr: ids(&[2]), ..next() }), "leave the ELR behind"),
-        (change(PartitionChange { elr: ids(&[2]), min_isr: 2, ..next() }), "a replica cannot reach"),
+        (change(Partition { partition_epoch: PartitionEpoch(5), ..next() }), "not the next"),
+        (change(Partition { leader_epoch: LeaderEpoch(4), ..next() }), "under the same leader"),
+        (change(Partition { leader: BrokerId(2), ..next() }), "outside the ISR"),
+        (change(Partition { isr: ids(&[1, 2]), ..next() }), "a fenced broker"),
+        (change(Partition { isr: ids(&[1, 3]), ..next() }), "stray"),
+        (change(Partition { min_isr: 3, ..next() }), "out of range"),
+        (change(Partition { elr: ids(&[2]), ..next() }), "leave the ELR behind"),
+        (change(Partition { elr: ids(&[2]), min_isr: 2, ..next() }), "a replica cannot reach"),
         (change(leaderless()), "could ever lead"),
-        (change(PartitionChange { elr: ids(&[1]), leader_epoch: LeaderEpoch(3), ..leaderless() }), "no new epoch"),
+        (change(Partition { replicas: ids(&[1]), ..next() }), "no new epoch"),
+        (change(Partition { heir: Some(BrokerId(2)), ..next() }), "the heir is not in sync"),
+        (change(Partition { replicas: ids(&[2]), last_known: ids(&[2]), ..leaderless() }), "an election may need"),
+        (Record::BrokerRemoval(BrokerId(1)), "only a fenced broker"),
+        (Record::BrokerRemoval(BrokerId(2)), "still has a replica"),
+        (change(Partition { elr: ids(&[1]), leader_epoch: LeaderEpoch(3), ..leaderless() }), "no new epoch"),
     ];
     cases.into_iter().for_each(|(record, words)| refuses(&image, record, words));
 
-    image.apply(&change(PartitionChange { last_known: ids(&[1]), ..leaderless() })).unwrap();
-    let trusted_again = PartitionChange { elr: ids(&[1]), partition_epoch: PartitionEpoch(7), ..leaderless() };
+    image.apply(&change(Partition { last_known: ids(&[1]), ..leaderless() })).unwrap();
+    let trusted_again = Partition { elr: ids(&[1]), partition_epoch: PartitionEpoch(7), ..leaderless() };
     refuses(&image, change(trusted_again), "the partition cannot reach");
 }
 

@@ -40,6 +40,11 @@ impl Follower {
         !std::mem::replace(&mut self.awaits_answer, true)
     }
 
+    /// Whether a fetch is waiting.
+    pub fn awaits_answer(&self) -> bool {
+        self.awaits_answer
+    }
+
     /// The link is new, and any fetch was lost with the old one.
     pub fn handle_reconnect(&mut self) {
         self.awaits_answer = false;

@@ -62,6 +62,8 @@ pub struct Position {
     pub probe: u64,
     /// Whether it asks for what follows `end`.
     pub fetches: bool,
+    /// Whether its disk is too full to take more.
+    pub lacks_room: bool,
 }
 
 /// What a follower says of one partition.
@@ -117,7 +119,7 @@ pub enum Reply {
 fields! {
     Answer { id, leader_epoch, marks, reply }
     Greeting { cluster, follower, follower_epoch, follower_shard, leader, leader_epoch, leader_shard }
-    Position { leader_epoch, start, end, last_epoch, durable, cleaned, probe, fetches }
+    Position { leader_epoch, start, end, last_epoch, durable, cleaned, probe, fetches, lacks_room }
     Report { id, position }
     Watermarks { start, high_watermark, clean_limit, syncs_first, probe }
 }

@@ -15,7 +15,7 @@ mod tests;
 use ringmill_wire::{LeaderEpoch, Offset};
 
 pub use self::follower::{Follower, Step};
-pub use self::leader::{Leader, LeaderStart};
+pub use self::leader::{Leader, LeaderStart, Succession};
 pub use self::message::{Answer, Greeting, Position, Reply, Report, Watermarks, decode_frame, encode_frame};
 pub use self::progress::Owed;
 

@@ -104,6 +104,11 @@ impl Progress {
         self.goal = None;
     }
 
+    /// Whether it is behind, and has said that it will stay so.
+    pub(super) fn is_stuck(&self, log_end: Offset) -> bool {
+        self.position.is_some_and(|at| at.lacks_room && at.end < log_end)
+    }
+
     /// Whether it has missed its goal by more than `max_lag`. If it has met it, it gets the next.
     pub(super) fn lags(&mut self, now: Duration, max_lag: Duration, marks: Watermarks, log_end: Offset) -> bool {
         let has_met = |end, then: Watermarks| {

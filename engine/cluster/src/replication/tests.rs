@@ -40,6 +40,7 @@ impl Log {
             cleaned: Offset(0),
             probe: 0,
             fetches: true,
+            lacks_room: false,
         }
     }
 }
@@ -64,6 +65,8 @@ impl Scenario {
             partition_epoch: PartitionEpoch(9),
             min_isr,
             slot: Slot(0),
+            heir: None,
+            reassignment: None,
         };
         let (log, zero) = (Log(records.to_vec(), 0), Offset(0));
         let start = LeaderStart {
@@ -411,4 +414,36 @@ fn a_greeting_is_known_only_when_whole_and_whatever_version_it_offers() {
     assert!((0..frame.len()).all(|end| Greeting::peek(&frame[..end]).is_none()));
     frame[8] = 9;
     assert_eq!(Greeting::peek(&frame), Some((greeting, 57)));
+}
+
+#[test]
+fn a_leader_abdicates_only_while_its_heir_has_every_record() {
+    let mut cluster = Scenario::new(&[1, 2, 3], 2, &[EPOCH]);
+    cluster.leader.set_succession(Succession::Paused);
+    assert!(!cluster.leader.holds_appends(), "no heir is named");
+
+    cluster.state.heir = Some(BrokerId(2));
+    cluster.commit_isr(&[1, 2, 3]);
+    cluster.leader.set_succession(Succession::Abdicating);
+    cluster.reach(3, 1);
+    assert!(cluster.leader.holds_appends() && cluster.leader.proposal().is_none());
+    cluster.reach(2, 1);
+    assert!(cluster.leader.proposal().is_some_and(|proposal| proposal.abdicates && proposal.isr == ids(&[1, 2, 3])));
+
+    cluster.state.heir = None;
+    cluster.commit_isr(&[1, 3]);
+    assert!(!cluster.leader.holds_appends() && cluster.leader.proposal().is_none());
+}
+
+#[test]
+fn a_follower_with_a_full_disk_leaves_the_isr_as_soon_as_it_is_behind() {
+    let mut cluster = Scenario::new(&[1, 2, 3], 3, &[EPOCH]);
+    let full = Position { lacks_room: true, fetches: false, ..cluster.log.position() };
+    cluster.report(3, full);
+    assert!(!cluster.shrinks_at(0));
+    cluster.produce();
+    assert!(cluster.shrinks_at(0));
+    cluster.commit_isr(&[1, 2]);
+    cluster.report(3, Position { probe: u64::MAX, ..full });
+    assert!(!cluster.grows());
 }

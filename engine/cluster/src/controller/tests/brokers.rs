@@ -58,12 +58,12 @@ fn nothing_that_an_earlier_start_asks_has_any_effect() {
     let mut cluster = Cluster::holding(&[1, 2], 1);
     let (broker, epoch, id) = (BrokerId(1), cluster.epoch(1), cluster.id());
     cluster.start(1, Stop::Clean).propose(&[1, 2]);
-    let (restored, logs, deleted) = Default::default();
+    let report = ReplicaReport { offline: vec![id], ..ReplicaReport::default() };
     let requests = [
         ControllerRequest::FenceBroker { broker, epoch },
         ControllerRequest::ResignBroker { broker, epoch },
         ControllerRequest::ActivateBroker { broker, epoch, doubtful: vec![id], offline: vec![id] },
-        ControllerRequest::ReportReplicas { broker, epoch, offline: vec![id], restored, logs, deleted },
+        ControllerRequest::ReportReplicas { broker, epoch, report },
         ControllerRequest::AllocateProducerIds { broker, epoch },
     ];
     for request in requests {

@@ -60,9 +60,7 @@ fn a_deleted_topic_is_remembered_until_a_broker_that_was_down_has_deleted_it() {
     let mut cluster = Cluster::holding(&[1, 2], 1);
     let id = cluster.topic("t").id();
     let confirm = |cluster: &mut Cluster, broker| {
-        let (broker, epoch, deleted) = (BrokerId(broker), cluster.epoch(broker), vec![id]);
-        let (offline, restored, logs) = Default::default();
-        cluster.ask(ControllerRequest::ReportReplicas { broker, epoch, offline, restored, logs, deleted });
+        cluster.ask(cluster.report(broker, ReplicaReport { deleted: vec![id], ..ReplicaReport::default() }));
         cluster.committed.deleted_topic(id).map(|left| left.brokers.clone())
     };
     cluster.fence(2).delete(vec![by_name("t")]);

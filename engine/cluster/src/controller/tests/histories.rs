@@ -27,6 +27,10 @@ enum Event {
     Report(i32),
     SetMinIsr(u32),
     NewController,
+    /// To the brokers whose bits are set, or with none back to the origin.
+    Move(u8),
+    ElectPreferred,
+    Abdicate,
 }
 
 fn event() -> impl Strategy<Value = Event> {
@@ -47,6 +51,9 @@ fn event() -> impl Strategy<Value = Event> {
         4 => broker().prop_map(Event::Report),
         1 => (1..=4u32).prop_map(Event::SetMinIsr),
         1 => Just(Event::NewController),
+        2 => (0..16u8).prop_map(Event::Move),
+        1 => Just(Event::ElectPreferred),
+        3 => Just(Event::Abdicate),
     ]
 }
 
@@ -70,7 +77,14 @@ impl Model {
 
     fn handle(&mut self, event: Event) {
         match event {
-            Event::Write | Event::Copy(_) | Event::ProposeToAdd(_) | Event::ProposeToDrop(_) => self.lead(event),
+            Event::Write | Event::Copy(_) | Event::ProposeToAdd(_) | Event::ProposeToDrop(_) | Event::Abdicate => {
+                self.lead(event);
+            }
+            Event::Move(bits) => {
+                let target: Vec<_> = BROKERS.into_iter().filter(|id| bits >> (id - 1) & 1 == 1).collect();
+                _ = self.cluster.try_to_move(Some(&target[..]).filter(|target| !target.is_empty()));
+            }
+            Event::ElectPreferred => _ = self.cluster.elect(Election::Preferred),
             Event::Deliver(_) if self.sent.is_empty() => {}
             Event::Deliver(which) => _ = self.cluster.ask(which.get(self.sent.rchunks(3).next().unwrap()).clone()),
             Event::Fence(id) => _ = self.cluster.fence(id),
@@ -108,7 +122,10 @@ impl Model {
         let pending = self.proposed.filter(|(epoch, _)| *epoch == partition.partition_epoch).map(|(_, id)| id);
         match event {
             Event::Write => self.logs.get_mut(&partition.leader.0).unwrap().push(partition.leader_epoch.0),
-            Event::Copy(id) if !partition.offline.contains(&BrokerId(id)) => {
+            Event::Abdicate => self.sent.push(self.cluster.abdication()),
+            Event::Copy(id)
+                if partition.replicas.contains(&BrokerId(id)) && !partition.offline.contains(&BrokerId(id)) =>
+            {
                 self.logs.insert(id, log.clone());
                 let is_everywhere = isr.iter().chain(&pending).all(|member| self.logs[member] == log);
                 if is_everywhere && isr.len() >= partition.min_isr as usize {
@@ -130,6 +147,8 @@ impl Model {
 
     fn check(&mut self) {
         let partition = self.cluster.partition();
+        let removed = self.logs.iter_mut().filter(|(id, _)| !partition.replicas.contains(&BrokerId(**id)));
+        removed.for_each(|(_, log)| log.clear());
         for id in partition.isr.iter().chain(&partition.elr) {
             assert!(self.logs[&id.0].starts_with(&self.committed), "{id} lacks committed records in {partition:?}");
         }

@@ -8,6 +8,7 @@ mod delete_topics;
 mod elections;
 mod histories;
 mod isr;
+mod moves;
 mod placement;
 mod policy;
 mod slots;

@@ -113,7 +113,8 @@ impl Cluster {
     pub(super) fn proposal(&self, isr: &[i32]) -> ControllerRequest {
         let Partition { leader, leader_epoch, partition_epoch, isr: old, .. } = self.partition().clone();
         let added = ids(isr).into_iter().filter(|id| !old.contains(id)).map(|id| (id, self.epoch(id.0))).collect();
-        let proposals = vec![IsrProposal { id: self.id(), leader_epoch, partition_epoch, isr: ids(isr), added }];
+        let proposals =
+            vec![IsrProposal { id: self.id(), leader_epoch, partition_epoch, isr: ids(isr), added, abdicates: false }];
         ControllerRequest::AlterIsr { broker: leader, epoch: self.epoch(leader.0), proposals }
     }
 
@@ -126,7 +127,7 @@ impl Cluster {
     pub(super) fn log_report(&self, broker: i32, last_epoch: i32, end: i64) -> ControllerRequest {
         let (id, leader_epoch) = (self.id(), self.partition().leader_epoch);
         let logs = vec![LogReport { id, leader_epoch, last_epoch: LeaderEpoch(last_epoch), end: Offset(end) }];
-        self.report(broker, Vec::new(), Vec::new(), logs)
+        self.report(broker, ReplicaReport { logs, ..ReplicaReport::default() })
     }
 
     pub(super) fn tell_log(&mut self, broker: i32, last_epoch: i32, end: i64) -> &mut Self {
@@ -135,24 +136,53 @@ impl Cluster {
     }
 
     pub(super) fn fail_log(&mut self, broker: i32) -> &mut Self {
-        self.ask(self.report(broker, vec![self.id()], Vec::new(), Vec::new()));
+        self.ask(self.report(broker, ReplicaReport { offline: vec![self.id()], ..ReplicaReport::default() }));
         self
     }
 
     pub(super) fn restore_log(&mut self, broker: i32) -> &mut Self {
-        self.ask(self.report(broker, Vec::new(), vec![self.id()], Vec::new()));
+        self.ask(self.report(broker, ReplicaReport { restored: vec![self.id()], ..ReplicaReport::default() }));
         self
     }
 
-    fn report(
-        &self,
-        broker: i32,
-        offline: Vec<PartitionId>,
-        restored: Vec<PartitionId>,
-        logs: Vec<LogReport>,
-    ) -> ControllerRequest {
-        let (broker, epoch) = (BrokerId(broker), self.epoch(broker));
-        ControllerRequest::ReportReplicas { broker, epoch, offline, restored, logs, deleted: Vec::new() }
+    pub(super) fn reopen_log(&mut self, broker: i32) -> &mut Self {
+        self.ask(self.report(broker, ReplicaReport { reopened: vec![self.id()], ..ReplicaReport::default() }));
+        self
+    }
+
+    pub(super) fn report(&self, broker: i32, report: ReplicaReport) -> ControllerRequest {
+        ControllerRequest::ReportReplicas { broker: BrokerId(broker), epoch: self.epoch(broker), report }
+    }
+
+    /// With no target, cancels the move.
+    pub(super) fn try_to_move(&mut self, target: Option<&[i32]>) -> Result<(), ApiError> {
+        let request = ControllerRequest::Reassign { moves: vec![(self.id(), target.map(ids))], keeps_factor: false };
+        let ControllerResponse::Reassign(mut results) = self.ask(request) else {
+            panic!("the answer is to another request")
+        };
+        results.remove(0)
+    }
+
+    pub(super) fn elect(&mut self, election: Election) -> ErrorCode {
+        let request = ControllerRequest::ElectLeaders { partitions: vec![self.id()], election };
+        let ControllerResponse::ElectLeaders(results) = self.ask(request) else {
+            panic!("the answer is to another request")
+        };
+        codes(&results)[0]
+    }
+
+    /// The request by which the leader would make way for its heir now.
+    pub(super) fn abdication(&self) -> ControllerRequest {
+        let mut request = self.proposal(&self.partition().isr.iter().map(|id| id.0).collect::<Vec<_>>());
+        if let ControllerRequest::AlterIsr { proposals, .. } = &mut request {
+            proposals[0].abdicates = true;
+        }
+        request
+    }
+
+    pub(super) fn abdicate(&mut self) -> &mut Self {
+        self.ask(self.abdication());
+        self
     }
 
     pub(super) fn configure(&mut self, resource: ConfigResource, key: &str, value: &str) -> &mut Self {
@@ -170,6 +200,7 @@ impl Cluster {
             set.sort_unstable();
             text.extend((!set.is_empty()).then(|| format!(", {name} {set:?}")));
         }
+        text.extend(self.partition().heir.map(|heir| format!(", heir {heir}")));
         assert_eq!(text, expected);
         self
     }

@@ -3,12 +3,14 @@
 //! Whoever leaves the ISR goes to the ELR, and from there to the last known if its log is in doubt. Both are forgotten
 //! at the end if the ISR is large enough to commit, since commits would leave them behind.
 
+mod moves;
+
 use std::collections::BTreeMap;
 
 use ringmill_wire::{BrokerId, LeaderEpoch, Offset};
 
 use super::policy::Policy;
-use crate::{BrokerEpoch, Image, Partition, PartitionChange, PartitionEpoch};
+use crate::{BrokerEpoch, Image, Partition};
 
 /// What has happened to a replica's log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,11 +50,19 @@ pub(super) struct Revision<'a> {
     /// A broker that this change must not elect, though the image may show it active.
     excluded: Option<BrokerId>,
     must_be_recorded: bool,
+    allows_unclean_election: bool,
 }
 
 impl<'a> Revision<'a> {
     pub(super) fn new(image: &'a Image, before: &'a Partition) -> Self {
-        Self { image, before, next: before.clone(), excluded: None, must_be_recorded: false }
+        Self {
+            image,
+            before,
+            next: before.clone(),
+            excluded: None,
+            must_be_recorded: false,
+            allows_unclean_election: false,
+        }
     }
 
     /// The broker leaves the ISR, and cannot be elected.
@@ -77,9 +87,16 @@ impl<'a> Revision<'a> {
         }
     }
 
-    /// The replica is no longer offline, as its broker has started again. Its log may be as long as it was.
+    /// The replica is no longer offline, as its log has been opened again, and may be as long as it was.
     pub(super) fn reopen(&mut self, broker: BrokerId) {
         remove(&mut self.next.offline, broker);
+    }
+
+    /// The same, while its broker is in service. It takes another revision to elect it.
+    pub(super) fn reopen_in_service(&mut self, broker: BrokerId) {
+        if remove(&mut self.next.offline, broker) {
+            self.excluded = Some(broker);
+        }
     }
 
     /// The replica is no longer sure to hold every committed record.
@@ -120,25 +137,51 @@ impl<'a> Revision<'a> {
         self.must_be_recorded = true;
     }
 
-    /// Elects a leader if one is needed, and gives the change, if there is any.
+    /// Asks the leader to make way for a member of its ISR. False if that cannot lead.
+    pub(super) fn name_heir(&mut self, heir: BrokerId) -> bool {
+        let is_able = self.is_able_heir(heir);
+        self.next.heir = is_able.then_some(heir).or(self.next.heir);
+        is_able
+    }
+
+    /// The leader has stopped appending, and its heir has every record. The leader stays in the ISR.
+    pub(super) fn abdicate(&mut self) {
+        self.next.leader = self.next.heir.filter(|heir| self.is_able_heir(*heir)).unwrap_or(self.next.leader);
+    }
+
+    /// Lets any live replica lead if no other can, whatever the topic's configs say.
+    pub(super) fn allow_unclean_election(&mut self) {
+        self.allows_unclean_election = true;
+    }
+
+    /// Elects a leader if one is needed, takes a move as far as it can go, and gives the next state if that differs.
     pub(super) fn finish(
         mut self,
-        policy: Policy,
+        policy_of: impl Fn(&[BrokerId]) -> Policy,
         reaches: Option<&Reaches>,
-    ) -> Option<(PartitionChange, Option<Risk>)> {
-        let risk = self.elect(policy, reaches);
-        self.next.min_isr = policy.min_isr;
-        if self.next.isr.len() >= policy.min_isr as usize || risk == Some(Risk::Unclean) {
+    ) -> Option<(Partition, Option<Risk>)> {
+        let risk = self.elect(policy_of(self.next.settled_replicas()), reaches);
+        if self.next.leader != self.before.leader || !self.next.heir.is_some_and(|heir| self.is_able_heir(heir)) {
+            self.next.heir = None;
+        }
+        self.advance_move(&policy_of);
+        self.next.min_isr = policy_of(self.next.settled_replicas()).min_isr;
+        if self.next.isr.len() >= self.next.min_isr as usize || risk == Some(Risk::Unclean) {
             self.next.elr.clear();
             self.next.last_known.clear();
         }
         if self.next == *self.before && !self.must_be_recorded {
             return None;
         }
-        let Partition { isr, elr, last_known, offline, leader, leader_epoch, partition_epoch, min_isr, .. } = self.next;
-        let leader_epoch = LeaderEpoch(leader_epoch.0 + i32::from(leader != self.before.leader));
-        let partition_epoch = PartitionEpoch(partition_epoch.0 + 1);
-        Some((PartitionChange { isr, elr, last_known, offline, leader, leader_epoch, partition_epoch, min_isr }, risk))
+        let Self { before, mut next, .. } = self;
+        let removes = before.replicas.iter().any(|replica| !next.replicas.contains(replica));
+        next.leader_epoch.0 += i32::from(removes || next.leader != before.leader);
+        next.partition_epoch.0 += 1;
+        Some((next, risk))
+    }
+
+    fn is_able_heir(&self, heir: BrokerId) -> bool {
+        heir != self.next.leader && self.next.isr.contains(&heir) && self.can_lead(heir)
     }
 
     fn elect(&mut self, policy: Policy, reaches: Option<&Reaches>) -> Option<Risk> {
@@ -157,9 +200,10 @@ impl<'a> Revision<'a> {
         self.next.leader = BrokerId::NONE;
         let (winner, risk) = match self.longest_last_known(reaches) {
             Some(winner) => (winner, Risk::LastKnown),
-            None if policy.unclean_election && !self.expects_all_reports() => {
-                let winner = self.first_able(&self.next.last_known).or_else(|| self.first_able(&self.next.replicas));
-                (winner?, Risk::Unclean)
+            None if (policy.unclean_election || self.allows_unclean_election) && !self.expects_all_reports() => {
+                // A replica that a move has added may be all but empty.
+                let ranks = [&self.next.last_known, self.next.settled_replicas(), &self.next.replicas];
+                (ranks.into_iter().find_map(|rank| self.first_able(rank))?, Risk::Unclean)
             }
             None => return None,
         };

@@ -1,9 +1,12 @@
 //! The partition leader's decisions: what is committed, who is in sync, and what each follower is told.
 
+mod succession;
+
 use std::time::Duration;
 
 use ringmill_wire::{BrokerId, ErrorCode, LeaderEpoch, Offset, PartitionId};
 
+pub use self::succession::Succession;
 use super::progress::{Progress, Standing, divergence};
 use super::{History, Owed, Position, Watermarks};
 use crate::{BrokerEpoch, IsrProposal, Partition, PartitionEpoch};
@@ -48,6 +51,8 @@ pub struct Leader {
     probe: u64,
     /// During a handover, the members of the ELR that the controller could elect.
     handover: Option<Vec<BrokerId>>,
+    heir: Option<BrokerId>,
+    succession: Succession,
 }
 
 impl Leader {
@@ -75,6 +80,8 @@ impl Leader {
             followers: Vec::new(),
             probe: 0,
             handover: None,
+            heir: None,
+            succession: Succession::Leading,
         };
         leader.handle_metadata(partition);
         leader
@@ -101,6 +108,9 @@ impl Leader {
         self.last_known.clone_from(&partition.last_known);
         self.offline.clone_from(&partition.offline);
         self.min_isr = partition.min_isr as usize;
+        if std::mem::replace(&mut self.heir, partition.heir) != partition.heir {
+            self.succession = Succession::Leading;
+        }
         self.followers.retain(|follower| partition.replicas.contains(&follower.id));
         for id in &partition.replicas {
             if *id != self.local && self.follower(*id).is_none() {
@@ -181,6 +191,7 @@ impl Leader {
             !self.isr.contains(&follower.id)
                 && follower.stored_end(self.syncs_first) >= needed
                 && follower.position.is_some_and(|at| at.probe >= follower.must_echo && at.start >= log_start)
+                && !follower.is_stuck(self.log_end)
                 && !self.offline.contains(&follower.id)
                 && is_active(follower.id, follower.broker_epoch)
         };
@@ -195,7 +206,7 @@ impl Leader {
     pub fn consider_shrinking(&mut self, now: Duration, max_lag: Duration, log_start: Offset) -> bool {
         let (mut kept, marks) = (self.isr.clone(), self.marks(log_start));
         for follower in self.followers.iter_mut().filter(|follower| self.isr.contains(&follower.id)) {
-            if follower.lags(now, max_lag, marks, self.log_end) {
+            if follower.lags(now, max_lag, marks, self.log_end) || follower.is_stuck(self.log_end) {
                 kept.retain(|id| *id != follower.id);
             }
         }
@@ -207,13 +218,17 @@ impl Leader {
     }
 
     fn propose(&mut self, isr: Vec<BrokerId>, added: Vec<(BrokerId, BrokerEpoch)>) {
+        self.proposal = Some(IsrProposal { added, ..self.proposal_of(isr) });
+    }
+
+    fn proposal_of(&self, isr: Vec<BrokerId>) -> IsrProposal {
         let (id, leader_epoch, partition_epoch) = (self.id, self.epoch, self.partition_epoch);
-        self.proposal = Some(IsrProposal { id, leader_epoch, partition_epoch, isr, added });
+        IsrProposal { id, leader_epoch, partition_epoch, isr, added: Vec::new(), abdicates: false }
     }
 
     /// What the controller is to be asked, again and again until the metadata changes.
-    pub fn proposal(&self) -> Option<&IsrProposal> {
-        self.proposal.as_ref()
+    pub fn proposal(&self) -> Option<IsrProposal> {
+        self.proposal.clone().or_else(|| self.abdication())
     }
 
     /// What a follower is to be told next, if anything.
@@ -250,27 +265,6 @@ impl Leader {
         self.has_min_isr() && self.all_in_sync(|position| position.start >= start)
     }
 
-    /// From now on the ISR does not grow, and appends wait for the next leader if there can be one. To be called
-    /// again when the metadata changes.
-    pub fn hand_over(&mut self, is_active: impl Fn(BrokerId) -> bool) {
-        self.handover = Some(self.elr.iter().copied().filter(|id| is_active(*id)).collect());
-    }
-
-    /// Whether appends are to wait.
-    pub fn holds_appends(&self) -> bool {
-        self.handover.is_some() && self.heirs().next().is_some()
-    }
-
-    /// Whether whoever takes over has every record.
-    pub fn is_fully_replicated(&self) -> bool {
-        self.heirs().all(|follower| follower.position.is_some_and(|position| position.end >= self.log_end))
-    }
-
-    fn heirs(&self) -> impl Iterator<Item = &Progress> {
-        let is_eligible = |follower: &&Progress| self.handover.iter().flatten().any(|id| *id == follower.id);
-        self.in_sync_followers().chain(self.followers.iter().filter(is_eligible))
-    }
-
     /// Of the followers in the committed ISR that `is_near`, the one to send a consumer at `offset` to.
     pub fn nearest_replica(&self, offset: Offset, is_near: impl Fn(BrokerId) -> bool) -> Option<BrokerId> {
         let near = self.followers.iter().filter(|follower| self.isr.contains(&follower.id) && is_near(follower.id));
@@ -297,6 +291,11 @@ impl Leader {
     /// The followers in the committed ISR or the proposed one. The controller may have either by now.
     pub fn isr_followers(&self) -> impl Iterator<Item = BrokerId> {
         self.in_sync_followers().map(|follower| follower.id)
+    }
+
+    /// Whether a follower is catching up from outside the ISR, so that nothing waits for it.
+    pub fn is_catching_up(&self, id: BrokerId) -> bool {
+        !self.isr_followers().any(|member| member == id)
     }
 
     /// Whether the partition has other replicas.
