@@ -149,13 +149,13 @@ impl Shard {
             let mut offset = Offset(0);
             while offset < self.plan.end_offset(partition) {
                 self.take_turn().await?;
-                let differs = |offset| Fault::Differs { dir: log.dir().to_owned(), offset };
+                let differs = |offset| Fault::Differs { dir: log.dir().to_path_buf(), offset };
                 bytes.clear();
                 let called = Instant::now();
                 let records = log.read(offset, self.plan.read_limits).await?.ok_or_else(|| differs(offset))?;
                 let copied = self.rt.read(records.file(), records.position(), records.length(), &mut bytes).await;
                 let took = called.elapsed();
-                copied.map_err(|source| Fault::Copy { dir: log.dir().to_owned(), source })?;
+                copied.map_err(|source| Fault::Copy { dir: log.dir().to_path_buf(), source })?;
 
                 let count = self.check(partition, offset, &bytes).map_err(differs)?;
                 tally.add(took, count * self.plan.batch_records, count as usize * self.plan.batches[0].len());

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use ringmill_rt::Disk;
+use ringmill_rt::{Disk, OpenMode};
 use ringmill_wire::TopicId;
 
 use crate::LogError;
 use crate::error::IoContext;
-use crate::format::{PARTITION_METADATA, kafka};
+use crate::format::{ARRIVING, PARTITION_METADATA, kafka};
 
 /// The longest name that Linux file systems take.
 const MAX_NAME_BYTES: usize = 255;
@@ -31,6 +31,8 @@ pub enum Kind<'a> {
     Deleted,
     /// A partition that was set aside.
     Stray,
+    /// An unfinished copy of a partition in another data directory.
+    Future,
     /// Not a partition.
     Other,
 }
@@ -43,6 +45,7 @@ pub fn kind(name: &str) -> Kind<'_> {
     match (last, last.parse::<i32>()) {
         ("delete", _) if tagged => Kind::Deleted,
         ("stray", _) if tagged => Kind::Stray,
+        ("future", _) if tagged => Kind::Future,
         (_, Ok(index)) if !front.is_empty() && index.to_string() == last => Kind::Partition { topic: front, index },
         _ => Kind::Other,
     }
@@ -53,6 +56,22 @@ pub fn topic_id(disk: &Disk, dir: &Path) -> Result<Option<TopicId>, LogError> {
     let path = dir.join(PARTITION_METADATA);
     let Some(bytes) = disk.read_file(&path).during("read", &path)? else { return Ok(None) };
     kafka::parse_partition_metadata(&bytes).map(Some).ok_or_else(|| LogError::damaged(path, "it names no topic id"))
+}
+
+/// Whether a partition's directory is a whole copy of another, which a [`Relocation`](crate::Relocation) had yet to
+/// give up. If that other one exists, this one is to be discarded.
+pub fn is_arriving(disk: &Disk, dir: &Path) -> bool {
+    disk.open(&dir.join(ARRIVING), OpenMode::Read).is_ok()
+}
+
+pub(crate) fn confirm_arrival(disk: &Disk, dir: &Path) -> Result<(), LogError> {
+    let path = dir.join(ARRIVING);
+    disk.remove_file(&path).during("remove", &path)?;
+    disk.sync_dir(dir).during("sync", dir)
+}
+
+pub(crate) fn future_path(dir: &Path, tag: u128) -> PathBuf {
+    tagged_path(dir, tag, "future")
 }
 
 /// Durably renames a partition's directory to `NAME.TAG-stray`, where nothing reads or deletes it. `tag` is random.
@@ -73,7 +92,7 @@ fn tagged_path(dir: &Path, tag: u128, suffix: &str) -> PathBuf {
     dir.with_file_name(tagged_name(&dir.file_name().unwrap_or_default().to_string_lossy(), tag, suffix))
 }
 
-fn rename(disk: &Disk, dir: &Path, renamed: PathBuf) -> Result<PathBuf, LogError> {
+pub(crate) fn rename(disk: &Disk, dir: &Path, renamed: PathBuf) -> Result<PathBuf, LogError> {
     disk.rename(dir, &renamed).during("rename", dir)?;
     let parent = dir.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
     disk.sync_dir(parent).during("sync", parent)?;

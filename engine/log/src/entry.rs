@@ -43,6 +43,12 @@ impl Entry {
         Self { batch: marker_batch(&marker, now_ms), origin: Origin::Marker(marker) }
     }
 
+    /// Whether a producer sent it.
+    #[inline]
+    pub fn is_from_client(&self) -> bool {
+        matches!(self.origin, Origin::Client(_))
+    }
+
     /// The batch that is to be stored.
     #[inline]
     pub fn batch(&self) -> &ValidBatch {

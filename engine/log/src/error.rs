@@ -98,7 +98,8 @@ impl LogError {
         matches!(self, Self::Io { action: SYNC, .. })
     }
 
-    pub(crate) fn is_disk_full(&self) -> bool {
+    /// Whether a call failed for lack of space.
+    pub fn is_disk_full(&self) -> bool {
         use io::ErrorKind::{QuotaExceeded, StorageFull};
         matches!(self, Self::Io { source, .. } if matches!(source.kind(), StorageFull | QuotaExceeded))
     }

@@ -32,7 +32,9 @@ mod truncation;
 pub use config::{CompactionLimits, CompactionPolicy, LogConfig, Retention};
 pub use entry::Entry;
 pub use error::{AppendError, CopyError, LogError, ReadError};
-pub use log::{Appended, Compaction, Log, LogOptions, ProducerSummary, ReadLimits, Standing, TimestampedOffset};
+pub use log::{
+    Appended, Compaction, Log, LogOptions, ProducerSummary, ReadLimits, Relocation, Standing, TimestampedOffset,
+};
 pub use marks::Marks;
 pub use producers::{MarkerCheck, Permit};
 pub use recovery::Recovery;

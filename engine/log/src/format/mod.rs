@@ -12,6 +12,8 @@ pub(crate) const LEADER_EPOCH_CHECKPOINT: &str = "leader-epoch-checkpoint";
 /// Added to the name of a removed segment for as long as it is kept.
 pub(crate) const DELETED_EXTENSION: &str = "deleted";
 pub(crate) const RECOVERY_POINT: &str = "recovery-point";
+/// An empty file, in a log that has been copied from another data directory. While the original exists, that counts.
+pub(crate) const ARRIVING: &str = "arriving";
 /// Ends the names of the files that a compaction or a truncation is still writing.
 pub(crate) const STAGED_SUFFIX: &str = ".cleaned";
 

@@ -4,6 +4,7 @@
 //! first entry that was written when no transaction from the range was open any longer.
 
 use std::ops::Range;
+use std::path::Path;
 
 use ringmill_wire::Offset;
 use ringmill_wire::fetch::AbortedTransaction;
@@ -110,7 +111,8 @@ impl Log {
         let found = Aborted { entries: Vec::new(), below: range.end };
         let mut search = Search { found, next: range.start, enough, searched: None, is_done: false };
         while !search.is_done {
-            if let Some(file) = self.search_in_memory(&mut search)? {
+            let dir = self.dir();
+            if let Some(file) = self.search_in_memory(&dir, &mut search)? {
                 self.search_file(file, &mut search).await?;
             }
             self.rt().yield_if_needed().await;
@@ -119,7 +121,7 @@ impl Log {
     }
 
     /// Goes through the next segment's entries, unless some of those that are wanted may be in its file.
-    fn search_in_memory(&self, search: &mut Search) -> Result<Option<IndexFile<'_>>, Miss> {
+    fn search_in_memory<'a>(&self, dir: &'a Path, search: &mut Search) -> Result<Option<IndexFile<'a>>, Miss> {
         let state = self.0.state.borrow();
         let Some(segment) = state.next_with_aborts(search.next).map(|place| &state.segments[place]) else {
             search.is_done = true;
@@ -134,7 +136,7 @@ impl Log {
             || search.searched == Some((segment.id, entries))
             || tail.first().is_some_and(|first| first.last_offset <= search.next);
         if !is_past_file {
-            return Ok(Some(IndexFile { segment: segment.id, dir: self.dir(), base: summary.base, entries }));
+            return Ok(Some(IndexFile { segment: segment.id, dir, base: summary.base, entries }));
         }
         if tail[tail.partition_point(|entry| entry.last_offset < search.next)..].iter().all(|entry| search.take(*entry))
         {

@@ -267,7 +267,7 @@ impl Log {
             let state = self.0.state.borrow();
             (state.active().stored.summary, state.config)
         };
-        let (store, dir, base) = (self.0.store.clone(), self.0.dir.clone(), full.end);
+        let (store, dir, base) = (self.0.store.clone(), self.dir(), full.end);
         let id = store.new_segment_id();
         let may_have_reserve =
             full.size.0 >= WRITEBACK_STEP_BYTES && config.max_segment_bytes().abs_diff(full.size.0) > NEGLIGIBLE_BYTES;

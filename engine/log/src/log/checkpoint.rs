@@ -242,7 +242,7 @@ impl Log {
 
     pub(super) async fn write_checkpoint(&self, checkpoint: Checkpoint) -> Result<(), LogError> {
         self.sync().await?;
-        let dir = self.0.dir.clone();
+        let dir = self.dir();
         let write = move |disk: &Disk| checkpoint.write(disk, &dir).map(|()| checkpoint);
         let written = self.change_files(self.rt().blocking(Lane::Background, write)).await;
         // Whatever else fails is done afresh next time, but a second sync would report success for what was lost.
@@ -254,7 +254,7 @@ impl Log {
     async fn spill_indexes(&self) -> Result<(), LogError> {
         let _turn = self.0.checkpointing.acquire().await;
         self.health()?;
-        let (spill, dir) = (self.0.state.borrow().active().stored.spill(), self.0.dir.clone());
+        let (spill, dir) = (self.0.state.borrow().active().stored.spill(), self.dir());
         let job = self.rt().blocking(Lane::Background, move |disk| spill.write(disk, &dir, false).map(|()| spill));
         let spill = self.change_files(job).await?;
         let mut state = self.0.state.borrow_mut();

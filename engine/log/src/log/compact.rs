@@ -228,8 +228,7 @@ impl Compaction {
             (self.pass, self.phase) = (Some(pass), Phase::Rewriting(Offset(0), None));
             return Ok(0);
         };
-        let (dir, step_bytes, aborts) =
-            (self.log.0.dir.clone(), self.limits.step_bytes, self.aborts_in(&source).await?);
+        let (dir, step_bytes, aborts) = (self.log.dir(), self.limits.step_bytes, self.aborts_in(&source).await?);
         let job =
             move |disk: &Disk| pass.map(disk, &dir, &mut source, &aborts, step_bytes).map(|read| (pass, source, read));
         let (pass, source, read) = self.log.rt().blocking(Lane::Cleaner, job).await?;
@@ -256,8 +255,7 @@ impl Compaction {
             }
         };
         let mut pass = self.pass.take().expect("rewriting has a pass");
-        let (swap, dir, step_bytes, now_ms) =
-            (rewrite.swap, log.0.dir.clone(), self.limits.step_bytes, log.rt().unix_ms());
+        let (swap, dir, step_bytes, now_ms) = (rewrite.swap, log.dir(), self.limits.step_bytes, log.rt().unix_ms());
         let delete_horizon_ms = now_ms.saturating_add(self.policy.delete_retention_ms);
         let tombstones = Tombstones { now_ms, delete_horizon_ms, clean_limit: self.policy.clean_limit };
         let job = move |disk: &Disk| {

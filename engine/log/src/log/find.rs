@@ -205,7 +205,8 @@ impl<'a> Finder<'a> {
             Some(Floor::Found(entry)) => return Ok(Some(entry)),
             Some(Floor::InFile(entries)) => entries,
         };
-        let file = IndexFile { segment: self.id, dir: self.log.dir(), base: self.summary.base, entries };
+        let dir = self.log.dir();
+        let file = IndexFile { segment: self.id, dir: &dir, base: self.summary.base, entries };
         let entry = self.log.0.store.index_pages.floor(file, key).await;
         self.check_current().map(|()| entry.ok().flatten())
     }

@@ -45,6 +45,10 @@ impl Tenancy {
         self.log.borrow().clone()
     }
 
+    pub(super) fn give_to(&self, log: &Log) {
+        self.log.replace(Rc::downgrade(&log.0));
+    }
+
     /// Closes the log that has the directory, if one does, and gives the directory to the one that `open` makes.
     pub(super) async fn replace(
         self: Rc<Self>,
@@ -58,7 +62,7 @@ impl Tenancy {
         let rt = self.store.rt.clone();
         let work = async move {
             let _turn = turn;
-            open.await.inspect(|log| *self.log.borrow_mut() = Rc::downgrade(&log.0))
+            open.await.inspect(|log| self.give_to(log))
         };
         await_or_hand_over(work, |rest| rt.spawn(Queue::Background, async { drop(rest.await) })).await
     }
@@ -114,13 +118,18 @@ impl Log {
 
     /// Fails the log, because the bytes of some [`Records`](crate::Records) that it gave out could not be read.
     pub fn fail_by_read(&self, source: std::io::Error) -> LogError {
-        self.fail_unless_failed(LogError::io("read a segment of", self.dir().to_owned(), source))
+        self.fail_unless_failed(LogError::io("read a segment of", &*self.dir(), source))
+    }
+
+    /// Fails the log, unless it has failed already, for a fault that its user has found and reported.
+    pub fn condemn(&self, fault: LogError) {
+        self.0.state.borrow_mut().fault.get_or_insert(fault);
     }
 
     /// After a write or a sync that did not succeed, what the file holds is unknown.
     pub(super) fn fail(&self, fault: LogError) -> LogError {
         tracing::error!("{} is offline: {fault}\n  help: {}", self.dir().display(), fault.help());
-        self.0.state.borrow_mut().fault.get_or_insert_with(|| fault.clone());
+        self.condemn(fault.clone());
         fault
     }
 

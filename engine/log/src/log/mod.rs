@@ -10,6 +10,7 @@ mod find;
 mod leadership;
 mod lifecycle;
 mod read;
+mod relocation;
 mod retention;
 mod swap;
 mod sync;
@@ -20,6 +21,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use async_lock::Semaphore;
 use ringmill_rt::{BytePosition, File, Lane, OpenMode, Rt};
@@ -31,6 +33,7 @@ pub use self::compact::Compaction;
 use self::copy::Gaps;
 pub(crate) use self::lifecycle::Tenancy;
 pub use self::read::{ReadLimits, TimestampedOffset};
+pub use self::relocation::Relocation;
 pub use self::transactions::{ProducerSummary, Standing};
 use crate::epochs::Epochs;
 use crate::error::IoContext;
@@ -175,7 +178,8 @@ impl State {
 
 struct Inner {
     store: Rc<Shared>,
-    dir: PathBuf,
+    /// It changes only while every lock below but `swapping` is held, and every segment then gets a new id.
+    dir: RefCell<Arc<Path>>,
     recovery: Recovery,
     state: RefCell<State>,
     /// Held while segments are removed, and for each step of a compaction. Locks are taken in the order of these fields.
@@ -191,7 +195,7 @@ struct Inner {
     orphans: Cell<usize>,
     /// This log's share of the store's idle producers.
     producers_counted: Cell<usize>,
-    _tenancy: Rc<Tenancy>,
+    tenancy: RefCell<Rc<Tenancy>>,
 }
 
 impl Drop for Inner {
@@ -235,8 +239,9 @@ impl Log {
     }
 
     async fn recover(store: Rc<Shared>, tenancy: Rc<Tenancy>, options: LogOptions) -> Result<Self, LogError> {
-        let (job_options, now_ms) = (options.clone(), store.rt.unix_ms());
-        let opened = store.rt.blocking(Lane::Files, move |disk| recovery::open(disk, &job_options, now_ms)).await?;
+        let (job_options, now_ms, meter) = (options.clone(), store.rt.unix_ms(), store.recovered_bytes.clone());
+        let open = move |disk: &ringmill_rt::Disk| recovery::open(disk, &job_options, now_ms, &meter);
+        let opened = store.rt.blocking(Lane::Files, open).await?;
         let needs_checkpoint = opened.needs_checkpoint;
         let log = Self::from_opened(store, tenancy, options.dir, options.config, opened);
         if options.leads {
@@ -286,7 +291,7 @@ impl Log {
         };
         Self(Rc::new(Inner {
             store,
-            dir,
+            dir: RefCell::new(dir.into()),
             recovery: opened.report,
             state: RefCell::new(state),
             cleaning: Semaphore::new(1),
@@ -297,13 +302,13 @@ impl Log {
             checkpointing: Semaphore::new(1),
             orphans: Cell::new(0),
             producers_counted: Cell::new(0),
-            _tenancy: tenancy,
+            tenancy: RefCell::new(tenancy),
         }))
     }
 
-    /// The log's directory.
-    pub fn dir(&self) -> &Path {
-        &self.0.dir
+    /// The log's directory, which a [`Relocation`] changes.
+    pub fn dir(&self) -> Arc<Path> {
+        self.0.dir.borrow().clone()
     }
 
     /// What it took to open the log.
@@ -371,7 +376,7 @@ impl Log {
     }
 
     fn segment_path(&self, base: Offset) -> PathBuf {
-        FileKind::Log.path(&self.0.dir, base)
+        FileKind::Log.path(&self.0.dir.borrow(), base)
     }
 
     /// A failure to open, such as a lack of descriptors, may pass, and so does not fail the log.

@@ -64,7 +64,7 @@ impl Log {
             self.sync().await?;
         }
 
-        let dir = self.0.dir.clone();
+        let dir = self.dir();
         let doomed = {
             let state = self.0.state.borrow();
             state.summaries().next().filter(|first| first.end <= new.min(state.sealed_below)).map(|first| first.base)
@@ -143,7 +143,7 @@ impl Log {
     /// Readers that hold the segment open keep its bytes. Whatever is left behind, the next opening removes.
     pub(super) async fn unlink_segment(&self, base: Offset) -> Result<(), LogError> {
         self.health()?;
-        let (dir, delay_ms) = (self.0.dir.clone(), self.0.state.borrow().config.delete_delay_ms);
+        let (dir, delay_ms) = (self.dir(), self.0.state.borrow().config.delete_delay_ms);
         let unlink = move |disk: &Disk| {
             let log = FileKind::Log.path(&dir, base);
             // If the disk is too full even for a new name, the segment goes at once.

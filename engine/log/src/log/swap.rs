@@ -52,7 +52,7 @@ impl Log {
         let swapping = self.0.swapping.acquire().await;
         let places = self.0.state.borrow().places_of(swap);
         self.0.state.borrow_mut().segments[places.clone()].iter_mut().for_each(|segment| segment.is_leaving = true);
-        let (dir, has_aborts) = (self.0.dir.clone(), compacted.aborted.len() > 0);
+        let (dir, has_aborts) = (self.dir(), compacted.aborted.len() > 0);
         let rename = move |disk: &Disk| {
             // Held open, or the rename would free its blocks while readers wait.
             let replaced = disk.open(&FileKind::Log.path(&dir, swap.base), OpenMode::Read).ok();
@@ -78,7 +78,7 @@ impl Log {
         drop((swapping, checkpointing));
 
         // Until the new name is durable, a log that has lost its recovery point needs the merged segments.
-        let dir = self.0.dir.clone();
+        let dir = self.dir();
         let sync = move |disk: &Disk| {
             drop(replaced);
             disk.sync_dir(&dir).during(SYNC, &dir)
@@ -95,7 +95,7 @@ impl Log {
     /// Removes the files of a swap that will not happen. Whatever is left behind, the next opening removes.
     pub(super) async fn discard_staged(&self, swap: Swap) {
         if self.health().is_ok() {
-            let paths = FileKind::OF_SEGMENT.map(|kind| swap.staged_path(self.dir(), kind));
+            let paths = FileKind::OF_SEGMENT.map(|kind| swap.staged_path(&self.dir(), kind));
             let remove = move |disk: &Disk| paths.iter().for_each(|path| drop(disk.remove_file(path)));
             self.change_files(self.rt().blocking(Lane::Background, remove)).await;
         }

@@ -33,7 +33,7 @@ impl Log {
             synced.map_err(|source| self.fail(LogError::io(SYNC, self.segment_path(base), source)))?;
         }
         if names_unsynced {
-            let dir = self.0.dir.clone();
+            let dir = self.dir();
             let job = self.rt().blocking(Lane::Files, move |disk| disk.sync_dir(&dir).during(SYNC, &dir));
             self.change_files(job).await.map_err(|fault| self.fail(fault))?;
         }

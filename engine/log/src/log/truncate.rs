@@ -87,7 +87,7 @@ impl Log {
         .await
     }
 
-    async fn exclude_writers(&self) -> Result<[SemaphoreGuard<'_>; 4], LogError> {
+    pub(super) async fn exclude_writers(&self) -> Result<[SemaphoreGuard<'_>; 4], LogError> {
         let turns = [
             self.0.cleaning.acquire().await,
             self.0.moving_start.acquire().await,
@@ -110,7 +110,7 @@ impl Log {
         }
         // The recovery point is about to vouch for all that stays.
         self.sync().await?;
-        let survey = self.0.state.borrow().survey(self.0.dir.clone(), to);
+        let survey = self.0.state.borrow().survey(self.dir().to_path_buf(), to);
         let kept = self.rt().blocking(Lane::Reads, move |disk| survey.run(disk)).await?;
         if kept.segment.summary.end < start {
             return self.restart(start).await;
@@ -132,7 +132,7 @@ impl Log {
     async fn copy_prefix(&self, kept: &Segment) -> Result<PathBuf, LogError> {
         let (base, size) = (kept.summary.base, kept.summary.size.0);
         let staged = Swap { tag: self.rt().random_u64(), base, end: kept.summary.end };
-        let copy = staged.staged_path(self.dir(), FileKind::Log);
+        let copy = staged.staged_path(&self.dir(), FileKind::Log);
         for start in (0..size.max(1)).step_by(COPY_STEP_BYTES as usize) {
             let (from, to, range) = (self.segment_path(base), copy.clone(), start..size.min(start + COPY_STEP_BYTES));
             let job = self.rt().blocking(Lane::Background, move |disk| copy_range(disk, &from, &to, range));
@@ -152,7 +152,7 @@ impl Log {
             state.head = Head::new(self.rt(), &state.config, state.active().stored.summary.size);
             let active = &state.active().stored;
             let cut = Cut {
-                dir: self.0.dir.clone(),
+                dir: self.dir().to_path_buf(),
                 kept: active.summary,
                 index_lengths: active.index_file_lengths(),
                 copy,
@@ -180,7 +180,7 @@ impl Log {
             let state = &mut *self.0.state.borrow_mut();
             state.segments.iter_mut().for_each(|segment| segment.is_leaving = true);
             state.cuts += 1;
-            (self.0.dir.clone(), state.config)
+            (self.dir(), state.config)
         };
         let job = move |disk: &Disk| recovery::restart(disk, &dir, offset, &config);
         let restarted = self.change_files(self.rt().blocking(Lane::Background, job)).await;

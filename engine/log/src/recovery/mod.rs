@@ -9,6 +9,7 @@ mod scan;
 mod verify;
 
 use std::path::Path;
+use std::sync::atomic::AtomicU64;
 
 use ringmill_rt::Disk;
 use ringmill_wire::{LeaderEpoch, Offset};
@@ -20,7 +21,7 @@ pub(crate) use self::scan::{Next, Scan};
 use crate::epochs::Epochs;
 use crate::error::IoContext;
 use crate::format::recovery_point::{self, Compacted, DecodeError, RecoveryPoint, Tail};
-use crate::format::{FileKind, LEADER_EPOCH_CHECKPOINT, PARTITION_METADATA, RECOVERY_POINT, Swap, kafka};
+use crate::format::{ARRIVING, FileKind, LEADER_EPOCH_CHECKPOINT, PARTITION_METADATA, RECOVERY_POINT, Swap, kafka};
 use crate::producers::Producers;
 use crate::segment::Segment;
 use crate::{LogError, LogOptions, Marks, directory};
@@ -67,10 +68,14 @@ pub(crate) struct Opened {
     pub(crate) report: Recovery,
 }
 
-pub(crate) fn open(disk: &Disk, options: &LogOptions, now_ms: i64) -> Result<Opened, LogError> {
+/// The bytes that are read are added to `meter` as the work goes on.
+pub(crate) fn open(disk: &Disk, options: &LogOptions, now_ms: i64, meter: &AtomicU64) -> Result<Opened, LogError> {
     let dir = &options.dir;
     let Some(listing) = Listing::read(disk, dir)? else { return create(disk, options) };
     check_topic(disk, options)?;
+    if listing.has(ARRIVING) {
+        directory::confirm_arrival(disk, dir)?;
+    }
     if !listing.has(RECOVERY_POINT) && listing.all(FileKind::Log).all(|file| file == (Offset(0), 0)) {
         let is_whole = listing.has(PARTITION_METADATA) && listing.length(FileKind::Log, Offset(0)).is_some();
         if !is_whole {
@@ -86,7 +91,7 @@ pub(crate) fn open(disk: &Disk, options: &LogOptions, now_ms: i64) -> Result<Ope
     let (mut point, trust) = read_recovery_point(disk, dir, &listing)?;
     if point.tail == Tail::Void {
         restart::finish(disk, dir, point.segments[0].summary.base, &options.config)?;
-        return open(disk, options, now_ms);
+        return open(disk, options, now_ms, meter);
     }
     check_epoch(options, point.epochs.latest())?;
     let listing = finish_swap(disk, dir, listing, point.compacted.latest_swap)?;
@@ -97,11 +102,11 @@ pub(crate) fn open(disk: &Disk, options: &LogOptions, now_ms: i64) -> Result<Ope
     let unindexed = match trust {
         Trust::Point => verify::below_the_point(disk, dir, &listing, &point)?,
         Trust::Unreadable => {
-            verify::everything(disk, dir, &listing, point.segments[0].summary.base).map(|()| Vec::new())?
+            verify::everything(disk, dir, &listing, point.segments[0].summary.base, meter).map(|()| Vec::new())?
         }
         Trust::Nothing => Vec::new(),
     };
-    let mut opened = replay::recover(disk, options, listing, point, trust, &unindexed, now_ms)?;
+    let mut opened = replay::recover(disk, options, listing, (point, trust), &unindexed, now_ms, meter)?;
     opened.needs_checkpoint |= trust == Trust::Unreadable;
     Ok(opened)
 }

@@ -1,6 +1,7 @@
 //! Repairs a directory whose synced part is sound: replays what lies past the recovery point, and cuts a torn tail.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use ringmill_rt::{BytePosition, Disk, OpenMode};
 use ringmill_wire::{LeaderEpoch, Offset};
@@ -19,10 +20,10 @@ pub(super) fn recover(
     disk: &Disk,
     options: &LogOptions,
     listing: Listing,
-    point: RecoveryPoint,
-    trust: Trust,
+    (point, trust): (RecoveryPoint, Trust),
     unindexed: &[usize],
     now_ms: i64,
+    meter: &AtomicU64,
 ) -> Result<Opened, LogError> {
     let (unwritten_snapshots, report) = (Vec::new(), Recovery::default());
     let gaps_below = match (trust, point.tail) {
@@ -33,7 +34,7 @@ pub(super) fn recover(
     };
     let sealed_below = point.segments.last().expect("a log has a segment").summary.base;
     let mut recovering =
-        Recovering { disk, options, listing, now_ms, gaps_below, state: point, unwritten_snapshots, report };
+        Recovering { disk, options, listing, now_ms, gaps_below, state: point, unwritten_snapshots, report, meter };
     unindexed.iter().try_for_each(|place| recovering.reindex(*place))?;
     recovering.replay_past_the_point()?;
     let had_records = recovering.active().summary.end.max(recovering.listing.last_named_offset()) > Offset(0);
@@ -50,9 +51,15 @@ struct Recovering<'a> {
     state: RecoveryPoint,
     unwritten_snapshots: Vec<(Offset, Vec<u8>)>,
     report: Recovery,
+    meter: &'a AtomicU64,
 }
 
 impl Recovering<'_> {
+    fn note_scanned(&mut self, bytes: u64) {
+        self.report.scanned_bytes += bytes;
+        self.meter.fetch_add(bytes, Ordering::Relaxed);
+    }
+
     fn path(&self, kind: FileKind, offset: Offset) -> PathBuf {
         kind.path(&self.options.dir, offset)
     }
@@ -81,7 +88,7 @@ impl Recovering<'_> {
         spill.replace_files(disk, dir)?;
         segment.spilled(&spill);
         self.state.segments[place] = segment;
-        self.report.scanned_bytes += synced.size.0;
+        self.note_scanned(synced.size.0);
         self.report.reindexed_segments += 1;
         Ok(())
     }
@@ -141,7 +148,7 @@ impl Recovering<'_> {
                     if let Some(aborted) = self.state.producers.record(&header, marker, self.now_ms) {
                         self.active().record_abort(aborted);
                     }
-                    self.report.scanned_bytes += header.size as u64;
+                    self.note_scanned(header.size as u64);
                 }
                 Next::End => break,
                 Next::Invalid(reason) => {

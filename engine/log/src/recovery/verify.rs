@@ -1,6 +1,7 @@
 //! Looks for damage to what had been synced. It runs before anything is repaired, and changes no file.
 
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use ringmill_rt::{BytePosition, Disk, OpenMode};
 use ringmill_wire::{LeaderEpoch, Offset};
@@ -62,7 +63,13 @@ pub(super) fn below_the_point(
 }
 
 /// For a log whose recovery point cannot be read. Any of it may have been synced, so all of it must be whole.
-pub(super) fn everything(disk: &Disk, dir: &Path, listing: &Listing, start: Offset) -> Result<(), LogError> {
+pub(super) fn everything(
+    disk: &Disk,
+    dir: &Path,
+    listing: &Listing,
+    start: Offset,
+    meter: &AtomicU64,
+) -> Result<(), LogError> {
     let (mut end, mut epoch) = (start, LeaderEpoch::NONE);
     for (base, length) in listing.all(FileKind::Log).filter(|(base, length)| *length > 0 && *base >= start) {
         let path = FileKind::Log.path(dir, base);
@@ -75,6 +82,7 @@ pub(super) fn everything(disk: &Disk, dir: &Path, listing: &Listing, start: Offs
             return Err(LogError::damaged(path, format!("the leader epoch falls to {first_epoch}")));
         }
         (end, epoch) = (segment.summary.end, last_epoch);
+        meter.fetch_add(length, Ordering::Relaxed);
     }
     // A segment lost at either end leaves no gap, but the files beside it tell.
     let lost_its_segment = |&(base, length): &(Offset, u64)| {

@@ -7,6 +7,8 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::rc::{Rc, Weak};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use ringmill_rt::Rt;
 
@@ -48,6 +50,7 @@ pub(crate) struct Shared {
     pub(crate) max_producers: usize,
     pub(crate) idle_producers: Cell<usize>,
     pub(crate) is_evicting: Cell<bool>,
+    pub(crate) recovered_bytes: Arc<AtomicU64>,
     segments_known: Cell<u64>,
     permits_given: Cell<u64>,
 }
@@ -77,9 +80,15 @@ impl Store {
             max_producers: options.max_producers,
             idle_producers: Cell::new(0),
             is_evicting: Cell::new(false),
+            recovered_bytes: Arc::default(),
             segments_known: Cell::new(0),
             permits_given: Cell::new(0),
         }))
+    }
+
+    /// How many bytes have been read to recover this store's logs. It rises while a log is being opened.
+    pub fn recovered_bytes(&self) -> u64 {
+        self.0.recovered_bytes.load(Ordering::Relaxed)
     }
 
     /// The most files that [`Records`] may hold open at once.
