@@ -30,7 +30,7 @@ pub use alter::{ConfigEdit, ConfigOperation, alter_broker_configs, alter_group_c
 pub use broker::{
     AppendPath, Assignor, BUILT_IN_SETTINGS, BrokerConfig, BrokerScope, CleaningConfig, ClusterConfig, Cpus, Finding,
     GroupConfig, GroupSpan, HttpListener, Listener, Loaded, QuorumAddress, Review, SendPath, Setting, Settings,
-    TransactionConfig, Verdict,
+    ThrottleRates, TransactionConfig, Verdict,
 };
 pub use describe::{
     ConfigEntry, ConfigSource, ConfigSynonym, describe_broker, describe_client_metrics, describe_cluster_defaults,
@@ -40,4 +40,4 @@ pub use key::{Bounds, BrokerSynonym, Condition, ConfigType, Family, Key, Refusal
 pub use keys::{BROKER_FAMILIES, IGNORED_PREFIXES, TOPIC_FAMILIES, broker_key, broker_keys, topic_key, topic_keys};
 pub use message::{ConfigError, Notice, NoticeKind, Origin};
 pub use properties::{decode_text, is_blank};
-pub use topic::{InvalidTopicConfig, TopicConfig, validate_topic_config};
+pub use topic::{InvalidTopicConfig, ThrottledReplicas, TopicConfig, validate_topic_config};

@@ -8,7 +8,7 @@ use ringmill_cluster::{ControllerRequest, ControllerResponse, QuorumRequest, Quo
 use ringmill_rt::mailbox::Sender;
 use ringmill_wire::{ApiError, BrokerId, ErrorCode, ProducerId};
 
-use crate::{Shard, Stopping};
+use crate::{DataDirError, Shard, Stopping};
 
 /// Long enough for an election. The client asks again, and holds up its connection meanwhile.
 const PRODUCER_ID_PATIENCE: Duration = Duration::from_secs(3);
@@ -16,6 +16,8 @@ const PRODUCER_ID_PATIENCE: Duration = Duration::from_secs(3);
 pub(crate) enum Asked {
     Controller(ControllerRequest, oneshot::Sender<ControllerResponse>),
     Quorum(QuorumRequest, oneshot::Sender<QuorumResponse>),
+    /// The node cannot go on without this directory.
+    Stop(DataDirError),
 }
 
 pub(crate) struct ControllerCall {
@@ -79,6 +81,11 @@ impl Shard {
         timeout: Duration,
     ) -> Result<Option<QuorumResponse>, Stopping> {
         self.call(|reply| Asked::Quorum(request, reply), timeout).await
+    }
+
+    /// Begins a planned stop, which ends with this error.
+    pub(crate) fn stop_node(&self, cause: DataDirError) {
+        self.controller.sender.send(ControllerCall { asked: Asked::Stop(cause), lost_interest: oneshot::channel().1 });
     }
 
     async fn call<T>(

@@ -136,9 +136,10 @@ impl Shard {
             }
             self.rt().yield_if_needed().await;
         }
-        let (dir, size, took) = (partition.log.dir().display(), partition.log.size_bytes(), self.rt().now() - started);
+        let (size, took) = (partition.log.size_bytes(), self.rt().now() - started);
         tracing::debug!(
-            "compacted {dir} from {size_before} to {size} bytes in {took:.1?}, passes: {}",
+            "compacted {} from {size_before} to {size} bytes in {took:.1?}, passes: {}",
+            partition.log.dir().display(),
             compaction.passes()
         );
         Ok(())
@@ -156,8 +157,8 @@ impl Partition {
         match applied {
             Ok(0) => {}
             Ok(count) => {
-                let (dir, start) = (self.log.dir().display(), self.log.start_offset());
-                tracing::info!("{dir} starts at offset {start}, segments removed: {count}");
+                let (dir, start) = (self.log.dir(), self.log.start_offset());
+                tracing::info!("{} starts at offset {start}, segments removed: {count}", dir.display());
             }
             Err(fault) => self.report_cleaning("retention", &fault),
         }
@@ -179,7 +180,11 @@ impl Partition {
 
     fn report_cleaning(&self, job: &str, fault: &LogError) {
         match self.log.health() {
-            Ok(()) => tracing::warn!("{job} will be tried again later: {fault}\n  help: {}", fault.help()),
+            Ok(()) if self.is_better_replaced(fault) => _ = self.report(fault),
+            Ok(()) => {
+                tracing::warn!("{job} will be tried again later: {fault}\n  help: {}", fault.help());
+                self.volume().note_fault(fault);
+            }
             Err(fault) => _ = self.report(&fault),
         }
     }

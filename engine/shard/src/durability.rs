@@ -12,7 +12,6 @@ use ringmill_wire::TopicId;
 use ringmill_wire::topic::{CONSUMER_OFFSETS, TRANSACTION_STATE};
 
 use crate::Shard;
-use crate::partition::Settings;
 
 const COORDINATORS_TOPICS: [&str; 2] = [CONSUMER_OFFSETS, TRANSACTION_STATE];
 
@@ -21,8 +20,8 @@ const COORDINATORS_TOPICS: [&str; 2] = [CONSUMER_OFFSETS, TRANSACTION_STATE];
 pub(crate) struct SyncedTopics(RefCell<BTreeSet<TopicId>>);
 
 impl Shard {
-    /// The topics whose partitions or settings `delta` may have changed, each with its settings.
-    pub(crate) async fn changed_topics<'a>(&self, delta: &'a Delta) -> Vec<(&'a Topic, Settings)> {
+    /// The topics whose partitions or settings `delta` may have changed, each with its configuration.
+    pub(crate) async fn changed_topics<'a>(&self, delta: &'a Delta) -> Vec<(&'a Topic, TopicConfig)> {
         let (synced, mut changed) = (&self.synced_topics.0, Vec::new());
         let was_any_synced = !synced.borrow().is_empty();
         delta.removed.iter().for_each(|topic| _ = synced.borrow_mut().remove(&topic.id));
@@ -33,7 +32,7 @@ impl Shard {
                 Some(1) => synced.borrow_mut().insert(topic.id()),
                 _ => synced.borrow_mut().remove(&topic.id()),
             };
-            changed.push((topic, Settings::new(&config)));
+            changed.push((topic, config));
             self.rt().yield_if_needed().await;
         }
 
@@ -44,7 +43,7 @@ impl Shard {
             if is_any_synced && !topic.configs().contains_key("flush.messages") {
                 config.flush_messages = Some(1);
             }
-            changed.push((topic, Settings::new(&config)));
+            changed.push((topic, config));
         }
         changed
     }

@@ -1,10 +1,9 @@
-//! Opens, deletes, checkpoints and closes this shard's logs, as committed metadata says.
+//! Opens, deletes and closes this shard's logs, as committed metadata says.
 
 use std::cell::RefCell;
 use std::ops::AddAssign;
 use std::path::PathBuf;
 use std::rc::Rc;
-use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use ringmill_cluster::{Delta, Topic};
@@ -12,13 +11,13 @@ use ringmill_log::{Log, LogError, LogOptions, directory};
 use ringmill_rt::{Instant, Lane};
 use ringmill_wire::{PartitionId, TopicId};
 
+use crate::data_dirs::Place;
 use crate::partition::{Partition, Settings};
+use crate::repair::Ailment;
 use crate::{Shard, data_dirs, repair};
 
 /// Enough to keep the helpers busy, and few enough that a roll or an open behind them does not wait long.
 const CONCURRENT_LOGS: usize = 8;
-const MIN_INTERVAL: Duration = Duration::from_millis(100);
-const MAX_EXPIRY_INTERVAL: Duration = Duration::from_secs(600);
 
 /// Why logs are being opened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,13 +27,13 @@ pub(crate) enum Occasion {
     Change,
 }
 
-/// A replica whose log is not open.
+/// Where a replica's log is, and what it is opened with.
 #[derive(Clone, Debug)]
-pub(crate) struct Unopened {
+pub(crate) struct Site {
+    /// `None` if it may be in a data directory that could not be used at the start.
+    pub(crate) place: Option<Place>,
     pub(crate) dir: PathBuf,
     pub(crate) settings: Settings,
-    /// Whether the log is damaged, and there are other replicas to copy.
-    pub(crate) is_repairable: bool,
 }
 
 /// What opening some logs came to.
@@ -75,24 +74,27 @@ impl Shard {
     pub(crate) async fn open_logs(self: &Rc<Self>, delta: &Delta, occasion: Occasion) -> Opening {
         let _turn = self.hosting_turn.acquire().await;
         let mut new = Vec::new();
-        for (topic, settings) in self.changed_topics(delta).await {
+        for (topic, config) in self.changed_topics(delta).await {
             for (index, _) in topic.partitions().filter(|(_, state)| self.is_home_of(state)) {
-                let id = PartitionId { topic: topic.id(), index };
+                let (id, settings) =
+                    (PartitionId { topic: topic.id(), index }, Settings::new(&config, topic.name(), index));
                 let hosted = self.partitions.borrow().get(&id).cloned();
                 match hosted {
                     Some(Some(partition)) => partition.update_settings(settings),
-                    Some(None) => _ = self.unopened.borrow_mut().entry(id).and_modify(|log| log.settings = settings),
+                    Some(None) => _ = self.unopened.borrow_mut().entry(id).and_modify(|site| site.settings = settings),
                     None => new.push((topic, index, settings)),
                 }
             }
             self.rt().yield_if_needed().await;
         }
         let total = RefCell::new(Opening::default());
+        self.logs_to_open.set(new.len());
         self.for_each_log(new, async |(topic, index, settings)| {
             if occasion == Occasion::Change || !self.is_stopping() {
-                let opening = self.open_partition(topic, index, settings).await;
+                let opening = self.open_partition(topic, index, settings, occasion).await;
                 *total.borrow_mut() += opening;
             }
+            self.logs_to_open.update(|count| count - 1);
         })
         .await;
         self.report_soon();
@@ -103,26 +105,46 @@ impl Shard {
         state.slot.shard(self.shard_count()) == self.id().0 && state.replicas.contains(&self.node_id())
     }
 
-    async fn open_partition(self: &Rc<Self>, topic: &Topic, index: i32, settings: Settings) -> Opening {
+    async fn open_partition(
+        self: &Rc<Self>,
+        topic: &Topic,
+        index: i32,
+        settings: Settings,
+        occasion: Occasion,
+    ) -> Opening {
         let (id, name) = (PartitionId { topic: topic.id(), index }, directory::name(topic.name(), index));
-        let state = topic.partition(index).expect("the partition is in the image");
-        let dir = self.options.data_dirs.place(&name, state.slot);
-        match self.open_log(log_options(id, dir.clone(), state, settings)).await {
+        let (state, dirs) = (topic.partition(index).expect("the partition is in the image"), &self.options.data_dirs);
+        let (found, offline) = (dirs.find(&name), Opening { offline: vec![id], ..Opening::default() });
+        // Were it begun afresh elsewhere, there would be two of it once that directory is back.
+        if let Some(dir) = dirs.unusable().next().filter(|_| found.is_none() && occasion == Occasion::Start) {
+            self.leave_unopened(id, Site { place: None, dir: dir.join(&name), settings }, None);
+            return offline;
+        }
+        let (site, opened) = loop {
+            let place = found.unwrap_or_else(|| dirs.assign(&name));
+            let site = Site { place: Some(place), dir: dirs.path(place).join(&name), settings };
+            let (was_sound, opened) = (!dirs.has_failed(place), self.open_log(log_options(id, &site, state)).await);
+            let has_failed = was_sound && matches!(opened, Err(LogError::Io { .. })) && self.examine(place).await;
+            if !has_failed || found.is_some() {
+                break (site, opened);
+            }
+        };
+        match opened {
             Ok(log) => {
                 let recovery = log.recovery();
                 let recovered_bytes = recovery.scanned_bytes + recovery.cut_bytes;
                 let doubtful = recovery.is_doubtful().then_some(id).into_iter().collect();
                 let created = recovery.created.then_some(id).into_iter().collect();
-                self.install(id, log, settings).await;
+                self.install(id, log, site).await;
                 let recovered = (recovered_bytes > 0).into();
                 Opening { opened: 1, offline: Vec::new(), doubtful, created, recovered, recovered_bytes }
             }
             Err(fault) => {
-                let is_repairable = fault.is_damage() && state.replicas.len() > 1;
-                let help = if is_repairable { repair::HELP } else { fault.help() };
+                let help = if fault.is_damage() && state.replicas.len() > 1 { repair::HELP } else { fault.help() };
                 tracing::error!("partition {name} is offline: {fault}\n  help: {help}");
-                self.leave_unopened(id, Unopened { dir, settings, is_repairable });
-                Opening { offline: vec![id], ..Opening::default() }
+                site.place.into_iter().for_each(|place| self.volume(place).measure_soon());
+                self.leave_unopened(id, site, Ailment::of_unopened_log(&fault));
+                offline
             }
         }
     }
@@ -138,24 +160,37 @@ impl Shard {
         }
     }
 
-    /// Puts an open log to work, unless the change that deletes it is on its way.
-    pub(crate) async fn install(self: &Rc<Self>, id: PartitionId, log: Log, settings: Settings) {
-        if self.latest_image().partition(id).is_none() {
+    /// Puts an open log to work in the place of any earlier one, unless its topic is deleted or its disk has failed.
+    pub(crate) async fn install(self: &Rc<Self>, id: PartitionId, log: Log, site: Site) {
+        let earlier = self.partitions.borrow().get(&id).cloned().flatten();
+        earlier.into_iter().for_each(|earlier| earlier.retire());
+        let place = site.place.filter(|place| !self.options.data_dirs.has_failed(*place));
+        let Some(place) = place.filter(|_| self.latest_image().partition(id).is_some()) else {
             log.abandon().await;
-            return self.leave_unopened(id, Unopened { dir: log.dir().to_owned(), settings, is_repairable: false });
-        }
-        let partition = Partition::new(self, id, log, settings);
+            return self.leave_unopened(id, site, None);
+        };
+        self.repairs.set(id, None);
+        let partition = Partition::new(self, id, log, place, site.settings);
         self.unopened.borrow_mut().remove(&id);
         self.partitions.borrow_mut().insert(id, Some(partition));
     }
 
-    pub(crate) fn leave_unopened(&self, id: PartitionId, unopened: Unopened) {
+    fn leave_unopened(&self, id: PartitionId, site: Site, ailment: Option<Ailment>) {
         self.partitions.borrow_mut().insert(id, None);
-        self.unopened.borrow_mut().insert(id, unopened);
+        self.unopened.borrow_mut().insert(id, site);
+        self.repairs.set(id, ailment);
     }
 
-    /// Deletes this shard's logs of the topics that `delta` removes. When it returns their names are free, but for
-    /// those of the topics that it gives back.
+    /// Where a replica is, unless it is on its way out.
+    pub(crate) fn site_of(&self, id: PartitionId) -> Option<Site> {
+        match self.partitions.borrow().get(&id)? {
+            Some(partition) => (!partition.is_retired()).then(|| partition.site()),
+            None => self.unopened.borrow().get(&id).cloned(),
+        }
+    }
+
+    /// Deletes this shard's logs of the topics and the replicas that `delta` removes. When it returns their names are
+    /// free, but for those of the topics that it gives back.
     pub(crate) async fn delete(&self, delta: &Delta) -> Vec<TopicId> {
         let _turn = self.hosting_turn.acquire().await;
         let mut doomed = Vec::new();
@@ -165,17 +200,28 @@ impl Shard {
             }
             self.rt().yield_if_needed().await;
         }
+        for topic in delta.changed.iter().filter_map(|id| delta.image.topic_by_id(*id)) {
+            for (index, _) in topic.partitions().filter(|(_, state)| !self.is_home_of(state)) {
+                let (id, mut hosted) = (PartitionId { topic: topic.id(), index }, self.partitions.borrow_mut());
+                // One that is not retired was opened after it had been added again, and may be in the ISR by now.
+                if hosted.get(&id).is_some_and(|it| it.as_ref().is_none_or(|partition| partition.is_retired())) {
+                    doomed.extend(hosted.remove(&id).map(|partition| (id, partition)));
+                }
+            }
+            self.rt().yield_if_needed().await;
+        }
         let remaining = RefCell::new(Vec::new());
         self.for_each_log(doomed, async |(id, partition)| {
-            let dir = match partition {
+            let site = match partition {
                 Some(partition) => {
                     partition.abandon().await;
-                    partition.log.dir().to_owned()
+                    partition.site()
                 }
-                None => self.unopened.borrow_mut().remove(&id).expect("its directory was noted").dir,
+                None => self.unopened.borrow_mut().remove(&id).expect("its directory was noted"),
             };
-            if let Err(fault) = self.delete_directory(dir, id.topic).await {
-                tracing::warn!("a deleted partition's files remain until the next start: {fault}");
+            self.repairs.set(id, None);
+            self.relocations.forget(id);
+            if !self.delete_directory(site, id.topic).await {
                 remaining.borrow_mut().push(id.topic);
             }
         })
@@ -183,42 +229,24 @@ impl Shard {
         remaining.into_inner()
     }
 
-    async fn delete_directory(&self, dir: PathBuf, topic: TopicId) -> Result<(), LogError> {
-        let tag = self.rt().random_u128();
-        let marked = self.rt().blocking(Lane::Files, move |disk| data_dirs::discard(disk, &dir, topic, tag)).await?;
-        marked.into_iter().for_each(|marked| data_dirs::remove_in_background(self.rt(), marked));
-        Ok(())
-    }
-
-    /// Forgets the producers that have gone quiet.
-    pub(crate) async fn expire_producers_periodically(self: Rc<Self>) {
-        // The first wait must go by the stored configs too.
-        self.started().await;
-        loop {
-            self.rt().sleep(self.config().producer_id_expiration.clamp(MIN_INTERVAL, MAX_EXPIRY_INTERVAL)).await;
-            let expiration_ms = i64::try_from(self.config().producer_id_expiration.as_millis()).unwrap_or(i64::MAX);
-            for partition in self.online_partitions() {
-                partition.log.expire_producers(self.rt().unix_ms().saturating_sub(expiration_ms));
-                self.rt().yield_if_needed().await;
+    /// False if the files remain until the next start.
+    async fn delete_directory(&self, Site { place, dir, .. }: Site, topic: TopicId) -> bool {
+        let (dirs, tag) = (&self.options.data_dirs, self.rt().random_u128());
+        let name = dir.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        if place.is_none_or(|place| dirs.has_failed(place)) {
+            dirs.record(&name, None);
+            return false;
+        }
+        match self.rt().blocking(Lane::Files, move |disk| data_dirs::discard(disk, &dir, topic, tag)).await {
+            Ok(marked) => marked.into_iter().for_each(|marked| data_dirs::remove_in_background(self.rt(), marked)),
+            Err(fault) => {
+                tracing::warn!("a deleted partition's files remain until the next start: {fault}");
+                place.into_iter().for_each(|place| self.volume(place).note_fault(&fault));
+                return false;
             }
         }
-    }
-
-    /// Keeps recovery after a crash short.
-    pub(crate) async fn checkpoint_periodically(self: Rc<Self>) {
-        loop {
-            self.rt().sleep(self.config().log_flush_offset_checkpoint_interval.max(MIN_INTERVAL)).await;
-            for partition in self.online_partitions() {
-                partition.save_marks();
-                // One at a time, as nobody waits for it, and it shares the disk with those who do.
-                match (partition.log.checkpoint().await, partition.log.health()) {
-                    (_, Err(fault)) => _ = partition.report(&fault),
-                    (Err(fault), Ok(())) => tracing::warn!("the recovery point stays behind: {fault}"),
-                    (Ok(_), Ok(())) => {}
-                }
-                self.rt().yield_if_needed().await;
-            }
-        }
+        dirs.record(&name, None);
+        true
     }
 
     /// When the oldest write or sync that is in flight began.
@@ -267,11 +295,7 @@ impl Shard {
 }
 
 /// Opening begins no leader epoch: the partition does that when it is promoted.
-pub(crate) fn log_options(
-    id: PartitionId,
-    dir: PathBuf,
-    state: &ringmill_cluster::Partition,
-    settings: Settings,
-) -> LogOptions {
-    LogOptions { dir, topic: id.topic, leader_epoch: state.leader_epoch, leads: false, config: settings.log }
+pub(crate) fn log_options(id: PartitionId, site: &Site, state: &ringmill_cluster::Partition) -> LogOptions {
+    let (dir, config) = (site.dir.clone(), site.settings.log);
+    LogOptions { dir, topic: id.topic, leader_epoch: state.leader_epoch, leads: false, config }
 }

@@ -11,6 +11,7 @@ use ringmill_rt::{Queue, ShardId};
 use crate::calls::ControllerCall;
 use crate::produce::ProduceMessage;
 use crate::shard::{Shard, Stopping};
+use crate::throttle::Buckets;
 
 /// Bursts beyond this wait on the sender's side, so it need only cover the time that a receiver takes to wake.
 const CAPACITY: usize = 64;
@@ -32,6 +33,7 @@ pub struct ShardLinks {
     pub(crate) from_controller: Inbox<Message>,
     /// The node has one.
     pub(crate) compaction_turn: Arc<Semaphore>,
+    pub(crate) buckets: Arc<Buckets>,
 }
 
 impl ShardLinks {
@@ -50,15 +52,24 @@ pub struct SupervisorLinks {
 /// Makes every mailbox of a node with this many shards.
 pub fn links(shards: usize) -> (SupervisorLinks, Vec<ShardLinks>) {
     let mut supervisor = SupervisorLinks { to_shards: Vec::new(), from_shards: Vec::new() };
-    let turn = Arc::new(Semaphore::new(1));
+    let (turn, buckets) = (Arc::new(Semaphore::new(1)), Arc::<Buckets>::default());
     let mut all: Vec<_> = (0..shards)
         .map(|number| {
             let (to_controller, from_shard) = mailbox::channel(CAPACITY);
             let (to_shard, from_controller) = mailbox::channel(CAPACITY);
             supervisor.to_shards.push(to_shard);
             supervisor.from_shards.push(from_shard);
-            let (to_peers, from_peers, compaction_turn) = (Vec::new(), Vec::new(), turn.clone());
-            ShardLinks { id: ShardId(number), to_peers, from_peers, to_controller, from_controller, compaction_turn }
+            let (to_peers, from_peers, compaction_turn, buckets) =
+                (Vec::new(), Vec::new(), turn.clone(), buckets.clone());
+            ShardLinks {
+                id: ShardId(number),
+                to_peers,
+                from_peers,
+                to_controller,
+                from_controller,
+                compaction_turn,
+                buckets,
+            }
         })
         .collect();
     for from in 0..shards {

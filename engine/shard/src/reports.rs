@@ -5,9 +5,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use futures_lite::future;
-use ringmill_cluster::{ControllerRequest, LogReport};
+use ringmill_cluster::{ControllerRequest, LogReport, ReplicaReport};
 use ringmill_rt::Signal;
-use ringmill_wire::{LeaderEpoch, Offset, PartitionId};
+use ringmill_wire::{LeaderEpoch, Offset};
 
 use crate::Shard;
 
@@ -20,15 +20,6 @@ const REST: Duration = Duration::from_millis(20);
 pub(crate) struct Reports {
     is_due: Cell<bool>,
     due: Signal,
-}
-
-#[derive(Default)]
-struct Owed {
-    offline: Vec<PartitionId>,
-    restored: Vec<PartitionId>,
-    logs: Vec<LogReport>,
-    /// Whether an election waits for any log, which may be too busy to report now.
-    is_awaited: bool,
 }
 
 impl Shard {
@@ -60,31 +51,35 @@ impl Shard {
     }
 
     async fn report_once(&self) -> bool {
-        let Owed { offline, restored, logs, is_awaited } = self.owed().await;
-        if offline.is_empty() && restored.is_empty() && logs.is_empty() {
+        let (report, is_awaited) = self.owed().await;
+        if report == ReplicaReport::default() {
             return is_awaited;
         }
         let (broker, epoch) = (self.node_id(), self.broker_epoch());
-        let report = ControllerRequest::ReportReplicas { broker, epoch, offline, restored, logs, deleted: Vec::new() };
-        self.ask_controller(report).await.is_ok()
+        self.ask_controller(ControllerRequest::ReportReplicas { broker, epoch, report }).await.is_ok()
     }
 
-    async fn owed(&self) -> Owed {
-        let (image, node, mut owed) = (self.latest_image(), self.node_id(), Owed::default());
+    /// With whether an election waits for any log, which may be too busy to report now.
+    async fn owed(&self) -> (ReplicaReport, bool) {
+        let (image, node) = (self.latest_image(), self.node_id());
+        let (mut owed, mut is_awaited) = (ReplicaReport::default(), false);
         let ids: Vec<_> = self.partitions.borrow().keys().copied().collect();
         for id in ids {
             let hosted = self.partitions.borrow().get(&id).cloned();
-            if let (Some(hosted), Some(state)) = (hosted, image.partition(id)) {
+            if let (Some(hosted), Some(state)) = (hosted, image.partition(id).filter(|it| it.replicas.contains(&node)))
+            {
+                let is_new = hosted.as_ref().is_some_and(|partition| partition.log.recovery().created);
                 let is_sound = hosted.as_ref().is_some_and(|partition| partition.log.health().is_ok());
                 match (is_sound, state.offline.contains(&node)) {
-                    (true, true) => owed.restored.push(id),
+                    (true, true) if is_new => owed.restored.push(id),
+                    (true, true) => owed.reopened.push(id),
                     (false, false) => owed.offline.push(id),
                     // A log that has failed since it opened may still be the only complete one. One that did not
                     // open counts as lost.
                     _ if state.awaits_log_of(node) => {
                         let (leader_epoch, last_epoch) = (state.leader_epoch, LeaderEpoch::NONE);
                         let lost = LogReport { id, leader_epoch, last_epoch, end: Offset(0) };
-                        owed.is_awaited = true;
+                        is_awaited = true;
                         owed.logs.extend(hosted.map_or(Some(lost), |partition| partition.log_report()));
                     }
                     _ => {}
@@ -92,6 +87,6 @@ impl Shard {
             }
             self.rt().yield_if_needed().await;
         }
-        owed
+        (owed, is_awaited)
     }
 }

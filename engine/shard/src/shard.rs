@@ -17,17 +17,22 @@ use rustc_hash::FxHashMap;
 
 use crate::calls::ControllerLine;
 use crate::coordinator::Coordinators;
+use crate::data_dirs::Place;
 use crate::durability::SyncedTopics;
 use crate::fetch::FileShortage;
 use crate::following::Following;
-use crate::hosting::Unopened;
+use crate::hosting::Site;
 use crate::links::{Message, ShardLinks, question};
 use crate::partition::Partition;
 use crate::peers::Peers;
 use crate::produce::Appends;
+use crate::relocation::Relocations;
+use crate::repair::Repairs;
 use crate::replication::Replication;
 use crate::reports::Reports;
 use crate::routes::{Route, Routes};
+use crate::throttle::Throttles;
+use crate::volumes::Volume;
 use crate::{DataDirs, Watcher};
 
 /// What a shard starts with.
@@ -79,11 +84,17 @@ pub struct Shard {
     /// `None` for a partition whose log could not be opened.
     pub(crate) partitions: RefCell<FxHashMap<PartitionId, Option<Rc<Partition>>>>,
     /// The partitions that are `None` above.
-    pub(crate) unopened: RefCell<BTreeMap<PartitionId, Unopened>>,
+    pub(crate) unopened: RefCell<BTreeMap<PartitionId, Site>>,
+    /// How many logs the opening that is under way has yet to finish.
+    pub(crate) logs_to_open: Cell<usize>,
+    pub(crate) volumes: Vec<Rc<Volume>>,
+    pub(crate) repairs: Repairs,
+    pub(crate) relocations: Relocations,
     /// Held while logs are opened, repaired, deleted or closed.
     pub(crate) hosting_turn: Semaphore,
     pub(crate) synced_topics: SyncedTopics,
     pub(crate) replication: Replication,
+    pub(crate) throttles: Throttles,
     pub(crate) peers: Peers,
     pub(crate) reports: Reports,
     pub(crate) appends: Appends,
@@ -105,6 +116,7 @@ impl Shard {
             id: links.id,
             store: Store::new(rt, options.store),
             config: RefCell::new(Rc::new(BrokerConfig::clone(&options.config))),
+            volumes: options.data_dirs.paths().iter().map(|_| Rc::default()).collect(),
             options,
             mailboxes: links.to_peers.into_iter().map(|outbox| outbox.map(|outbox| outbox.open(rt))).collect(),
             controller: ControllerLine::new(links.to_controller.open(rt)),
@@ -113,9 +125,13 @@ impl Shard {
             routes: RefCell::default(),
             partitions: RefCell::default(),
             unopened: RefCell::default(),
+            logs_to_open: Cell::new(0),
+            repairs: Repairs::default(),
+            relocations: Relocations::default(),
             hosting_turn: Semaphore::new(1),
             synced_topics: SyncedTopics::default(),
             replication: Replication::default(),
+            throttles: Throttles::new(links.buckets),
             peers: Peers::default(),
             reports: Reports::default(),
             appends: Appends::default(),
@@ -137,7 +153,11 @@ impl Shard {
         });
         rt.spawn(Queue::Replication, shard.clone().follow_metadata());
         rt.spawn(Queue::Replication, shard.clone().report_replicas());
-        rt.spawn(Queue::Background, shard.clone().repair_damaged_logs());
+        rt.spawn(Queue::Background, shard.clone().repair_logs());
+        rt.spawn(Queue::Background, shard.clone().relocate_continually());
+        for place in (0..shard.volumes.len()).map(Place) {
+            rt.spawn(Queue::Requests, shard.clone().watch_volume(place));
+        }
         rt.spawn(Queue::Requests, shard.clone().write_due_partitions());
         rt.spawn(Queue::Background, shard.clone().checkpoint_periodically());
         rt.spawn(Queue::Background, shard.clone().expire_producers_periodically());
@@ -206,6 +226,7 @@ impl Shard {
         let (cluster, own) = (image.broker_configs(None), image.broker_configs(Some(started_with.node_id)));
         self.config.replace(Rc::new(started_with.with_dynamic(cluster, own)));
         self.reconfigured.notify();
+        self.volumes.iter().for_each(|volume| volume.measure_soon());
     }
 
     /// The committed metadata. Every replica that it gives this node has been opened by its owner.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ringmill_shard::Stopping;
+use ringmill_shard::{ReplicaUsage, Stopping};
 use ringmill_wire::messages::describe_log_dirs_response::{
     DescribeLogDirsPartition, DescribeLogDirsResult, DescribeLogDirsTopic,
 };
@@ -27,12 +27,16 @@ pub(super) async fn handle(
     let mut response = DescribeLogDirsResponse::default();
     for usage in shard.disk_usage().await? {
         let mut topics = BTreeMap::<_, Vec<_>>::new();
-        for (id, bytes) in usage.partitions {
+        for ReplicaUsage { id, bytes, arrival_lag } in usage.replicas {
             if let Some(topic) =
                 image.topic_by_id(id.topic).filter(|_| asked.as_ref().is_none_or(|ids| ids.contains(&id)))
             {
-                let partition = DescribeLogDirsPartition::default().with_partition_index(id.index);
-                topics.entry(topic.name()).or_default().push(partition.with_partition_size(bytes as i64));
+                let partition = DescribeLogDirsPartition::default()
+                    .with_partition_index(id.index)
+                    .with_partition_size(bytes as i64)
+                    .with_offset_lag(arrival_lag.unwrap_or(0))
+                    .with_is_future_key(arrival_lag.is_some());
+                topics.entry(topic.name()).or_default().push(partition);
             }
             shard.rt().yield_if_needed().await;
         }
@@ -41,11 +45,11 @@ pub(super) async fn handle(
         };
         let result = DescribeLogDirsResult::default().with_log_dir(text(&usage.path.to_string_lossy()));
         response.results.push(match usage.space {
-            Ok(space) => result
+            Some(space) => result
                 .with_topics(topics.into_iter().map(topic).collect())
                 .with_total_bytes(space.total_bytes as i64)
                 .with_usable_bytes(space.usable_bytes as i64),
-            Err(_) => result.with_error_code(ErrorCode::KafkaStorageError.code()),
+            None => result.with_error_code(ErrorCode::KafkaStorageError.code()),
         });
     }
     Ok(response)

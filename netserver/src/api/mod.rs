@@ -22,8 +22,8 @@ mod init_producer_id;
 mod leader_hints;
 mod list_config_resources;
 mod list_offsets;
-mod list_partition_reassignments;
 mod metadata;
+mod moves;
 mod offset_for_leader_epoch;
 mod operations;
 mod produce;
@@ -176,13 +176,17 @@ async fn serve_generated(client: &mut Client<'_>, request: Request) -> Result<()
         ApiKey::JoinGroup => call(client, request, groups::membership::join).await,
         ApiKey::LeaveGroup => call(client, request, groups::membership::leave).await,
         ApiKey::ListGroups => call(client, request, groups::administration::list).await,
-        ApiKey::ListPartitionReassignments => call(client, request, list_partition_reassignments::handle).await,
         ApiKey::OffsetCommit => call(client, request, groups::offsets::commit).await,
         ApiKey::OffsetDelete => call(client, request, groups::offsets::delete).await,
         ApiKey::OffsetFetch => call(client, request, groups::offsets::fetch).await,
         ApiKey::SyncGroup => call(client, request, groups::membership::sync).await,
         ApiKey::DeleteRecords => call(client, request, delete_records::handle).await,
         ApiKey::DescribeLogDirs => call(client, request, describe_log_dirs::handle).await,
+        ApiKey::AlterPartitionReassignments => call(client, request, moves::reassignments::alter).await,
+        ApiKey::ListPartitionReassignments => call(client, request, moves::reassignments::list).await,
+        ApiKey::AlterReplicaLogDirs => call(client, request, moves::log_dirs::handle).await,
+        ApiKey::ElectLeaders => call(client, request, moves::elections::handle).await,
+        ApiKey::UnregisterBroker => call(client, request, moves::unregister::handle).await,
         ApiKey::DescribeQuorum => call(client, request, quorum::describe).await,
         ApiKey::AddRaftVoter => call(client, request, quorum::add_voter).await,
         ApiKey::RemoveRaftVoter => call(client, request, quorum::remove_voter).await,

@@ -46,6 +46,10 @@ pub struct ClusterConfig {
     pub request_timeout: Duration,
     /// `controlled.shutdown.enable`.
     pub controlled_shutdown: bool,
+    /// `leader.imbalance.check.interval.seconds`, unless `auto.leader.rebalance.enable` is false.
+    pub leader_rebalance_interval: Option<Duration>,
+    /// `leader.imbalance.per.broker.percentage`.
+    pub leader_imbalance_percent: u32,
     /// `replica.lag.time.max.ms`.
     pub replica_lag_time_max: Duration,
     /// `replica.fetch.max.bytes`. It may be zero.
@@ -97,6 +101,12 @@ impl ClusterConfig {
             registration_timeout: millis("initial.broker.registration.timeout.ms"),
             request_timeout: millis("request.timeout.ms"),
             controlled_shutdown: value("controlled.shutdown.enable").boolean(),
+            leader_rebalance_interval: value("auto.leader.rebalance.enable").boolean().then(|| {
+                Duration::from_secs(
+                    value("leader.imbalance.check.interval.seconds").number::<u64>().min(u32::MAX.into()),
+                )
+            }),
+            leader_imbalance_percent: value("leader.imbalance.per.broker.percentage").number(),
             replica_lag_time_max: millis("replica.lag.time.max.ms"),
             replica_fetch_max_bytes: value("replica.fetch.max.bytes").number(),
             replica_fetch_response_max_bytes: value("replica.fetch.response.max.bytes").number(),

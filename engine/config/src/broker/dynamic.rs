@@ -6,7 +6,7 @@ use std::time::Duration;
 use ringmill_wire::{ApiError, ErrorCode};
 
 use super::settings::Setting;
-use super::{BrokerConfig, CleaningConfig, TransactionConfig};
+use super::{BrokerConfig, CleaningConfig, DISK_RESERVE, ThrottleRates, TransactionConfig};
 use crate::key::{Key, Status, UpdateMode};
 use crate::keys::{broker_key, declared, per_listener_key};
 use crate::message::Origin;
@@ -39,6 +39,8 @@ impl BrokerConfig {
         Self {
             max_connections: settings.value("max.connections").number(),
             producer_id_expiration: Duration::from_millis(settings.value("producer.id.expiration.ms").number()),
+            disk_reserve_bytes: settings.explicit(DISK_RESERVE).map(Value::number),
+            throttle_rates: ThrottleRates::new(&settings),
             transactions: TransactionConfig::new(&settings, self.transactions.may_have_one_replica),
             cleaning: CleaningConfig::from_settings(&settings).expect("every layer has been checked"),
             settings,

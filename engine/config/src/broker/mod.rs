@@ -8,6 +8,7 @@ mod groups;
 mod habits;
 mod listeners;
 mod quorum;
+mod rates;
 mod read;
 mod review;
 mod settings;
@@ -28,6 +29,7 @@ pub use self::dynamic::BrokerScope;
 pub use self::groups::{Assignor, GroupConfig, GroupSpan};
 pub use self::listeners::Listener;
 pub use self::quorum::QuorumAddress;
+pub use self::rates::ThrottleRates;
 pub use self::read::BUILT_IN_SETTINGS;
 pub use self::review::{Finding, Review, Verdict};
 pub use self::settings::{Setting, Settings};
@@ -36,6 +38,8 @@ pub use self::transactions::TransactionConfig;
 pub use self::tuning::{AppendPath, Cpus, HttpListener, SendPath};
 use crate::message::{ConfigError, Notice};
 use crate::value::Value;
+
+const DISK_RESERVE: &str = "ringmill.disk.reserve.bytes";
 
 /// A configuration that can start, and what the operator should be told about it.
 #[derive(Clone, Debug)]
@@ -62,6 +66,10 @@ pub struct BrokerConfig {
     pub cluster: ClusterConfig,
     /// `log.dirs`, or `log.dir`. There is at least one.
     pub log_dirs: Vec<PathBuf>,
+    /// `ringmill.disk.reserve.bytes`. `None` means that it goes by each file system's size.
+    pub disk_reserve_bytes: Option<u64>,
+    /// How fast replicas may be moved.
+    pub throttle_rates: ThrottleRates,
     /// `num.partitions`.
     pub num_partitions: i32,
     /// `default.replication.factor`.
@@ -164,6 +172,8 @@ impl BrokerConfig {
             controller_listeners: listeners.controllers,
             cluster,
             log_dirs: log_dirs(&settings)?,
+            disk_reserve_bytes: settings.explicit(DISK_RESERVE).map(Value::number),
+            throttle_rates: ThrottleRates::new(&settings),
             num_partitions: value("num.partitions").number(),
             default_replication_factor: value("default.replication.factor").number(),
             auto_create_topics: value("auto.create.topics.enable").boolean(),

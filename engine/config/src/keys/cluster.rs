@@ -1,6 +1,6 @@
 //! Kafka's broker keys for the quorum, failure detection and replication.
 
-use super::{NO_THROTTLES, RACK_AWARE_SELECTOR};
+use super::RACK_AWARE_SELECTOR;
 use crate::key::{Family, boolean, ignored, int, list, long, string};
 
 pub(super) const QUORUM: Family = Family {
@@ -91,25 +91,35 @@ pub(super) const REPLICATION: Family = Family {
 
 pub(super) const REBALANCING: Family = Family {
     title: "Leader rebalancing",
-    keys: &ignored(
-        "this version does not move leadership back to the preferred replica",
-        [
-            boolean("auto.leader.rebalance.enable").default("true"),
-            long("leader.imbalance.check.interval.seconds").default("300").at_least(1),
-        ],
-    ),
+    keys: &[
+        boolean("auto.leader.rebalance.enable").default("true").about(
+            "Whether the controller gives leadership back to each partition's first replica, once that is in sync.",
+        ),
+        long("leader.imbalance.check.interval.seconds").default("300").at_least(1).about("How often it does so."),
+        int("leader.imbalance.per.broker.percentage").default("0").at_least(0).internal().about(
+            "It does so only for a broker that has lost more than this share of its leaderships. Kafka 4 has dropped \
+             the key, and acts as with 0.",
+        ),
+    ],
 };
 
 pub(super) const THROTTLES: Family = Family {
     title: "Replication throttles",
-    keys: &ignored(
-        NO_THROTTLES,
-        [
-            long("follower.replication.throttled.rate").at_least(0).cluster_wide().internal(),
-            long("leader.replication.throttled.rate").at_least(0).cluster_wide().internal(),
-            long("replica.alter.log.dirs.io.max.bytes.per.second").at_least(0).cluster_wide().internal(),
-        ],
-    ),
+    keys: &[
+        long("follower.replication.throttled.rate").at_least(0).cluster_wide().internal().about(
+            "The bytes a second that a broker fetches, in all, for the replicas in \
+             `follower.replication.throttled.replicas` that are outside the ISR.",
+        ),
+        long("leader.replication.throttled.rate").at_least(0).cluster_wide().internal().about(
+            "The bytes a second that a broker sends, in all, from the replicas in \
+             `leader.replication.throttled.replicas` to followers outside the ISR.",
+        ),
+        long("replica.alter.log.dirs.io.max.bytes.per.second")
+            .at_least(0)
+            .cluster_wide()
+            .internal()
+            .about("The bytes a second that a broker copies, in all, between its data directories."),
+    ],
 };
 
 pub(super) const POLLING: Family = Family {

@@ -28,7 +28,6 @@ const TIMESTAMP_TYPES: &[&str] = &["CreateTime", "LogAppendTime"];
 pub(crate) const SECURITY_PROTOCOLS: &[&str] = &["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
 pub(crate) const RACK_AWARE_SELECTOR: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
 
-const NO_THROTTLES: &str = "this version does not throttle replication";
 const NO_TIERED_STORAGE: &str = "Ringmill has no tiered storage";
 
 /// Every broker key.

@@ -16,7 +16,6 @@ pub(super) const REMOVED: Family = Family {
             string("group.share.enable"),
             string("group.share.max.groups"),
             string("inter.broker.protocol.version"),
-            string("leader.imbalance.per.broker.percentage"),
             string("log.message.downconversion.enable"),
             string("log.message.format.version"),
             string("log.message.timestamp.difference.max.ms"),

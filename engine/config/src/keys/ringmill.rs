@@ -37,6 +37,10 @@ pub(super) const RINGMILL: Family = Family {
             "A broker whose shard or disk is stuck for this long hands its partitions to other leaders, until it moves \
              again.",
         ),
+        long("ringmill.disk.reserve.bytes").at_least(0).cluster_wide().about(
+            "Produce requests are refused for a data directory whose file system has less than this free. By default \
+             1 GiB, or a twentieth of a smaller file system.",
+        ),
         long("ringmill.memory.bytes")
             .default("268435456")
             .at_least(1_048_576)

@@ -1,6 +1,6 @@
 //! Kafka's topic keys.
 
-use super::{CLEANUP_POLICIES, COMPRESSION_TYPES, NEVER, NO_THROTTLES, NO_TIERED_STORAGE, TIMESTAMP_TYPES};
+use super::{CLEANUP_POLICIES, COMPRESSION_TYPES, NEVER, NO_TIERED_STORAGE, TIMESTAMP_TYPES};
 use crate::key::{Bounds, BrokerSynonym, Condition, Family, boolean, double, ignored, int, list, long, string};
 
 const fn same(name: &'static str) -> BrokerSynonym {
@@ -173,19 +173,16 @@ pub(super) const REPLICATION: Family = Family {
 
 pub(super) const THROTTLES: Family = Family {
     title: "Replication throttles",
-    keys: &ignored(
-        NO_THROTTLES,
-        [
-            list("leader.replication.throttled.replicas")
-                .default("")
-                .within(Bounds::Replicas)
-                .about("The replicas whose sending is throttled."),
-            list("follower.replication.throttled.replicas")
-                .default("")
-                .within(Bounds::Replicas)
-                .about("The replicas whose fetching is throttled."),
-        ],
-    ),
+    keys: &[
+        list("leader.replication.throttled.replicas")
+            .default("")
+            .within(Bounds::Replicas)
+            .about("The replicas whose sending counts against `leader.replication.throttled.rate`."),
+        list("follower.replication.throttled.replicas")
+            .default("")
+            .within(Bounds::Replicas)
+            .about("The replicas whose fetching counts against `follower.replication.throttled.rate`."),
+    ],
 };
 
 pub(super) const SHARE_GROUPS: Family = Family {

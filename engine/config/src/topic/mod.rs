@@ -1,11 +1,13 @@
 //! A topic's configuration: its own overrides, then the broker's settings, then the defaults.
 
+mod throttled;
 mod validate;
 
 use std::collections::BTreeMap;
 
 use ringmill_wire::batch::{Codec, TimestampType};
 
+pub use self::throttled::ThrottledReplicas;
 pub use self::validate::{InvalidTopicConfig, validate_topic_config};
 use crate::broker::{BrokerConfig, Setting};
 use crate::key::{BrokerSynonym, Key};
@@ -71,6 +73,10 @@ pub struct TopicConfig {
     pub min_insync_replicas: usize,
     /// `unclean.leader.election.enable`.
     pub unclean_leader_election: bool,
+    /// This broker's part of `leader.replication.throttled.replicas`.
+    pub throttled_leaders: ThrottledReplicas,
+    /// This broker's part of `follower.replication.throttled.replicas`.
+    pub throttled_followers: ThrottledReplicas,
 }
 
 impl TopicConfig {
@@ -82,6 +88,7 @@ impl TopicConfig {
         let optional = |name| effective(topic_key(name).expect("the key is declared"), broker, overrides);
         let value = |name| optional(name).expect("the key has a default");
         let finite = |name| Some(value(name).number::<u64>()).filter(|&limit| limit < i64::MAX.unsigned_abs());
+        let throttled = |name| ThrottledReplicas::new(value(name).list(), broker.node_id);
         let policy = value("cleanup.policy");
         Self {
             segment_bytes: optional("internal.segment.bytes").unwrap_or_else(|| value("segment.bytes")).number(),
@@ -112,6 +119,8 @@ impl TopicConfig {
             min_cleanable_dirty_ratio: value("min.cleanable.dirty.ratio").fraction(),
             min_insync_replicas: value("min.insync.replicas").number(),
             unclean_leader_election: value("unclean.leader.election.enable").boolean(),
+            throttled_leaders: throttled("leader.replication.throttled.replicas"),
+            throttled_followers: throttled("follower.replication.throttled.replicas"),
         }
     }
 }

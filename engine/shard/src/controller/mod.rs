@@ -8,6 +8,7 @@ mod auto_join;
 mod error;
 mod handle;
 mod network;
+mod reserve;
 mod store;
 
 #[cfg(test)]

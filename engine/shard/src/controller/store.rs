@@ -11,7 +11,7 @@ use ringmill_cluster::log_file::{self, BLOCK_BYTES, Damage, Fault, Layout, Tail}
 use ringmill_cluster::{QuorumError, StoppedVoter, Write};
 use ringmill_rt::{BytePosition, Disk, File, Lane, OpenMode, Rt};
 
-use super::ControllerError;
+use super::{ControllerError, reserve};
 
 pub(super) const LOG: &str = "log";
 /// A copy of the log that was last replaced while the node was stopped. Nothing reads it.
@@ -71,7 +71,16 @@ impl Store {
             (Write::Checkpoint(checkpoint), _) => self.replace(checkpoint).await,
             (Write::Append(payload), Some(log)) => {
                 let (frame, tail) = log.tail.frame(&payload);
-                put(&self.rt, &log.file, log.tail.length, frame).await.map_err(failed("write", &path))?;
+                let append = async || {
+                    put(&self.rt, &log.file, log.tail.length, frame.clone()).await.map_err(failed("write", &path))
+                };
+                let mut appended = append().await;
+                if reserve::is_needed(&appended) {
+                    let dir = self.dir.clone();
+                    self.rt.blocking(Lane::Files, move |disk| reserve::give_up(disk, &dir)).await;
+                    appended = append().await;
+                }
+                appended?;
                 log.tail = tail;
                 self.rt.sync(&log.file).await.map_err(failed("sync", &path))
             }
@@ -104,6 +113,7 @@ impl Store {
                 write_log(disk, &dir, &bytes)?;
                 witness(disk, &dir)?;
             }
+            reserve::take(disk, &dir, bytes.len());
             Ok(OpenLog {
                 file: open_log(disk, &dir)?,
                 checkpoint_end: tail.length,
@@ -167,6 +177,7 @@ fn recover(disk: &Disk, dir: &Path, must_exist: bool) -> Result<Option<Recovered
     if !witnessed {
         witness(disk, dir)?;
     }
+    reserve::take(disk, dir, bytes.len());
     Ok(Some(Recovered { file: open_log(disk, dir)?, bytes: bytes.into(), layout }))
 }
 
@@ -209,7 +220,7 @@ fn witness(disk: &Disk, dir: &Path) -> Result<(), ControllerError> {
 
 fn write_log(disk: &Disk, dir: &Path, bytes: &[u8]) -> Result<(), ControllerError> {
     let path = dir.join(LOG);
-    disk.replace_file(&path, bytes).map_err(failed("write", &path))?;
+    reserve::draw_on(disk, dir, || disk.replace_file(&path, bytes).map_err(failed("write", &path)))?;
     sync_dir(disk, dir)
 }
 

@@ -14,6 +14,8 @@ pub enum DataDirError {
     Io { action: &'static str, path: PathBuf, source: io::Error },
     #[error(transparent)]
     Log(#[from] LogError),
+    #[error("the data directory {} has failed: {cause}", .dir.display())]
+    Failed { dir: PathBuf, cause: String },
     #[error("the data directory {} is locked: another broker is using it", .0.display())]
     Locked(PathBuf),
     #[error("the data directory {} was written by Apache Kafka, and has been left untouched", .0.display())]
@@ -42,6 +44,10 @@ impl DataDirError {
         let help = match self {
             Self::Io { .. } => "check that log.dirs names a directory that this user may write to",
             Self::Log(error) => error.help(),
+            Self::Failed { .. } => {
+                "check that disk and the kernel's log. Restart once it is mended, replaced by an empty one or taken out \
+                 of log.dirs; replicas that are gone are then copied afresh"
+            }
             Self::Locked(_) => "stop that broker, or give this one a directory of its own in log.dirs",
             Self::Kafka(_) => {
                 "to keep its data, stop Kafka and run `ringmill migrate` on every directory of log.dirs, or run it \

@@ -3,26 +3,28 @@
 mod clean_stop;
 mod error;
 pub mod identity;
+mod places;
 mod reconcile;
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use ringmill_cluster::{BrokerEpoch, Slot};
+use ringmill_cluster::BrokerEpoch;
 use ringmill_log::directory::{self, Kind};
-use ringmill_rt::{BytePosition, Disk, DiskLock, Entry, Host, Lane, OpenMode, Queue, Rt};
+use ringmill_rt::{Disk, DiskLock, Entry, Host, Lane, OpenMode, Queue, Rt};
 use ringmill_wire::{BrokerId, ClusterId, DirectoryId};
 
 pub use self::error::DataDirError;
 use self::identity::{Identity, Unreadable};
+use self::places::Places;
+pub(crate) use self::places::{Condition, Place, check_presence, examine, probe};
 pub(crate) use self::reconcile::discard;
 
 /// No partition can have this name, and Kafka's own, `__cluster_metadata-0`, is left to mark Kafka's directories.
 pub const METADATA_DIR: &str = "ringmill.metadata";
 const LOCK_FILE: &str = ".lock";
-const PROBE_FILE: &str = ".probe";
 /// Kafka's identity file. `kafka-metadata-quorum add-controller` reads the directory id from it.
 const META_PROPERTIES: &str = "meta.properties";
 /// Kafka writes that file, or one of these, in every directory that it formats or uses.
@@ -40,45 +42,46 @@ struct DataDir {
 /// The directories of `log.dirs`, locked for as long as this exists.
 pub struct DataDirs {
     dirs: Vec<DataDir>,
-    /// Which of `dirs` held each partition, and the metadata, at the start.
-    places: BTreeMap<String, usize>,
+    /// Those that could not be read or locked at the start, and why. Nothing is known of what they hold.
+    unusable: Vec<(PathBuf, String)>,
+    /// Which of `dirs` held the metadata log at the start.
+    metadata: Option<Place>,
+    places: Mutex<Places>,
+    /// The names that several directories held at the start, for topics of different ids.
+    contested: BTreeSet<String>,
+    /// The copies from moves between directories that were cut short, whose originals exist.
+    surplus: Vec<PathBuf>,
     /// Random bits for the names of the directories that are set aside at the start.
     stray_tag: u128,
 }
 
 impl DataDirs {
     /// Locks the directories, creating those that are missing. One that is not this node's is refused before anything
-    /// is written to any of them.
+    /// is written to any of them. One that fails is done without, if the node has run on another before.
     pub fn claim(host: &Host, paths: &[PathBuf], node: BrokerId) -> Result<Self, DataDirError> {
         let disk = host.disk();
-        paths.iter().try_for_each(|path| inspect(&disk, path, node).map(drop))?;
+        let looks: Vec<_> = paths.iter().map(|path| inspect(&disk, path, node)).collect();
+        let has_run = looks.iter().flatten().any(|(identity, _)| identity.is_some_and(|it| it.cluster.is_some()));
+        let is_bearable = |error: &DataDirError| has_run && matches!(error, DataDirError::Io { .. });
+        looks.into_iter().filter_map(Result::err).find(|error| !is_bearable(error)).map_or(Ok(()), Err)?;
 
-        let mut all = Self { dirs: Vec::new(), places: BTreeMap::new(), stray_tag: host.random_u128() };
-        for path in paths {
-            disk.create_dir(path).map_err(failed("create", path))?;
-            let lock = disk.lock(&path.join(LOCK_FILE)).map_err(|source| match source.kind() {
-                ErrorKind::WouldBlock => DataDirError::Locked(path.clone()),
-                _ => failed("lock", path)(source),
-            })?;
-            // Again, as the last holder of the lock may have been at work during the first look.
-            let (identity, found) = inspect(&disk, path, node)?;
-            let fresh = || Identity { node, directory: DirectoryId::from_random(host.random_u128()), cluster: None };
-            let is_new = identity.is_none();
-            let dir =
-                DataDir { path: path.clone(), identity: identity.unwrap_or_else(fresh), found, _lock: lock.into() };
-            if is_new {
-                // Each level is synced, as a start that was killed may have left any of them created and unsynced.
-                for ancestor in path.ancestors().filter(|dir| dir.file_name().is_some()) {
-                    disk.create_dir(ancestor).map_err(failed("create", ancestor))?;
+        let (places, contested, surplus) = Default::default();
+        let (dirs, unusable, stray_tag) = (Vec::new(), Vec::new(), host.random_u128());
+        let mut all = Self { dirs, unusable, metadata: None, places, contested, surplus, stray_tag };
+        for (number, path) in paths.iter().enumerate() {
+            let is_last_hope = all.dirs.is_empty() && number + 1 == paths.len();
+            match DataDir::claim(host, path, node) {
+                Ok(dir) => all.add(&disk, dir)?,
+                Err(error) if is_bearable(&error) && !is_last_hope => {
+                    all.unusable.push((path.clone(), error.to_string()))
                 }
-                write_identity(&disk, path, &dir.identity)?;
+                Err(error) => return Err(error),
             }
-            all.add(dir)?;
         }
         Ok(all)
     }
 
-    fn add(&mut self, dir: DataDir) -> Result<(), DataDirError> {
+    fn add(&mut self, disk: &Disk, dir: DataDir) -> Result<(), DataDirError> {
         if let Some(twin) = self.dirs.iter().find(|other| other.identity.directory == dir.identity.directory) {
             return Err(DataDirError::Cloned(twin.path.clone(), dir.path));
         }
@@ -87,14 +90,58 @@ impl DataDirs {
         {
             return Err(DataDirError::OtherCluster { dir: dir.path, found, expected });
         }
-        let is_placed =
-            |name: &&String| *name == METADATA_DIR || matches!(directory::kind(name), Kind::Partition { .. });
-        for name in dir.found.iter().filter(is_placed) {
-            if let Some(other) = self.places.insert(name.clone(), self.dirs.len()) {
-                return Err(DataDirError::Twice(self.dirs[other].path.join(name), dir.path.join(name)));
+        let place = Place(self.dirs.len());
+        self.places().dirs.push(Default::default());
+        if dir.found.iter().any(|name| name == METADATA_DIR)
+            && let Some(other) = self.metadata.replace(place)
+        {
+            return Err(DataDirError::Twice(self.path(other).join(METADATA_DIR), dir.path.join(METADATA_DIR)));
+        }
+        for name in dir.found.iter().filter(|name| matches!(directory::kind(name), Kind::Partition { .. })) {
+            let earlier = self.find(name).map(|other| self.path(other).join(name));
+            if earlier.map_or(Ok(true), |earlier| self.prefers_later(disk, name, earlier, dir.path.join(name)))? {
+                self.record(name, Some(place));
             }
         }
         self.dirs.push(dir);
+        Ok(())
+    }
+
+    /// Decides between two directories of one name, or leaves that to the metadata if their topics differ.
+    fn prefers_later(
+        &mut self,
+        disk: &Disk,
+        name: &str,
+        earlier: PathBuf,
+        later: PathBuf,
+    ) -> Result<bool, DataDirError> {
+        let both = [&earlier, &later];
+        match (both.map(|dir| directory::topic_id(disk, dir)), both.map(|dir| directory::is_arriving(disk, dir))) {
+            ([Ok(Some(one)), Ok(Some(other))], _) if one != other => _ = self.contested.insert(name.to_owned()),
+            (_, [false, true]) => self.surplus.push(later),
+            (_, [true, false]) => {
+                self.surplus.push(earlier);
+                return Ok(true);
+            }
+            _ => return Err(DataDirError::Twice(earlier, later)),
+        }
+        Ok(false)
+    }
+
+    /// The directories that could not be used at the start.
+    pub(crate) fn unusable(&self) -> impl Iterator<Item = &Path> {
+        self.unusable.iter().map(|(path, _)| path.as_path())
+    }
+
+    /// Says which directories the node goes without, unless one of them may hold the metadata log that it needs.
+    pub(crate) fn check_unusable(&self, is_controller: bool) -> Result<(), DataDirError> {
+        for (path, cause) in &self.unusable {
+            let error = DataDirError::Failed { dir: path.clone(), cause: cause.clone() };
+            if is_controller && self.metadata.is_none() {
+                return Err(error);
+            }
+            tracing::error!("{error}; its replicas are offline\n  help: {}", error.help());
+        }
         Ok(())
     }
 
@@ -108,8 +155,12 @@ impl DataDirs {
         self.dirs.iter().find_map(|dir| dir.identity.cluster)
     }
 
+    fn metadata_place(&self) -> Place {
+        self.metadata.unwrap_or(Place(0))
+    }
+
     fn metadata_home(&self) -> &DataDir {
-        &self.dirs[self.places.get(METADATA_DIR).copied().unwrap_or(0)]
+        &self.dirs[self.metadata_place().0]
     }
 
     pub(crate) fn metadata_dir(&self) -> PathBuf {
@@ -118,12 +169,6 @@ impl DataDirs {
 
     pub(crate) fn metadata_directory_id(&self) -> DirectoryId {
         self.metadata_home().identity.directory
-    }
-
-    /// Where the partition directory of this name is, or is to be.
-    pub(crate) fn place(&self, name: &str, slot: Slot) -> PathBuf {
-        let place = self.places.get(name).copied().unwrap_or(slot.0 as usize % self.dirs.len());
-        self.dirs[place].path.join(name)
     }
 
     /// Holds the directories against the cluster that the node has found, and records it in those that are new.
@@ -143,7 +188,11 @@ impl DataDirs {
             let bytes = disk.read_file(&dir.path.join(clean_stop::FILE)).ok()??;
             clean_stop::decode(&bytes, dir.identity.directory)
         };
-        self.dirs.iter().map(read).reduce(|one, other| one.filter(|_| one == other))?
+        self.dirs
+            .iter()
+            .map(read)
+            .reduce(|one, other| one.filter(|_| one == other))?
+            .filter(|_| self.unusable.is_empty())
     }
 
     /// Says that every log is whole and durable.
@@ -169,18 +218,29 @@ impl DataDirs {
     pub(crate) fn withdraw_offer(&self, disk: &Disk) -> Result<(), DataDirError> {
         remove(disk, &self.metadata_home().path, META_PROPERTIES)
     }
-
-    /// Each directory's path.
-    pub(crate) fn paths(&self) -> Vec<PathBuf> {
-        self.dirs.iter().map(|dir| dir.path.clone()).collect()
-    }
 }
 
-/// Writes a byte through to the disk that holds a data directory.
-pub(crate) fn probe(disk: &Disk, dir: &Path) -> io::Result<()> {
-    let file = disk.open(&dir.join(PROBE_FILE), OpenMode::Create)?;
-    disk.write_all(&file, BytePosition(0), b"\n")?;
-    disk.sync(&file)
+impl DataDir {
+    fn claim(host: &Host, path: &Path, node: BrokerId) -> Result<Self, DataDirError> {
+        let disk = host.disk();
+        disk.create_dir(path).map_err(failed("create", path))?;
+        let lock = disk.lock(&path.join(LOCK_FILE)).map_err(|source| match source.kind() {
+            ErrorKind::WouldBlock => DataDirError::Locked(path.to_owned()),
+            _ => failed("lock", path)(source),
+        })?;
+        // Again, as the last holder of the lock may have been at work during the first look.
+        let (known, found) = inspect(&disk, path, node)?;
+        let fresh = || Identity { node, directory: DirectoryId::from_random(host.random_u128()), cluster: None };
+        let identity = known.unwrap_or_else(fresh);
+        if known.is_none() {
+            // Each level is synced, as a start that was killed may have left any of them created and unsynced.
+            for ancestor in path.ancestors().filter(|dir| dir.file_name().is_some()) {
+                disk.create_dir(ancestor).map_err(failed("create", ancestor))?;
+            }
+            write_identity(&disk, path, &identity)?;
+        }
+        Ok(Self { path: path.to_owned(), identity, found, _lock: lock.into() })
+    }
 }
 
 /// Reads a directory's identity and the names of the directories in it, and changes nothing.

@@ -1,16 +1,16 @@
 //! Holds the partition directories against the metadata, before any log is open.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use ringmill_cluster::Image;
+use ringmill_cluster::{Image, PartitionState};
 use ringmill_log::LogError;
 use ringmill_log::directory::{self, Kind};
 use ringmill_rt::Disk;
-use ringmill_wire::TopicId;
+use ringmill_wire::{BrokerId, TopicId};
 
-use super::{DataDirError, DataDirs};
+use super::{DataDirError, DataDirs, Place};
 
 impl DataDirs {
     /// A partition has no directory if the node died just after committing it. If a whole data directory has gone as
@@ -21,11 +21,12 @@ impl DataDirs {
     pub(crate) fn check_for_missing(&self, image: &Image) -> Result<(), DataDirError> {
         let node = self.dirs[0].identity.node;
         let names = image.topics().flat_map(|topic| {
-            let only_here = topic.partitions().filter(|(_, partition)| partition.replicas == [node]);
+            let only_here = topic.partitions().filter(|(_, partition)| partition.settled_replicas() == [node]);
             only_here.map(|(index, _)| directory::name(topic.name(), index))
         });
-        let missing: Vec<_> = names.filter(|name| !self.places.contains_key(name)).collect();
-        let Some(example) = missing.first().cloned() else { return Ok(()) };
+        let missing: Vec<_> = names.filter(|name| self.find(name).is_none()).collect();
+        // They stay offline for as long as a directory that may hold them is listed.
+        let Some(example) = missing.first().cloned().filter(|_| self.unusable.is_empty()) else { return Ok(()) };
         let count = missing.len();
 
         let ids = self.ids();
@@ -37,38 +38,77 @@ impl DataDirs {
         Ok(())
     }
 
-    /// Marks the partitions of deleted topics as deleted, and sets aside any others that this node is not to hold.
-    /// Returns the directories that are marked as deleted, now or before.
+    /// Marks as deleted the partitions of deleted topics and those that have moved away, and sets aside any others that
+    /// this node is not to hold. Returns the directories that are to be removed.
     pub(crate) fn reconcile(&self, disk: &Disk, image: &Image) -> Result<Vec<PathBuf>, DataDirError> {
         let deleted_names: BTreeSet<&str> = image.deleted_topics().map(|(_, topic)| &*topic.name).collect();
-        let mut deleted = Vec::new();
-        for (dir, name) in self.dirs.iter().flat_map(|dir| dir.found.iter().map(move |name| (dir, name))) {
-            let path = dir.path.join(name);
-            let (topic, index) = match directory::kind(name) {
-                Kind::Partition { topic, index } => (topic, index),
-                Kind::Deleted => {
-                    deleted.push(path);
-                    continue;
+        let (mut doomed, mut kept) = (Vec::new(), BTreeMap::new());
+        for (place, dir) in self.dirs.iter().enumerate() {
+            for name in &dir.found {
+                let path = dir.path.join(name);
+                let fate = match directory::kind(name) {
+                    Kind::Partition { .. } if self.surplus.contains(&path) => Fate::Delete,
+                    Kind::Partition { topic, index } => {
+                        let is_plain = !deleted_names.contains(topic) && !self.contested.contains(name);
+                        fate(image, dir.identity.node, (topic, index), is_plain, || directory::topic_id(disk, &path))
+                    }
+                    Kind::Deleted | Kind::Future => {
+                        doomed.push(path);
+                        continue;
+                    }
+                    Kind::Stray | Kind::Other => continue,
+                };
+                match fate {
+                    Fate::Keep => {
+                        if let Some(other) = kept.insert(name, Place(place)) {
+                            return Err(DataDirError::Twice(self.path(other).join(name), path));
+                        }
+                    }
+                    Fate::Delete => doomed.push(directory::mark_deleted(disk, &path, self.stray_tag)?),
+                    Fate::SetAside(owner) => {
+                        let aside = directory::set_aside(disk, &path, self.stray_tag)?;
+                        tracing::warn!("{name:?} is no partition of this {owner}, and is set aside as {aside:?}");
+                    }
                 }
-                Kind::Stray | Kind::Other => continue,
-            };
-            // The id decides, as a new topic may have the name. A directory that cannot tell is never deleted.
-            let is_deleted = deleted_names.contains(topic)
-                && directory::topic_id(disk, &path).ok().flatten().is_some_and(|id| image.deleted_topic(id).is_some());
-            let partition = image.topic(topic).and_then(|topic| topic.partition(index));
-            if is_deleted {
-                deleted.push(directory::mark_deleted(disk, &path, self.stray_tag)?);
-            } else if !partition.is_some_and(|partition| partition.replicas.contains(&dir.identity.node)) {
-                let aside = directory::set_aside(disk, &path, self.stray_tag)?;
-                let owner = if partition.is_some() { "node" } else { "cluster" };
-                tracing::warn!("{name:?} is no partition of this {owner}, and is set aside as {aside:?}");
+                self.record(name, kept.get(name).copied());
             }
         }
-        Ok(deleted)
+        Ok(doomed)
     }
 }
 
-/// Marks the directory of a deleted topic's partition as deleted, and returns its new path. If the log could not be
+enum Fate {
+    Keep,
+    Delete,
+    /// With what it is no partition of.
+    SetAside(&'static str),
+}
+
+/// The topic's id decides, as a new topic may have the name. A directory that cannot tell is never deleted. Nor is one
+/// that has moved away, unless the partition is well where it is. `is_plain` says that no other topic had the name.
+fn fate(
+    image: &Image,
+    node: BrokerId,
+    (topic, index): (&str, i32),
+    is_plain: bool,
+    read_id: impl FnOnce() -> Result<Option<TopicId>, LogError>,
+) -> Fate {
+    let current = image.topic(topic).and_then(|topic| Some((topic.id(), topic.partition(index)?)));
+    let is_assigned = current.is_some_and(|(_, partition)| partition.replicas.contains(&node));
+    if is_assigned && is_plain {
+        return Fate::Keep;
+    }
+    match (read_id().ok().flatten(), current) {
+        (Some(found), _) if image.deleted_topic(found).is_some() => Fate::Delete,
+        (_, None) => Fate::SetAside("cluster"),
+        (Some(found), Some((id, _))) if found != id => Fate::SetAside("cluster"),
+        _ if is_assigned => Fate::Keep,
+        (Some(_), Some((_, partition))) if partition.state() == PartitionState::Online => Fate::Delete,
+        _ => Fate::SetAside("node"),
+    }
+}
+
+/// Marks the directory of a replica that is to go as deleted, and returns its new path. If the log could not be
 /// opened, the directory may be missing, or another topic's, which is left alone.
 pub(crate) fn discard(disk: &Disk, dir: &Path, topic: TopicId, tag: u128) -> Result<Option<PathBuf>, LogError> {
     let is_spared = match directory::topic_id(disk, dir) {

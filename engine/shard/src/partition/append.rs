@@ -11,6 +11,7 @@ use ringmill_wire::{ApiError, ErrorCode};
 use super::role::Role;
 use super::{Change, Partition};
 use crate::produce::Ticket;
+use crate::volumes::Room;
 use crate::{Acks, Shard};
 
 /// A partition keeps room for this many batches between writes, so that it need not allocate.
@@ -55,6 +56,12 @@ impl Partition {
         if let Err(error) = self.admit(shard, ticket.terms().acks) {
             return ticket.answer(self.refusal(error.into()));
         }
+        let volume = shard.volume(self.place());
+        if volume.room() < if entry.is_from_client() { Room::ForProducers } else { Room::ForCoordinators } {
+            let message = "The disk of the partition's leader is nearly full.";
+            return ticket.answer(self.refusal(ApiError::new(ErrorCode::KafkaStorageError, message)));
+        }
+        volume.note_written(entry.batch().header().size);
         let mut intake = self.intake.borrow_mut();
         intake.batches.push(entry);
         intake.tickets.push(ticket);

@@ -13,6 +13,8 @@ use ringmill_wire::{LeaderEpoch, Offset};
 use super::role::Role;
 use super::{Change, Partition};
 use crate::replication::Link;
+use crate::throttle::{Flow, Grant, Turn};
+use crate::volumes::Room;
 
 /// What made a step fail, such as a damaged batch or a lack of descriptors, would make it fail again at once.
 const RETRY_AFTER_FAILURE: Duration = Duration::from_millis(500);
@@ -24,11 +26,15 @@ pub(super) struct Following {
     /// Whether the link is to send its position.
     is_queued: bool,
     told_cleaned: Offset,
+    throttled: Turn,
+    /// What the throttle allows the fetch that is out.
+    grant: Option<Grant>,
 }
 
 impl Following {
     pub(super) fn new(follower: Follower, link: Rc<Link>, is_in_sync: bool) -> Self {
-        Self { follower, link, is_in_sync, is_queued: false, told_cleaned: Offset::NONE }
+        let (throttled, grant) = Default::default();
+        Self { follower, link, is_in_sync, is_queued: false, told_cleaned: Offset::NONE, throttled, grant }
     }
 }
 
@@ -45,8 +51,17 @@ impl Partition {
         self.following(|following| following.follower.syncs_first()) == Some(true)
     }
 
+    /// A replica in the ISR is never throttled, as acknowledgements wait for it.
+    pub(super) fn follow_isr(self: &Rc<Self>, is_in_sync: bool) {
+        let was_in_sync = self.following(|following| std::mem::replace(&mut following.is_in_sync, is_in_sync));
+        if is_in_sync && was_in_sync == Some(false) && self.settings.get().throttles_fetching {
+            self.following(|following| following.grant = None);
+            self.followed();
+        }
+    }
+
     /// The log has changed. If this replica follows, its leader is told.
-    pub(super) fn followed(self: &Rc<Self>) {
+    pub(crate) fn followed(self: &Rc<Self>) {
         let news = self.following(|following| {
             let before = following.follower.high_watermark();
             following.follower.handle_log_change(&self.history());
@@ -91,12 +106,12 @@ impl Partition {
     }
 
     /// What a link that had this partition queued is to send. A change that is in flight queues it again when it ends.
-    pub(crate) fn position(&self, link: &Rc<Link>) -> Option<Position> {
+    pub(crate) fn position(self: &Rc<Self>, link: &Rc<Link>) -> Option<Position> {
         // A sync may have ended unannounced, and the watcher must learn of that before the leader does.
         self.take_position(link).inspect(|_| self.show())
     }
 
-    fn take_position(&self, link: &Rc<Link>) -> Option<Position> {
+    fn take_position(self: &Rc<Self>, link: &Rc<Link>) -> Option<Position> {
         let Role::Following(following) = &mut *self.role.borrow_mut() else { return None };
         following.is_queued &= !Rc::ptr_eq(&following.link, link);
         if !Rc::ptr_eq(&following.link, link) || self.change.get().is_some() || self.log.health().is_err() {
@@ -104,6 +119,9 @@ impl Partition {
         }
         let (start, end) = (self.log.start_offset(), self.log.end_offset());
         following.told_cleaned = self.log.cleaned_offset();
+        let needed = if self.settings.get().is_internal { Room::ForCoordinators } else { Room::ForCopies };
+        let lacks_room = self.volume().room() < needed;
+        let may_fetch = !lacks_room && !following.follower.awaits_answer() && self.pass_throttle(following);
         Some(Position {
             leader_epoch: following.follower.epoch(),
             start,
@@ -112,8 +130,22 @@ impl Partition {
             durable: self.log.durable_offset(),
             cleaned: following.told_cleaned,
             probe: following.follower.probe(),
-            fetches: following.follower.take_fetch(),
+            fetches: may_fetch && following.follower.take_fetch(),
+            lacks_room,
         })
+    }
+
+    /// False while the next fetch waits for the throttle, after which the position is sent again.
+    fn pass_throttle(self: &Rc<Self>, following: &mut Following) -> bool {
+        following.grant = None;
+        if following.is_in_sync || !self.settings.get().throttles_fetching {
+            following.throttled = Turn::default();
+            return true;
+        }
+        let (shard, partition) = (self.shard(), self.clone());
+        let max_bytes = shard.static_config().cluster.replica_fetch_max_bytes;
+        following.grant = following.throttled.collect(shard, Flow::Fetching, max_bytes, move || partition.followed());
+        following.grant.is_some()
     }
 
     /// Acts on an answer. `credit` is held until its `records` are written.
@@ -135,7 +167,11 @@ impl Partition {
                 self.follow_start();
                 return self.flush_as_follower();
             }
-            Step::Append => Change::Append(self.rt.now()),
+            Step::Append => {
+                self.following(|following| following.grant.take().map(|grant| grant.spend(records.len())));
+                self.volume().note_written(records.len());
+                Change::Append(self.rt.now())
+            }
             Step::Truncate(_) | Step::Restart(_) => Change::Cut,
         };
         assert!(self.change.replace(Some(change)).is_none(), "a fetch was sent while the log was changing");
@@ -177,7 +213,8 @@ impl Partition {
     }
 
     async fn cut(&self, step: Step) -> Result<(), LogError> {
-        let (dir, start, end) = (self.log.dir().display(), self.log.start_offset(), self.log.end_offset());
+        let (dir, start, end) = (self.log.dir(), self.log.start_offset(), self.log.end_offset());
+        let dir = dir.display();
         let done = match step {
             Step::Restart(at) => {
                 if start < end {

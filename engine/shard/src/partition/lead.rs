@@ -13,21 +13,24 @@ use super::Partition;
 use super::role::Role;
 use crate::Shard;
 use crate::replication::{Feed, Urgency};
+use crate::throttle::{Flow, Grant, Turn};
 
 pub(super) struct Leading {
     pub(super) leader: Leader,
     outlets: SmallVec<[Outlet; 2]>,
+    pub(super) is_making_way: bool,
 }
 
 /// The feed by which a follower last spoke, and which of its queues hold this partition.
 struct Outlet {
     feed: Rc<Feed>,
     is_queued: [bool; 2],
+    throttled: Turn,
 }
 
 impl Leading {
     pub(super) fn new(leader: Leader) -> Self {
-        Self { leader, outlets: SmallVec::new() }
+        Self { leader, outlets: SmallVec::new(), is_making_way: false }
     }
 
     fn outlet(&mut self, feed: &Rc<Feed>) -> Option<&mut Outlet> {
@@ -96,7 +99,11 @@ impl Partition {
             Role::Leading(leading) if leading.leader.epoch() == position.leader_epoch => {
                 if leading.outlet(feed).is_none() {
                     leading.outlets.retain(|outlet| outlet.feed.follower() != feed.follower());
-                    leading.outlets.push(Outlet { feed: feed.clone(), is_queued: [false; 2] });
+                    leading.outlets.push(Outlet {
+                        feed: feed.clone(),
+                        is_queued: [false; 2],
+                        throttled: Turn::default(),
+                    });
                     leading.leader.handle_reconnect(feed.follower());
                 }
             }
@@ -130,7 +137,9 @@ impl Partition {
             Owed::Diverged(epoch, end) => (Reply::Diverged(epoch, end), None),
             Owed::Restart => (Reply::Restart, None),
             Owed::Records(from) => {
-                let records = self.read_for_follower(from, max_bytes).await;
+                let grant = self.for_feed(feed, |leading| self.grant_for(leading, feed, max_bytes))?;
+                let records = self.read_for_follower(from, grant.bytes()).await;
+                grant.spend(records.as_ref().map_or(0, Records::length));
                 (records.as_ref().map_or(Reply::Marks, |records| Reply::Records(records.length() as u32)), records)
             }
         };
@@ -143,6 +152,18 @@ impl Partition {
             let marks = leading.leader.answer(feed.follower(), owed, self.log.start_offset());
             Some((Answer { id: self.id, leader_epoch, marks, reply }, records))
         })
+    }
+
+    /// `None` while the follower waits for the throttle, after which the partition is offered again.
+    fn grant_for(self: &Rc<Self>, leading: &mut Leading, feed: &Rc<Feed>, max_bytes: usize) -> Option<Grant> {
+        let is_throttled = self.settings.get().throttles_sending && leading.leader.is_catching_up(feed.follower());
+        let place = &mut leading.outlet(feed)?.throttled;
+        if !is_throttled {
+            *place = Turn::default();
+            return Some(Grant::unthrottled(max_bytes));
+        }
+        let partition = self.clone();
+        place.collect(self.shard(), Flow::Sending, max_bytes, move || _ = partition.lead(|_| ()))
     }
 
     fn for_feed<T>(&self, feed: &Rc<Feed>, work: impl FnOnce(&mut Leading) -> Option<T>) -> Option<T> {
@@ -200,22 +221,7 @@ impl Partition {
     }
 
     pub(crate) fn proposal(&self) -> Option<IsrProposal> {
-        self.ask_leader(|leader| leader.proposal().cloned())?
-    }
-
-    /// Holds further appends back for the next leader, if the broker is stopping.
-    pub(crate) fn consider_handing_over(self: &Rc<Self>, shard: &Shard) {
-        if shard.replication.is_handing_over() {
-            let image = shard.latest_image();
-            self.lead(|leader| leader.hand_over(|id| image.is_active(id)));
-        }
-    }
-
-    /// Ends once whoever takes over would lose nothing, or this replica does not lead.
-    pub(crate) async fn handed_over(&self) {
-        let is_ready =
-            |leader: &Leader| !leader.holds_appends() || (self.change.get().is_none() && leader.is_fully_replicated());
-        self.replicas_moved.until(|| self.ask_leader(is_ready).unwrap_or(true)).await;
+        self.ask_leader(Leader::proposal)?
     }
 
     /// Ends once the followers have shown that no other leader had taken over when this was called. False if they
@@ -227,7 +233,7 @@ impl Partition {
     }
 
     /// Waits for `condition`. False if the leader epoch ends first.
-    async fn until_in(&self, epoch: LeaderEpoch, condition: impl Fn(&Leader) -> bool) -> bool {
+    pub(super) async fn until_in(&self, epoch: LeaderEpoch, condition: impl Fn(&Leader) -> bool) -> bool {
         let is_over = |leader: &Leader| leader.epoch() != epoch || condition(leader);
         self.replicas_moved.until(|| self.ask_leader(is_over).unwrap_or(true)).await;
         self.led_epoch() == Some(epoch)

@@ -1,6 +1,7 @@
 //! One replica on this shard: its log, its role, and those who wait for either.
 
 mod append;
+mod faults;
 mod flush;
 mod follow;
 mod gate;
@@ -8,16 +9,16 @@ mod lead;
 mod opening;
 mod read;
 mod role;
+mod settings;
+mod succession;
 
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
-use std::time::Duration;
 
 use ringmill_cluster::replication::History;
-use ringmill_config::TopicConfig;
-use ringmill_log::{Log, LogConfig, LogError};
+use ringmill_log::Log;
 use ringmill_rt::{Instant, Rt, Signal};
-use ringmill_wire::{ErrorCode, LeaderEpoch, Offset, PartitionId};
+use ringmill_wire::{LeaderEpoch, Offset, PartitionId};
 
 use self::append::{Intake, Unacknowledged};
 use self::flush::Flushing;
@@ -25,41 +26,12 @@ use self::gate::Gate;
 use self::opening::Arrival;
 pub(crate) use self::opening::Opening;
 use self::role::Role;
+pub(crate) use self::settings::Settings;
 use crate::Shard;
 use crate::cleaning::Cleanup;
-
-/// A client retries for as long as a fault lasts, so it is logged no more often than this.
-const FAULT_LOG_INTERVAL: Duration = Duration::from_secs(60);
-
-/// What a topic's configs mean for each of its partitions.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Settings {
-    pub(crate) log: LogConfig,
-    cleanup: Cleanup,
-    flush_messages: Option<u64>,
-    flush_interval: Option<Duration>,
-}
-
-impl Settings {
-    pub(crate) fn new(config: &TopicConfig) -> Self {
-        let cleanup = Cleanup::new(config);
-        let log = LogConfig {
-            segment_bytes: config.segment_bytes,
-            segment_ms: cleanup.segment_ms(config.segment_ms),
-            segment_jitter_ms: config.segment_jitter_ms,
-            segment_index_bytes: config.segment_index_bytes,
-            index_interval_bytes: config.index_interval_bytes,
-            preallocate: config.preallocate,
-            delete_delay_ms: config.file_delete_delay_ms.try_into().unwrap_or(0),
-        };
-        let flush_interval = config.flush_ms.map(Duration::from_millis);
-        Self { log, cleanup, flush_messages: config.flush_messages, flush_interval }
-    }
-
-    fn syncs_first(&self) -> bool {
-        self.flush_messages == Some(1)
-    }
-}
+use crate::data_dirs::Place;
+use crate::hosting::Site;
+use crate::volumes::Volume;
 
 /// A change to the log's end that is in flight. There is one at most, and no role is taken up until it is done.
 #[derive(Clone, Copy, Debug)]
@@ -75,6 +47,8 @@ pub(crate) struct Partition {
     shard: Weak<Shard>,
     pub(crate) id: PartitionId,
     pub(crate) log: Log,
+    /// The data directory that holds the log.
+    place: Cell<Place>,
     role: RefCell<Role>,
     change: Cell<Option<Change>>,
     settings: Cell<Settings>,
@@ -100,13 +74,14 @@ pub(crate) struct Partition {
 
 impl Partition {
     /// Takes up the role that the latest metadata gives it.
-    pub(crate) fn new(shard: &Rc<Shard>, id: PartitionId, log: Log, settings: Settings) -> Rc<Self> {
+    pub(crate) fn new(shard: &Rc<Shard>, id: PartitionId, log: Log, place: Place, settings: Settings) -> Rc<Self> {
         let partition = Rc::new(Self {
             rt: shard.rt().clone(),
             shard: Rc::downgrade(shard),
             id,
             flushing: Flushing::new(log.durable_offset()),
             log,
+            place: Cell::new(place),
             role: RefCell::new(Role::Idle),
             change: Cell::new(None),
             settings: Cell::new(settings),
@@ -132,6 +107,22 @@ impl Partition {
         self.shard.upgrade().expect("a shard outlives the running of its tasks")
     }
 
+    pub(crate) fn place(&self) -> Place {
+        self.place.get()
+    }
+
+    pub(crate) fn set_place(&self, place: Place) {
+        self.place.set(place);
+    }
+
+    pub(crate) fn site(&self) -> Site {
+        Site { place: Some(self.place()), dir: self.log.dir().to_path_buf(), settings: self.settings.get() }
+    }
+
+    pub(crate) fn volume(&self) -> Rc<Volume> {
+        self.shard().volume(self.place()).clone()
+    }
+
     fn history(&self) -> LogHistory<'_> {
         LogHistory(&self.log)
     }
@@ -142,6 +133,12 @@ impl Partition {
         if (before.flush_messages, before.flush_interval) != (settings.flush_messages, settings.flush_interval) {
             self.lead(|leader| leader.handle_sync_mode(settings.syncs_first()));
             self.restart_flushing();
+        }
+        if (before.throttles_sending, before.throttles_fetching)
+            != (settings.throttles_sending, settings.throttles_fetching)
+        {
+            self.lead(|_| ());
+            self.followed();
         }
     }
 
@@ -175,33 +172,6 @@ impl Partition {
     pub(crate) async fn abandon(&self) {
         self.retire();
         self.log.abandon().await;
-    }
-
-    fn check_health(&self) -> Result<(), ErrorCode> {
-        self.log.health().map_err(|fault| self.report(&fault))
-    }
-
-    /// Logs a fault, and gives the code that a client gets for it. If it has failed the log, waiting fetches end, and
-    /// the controller is told.
-    pub(crate) fn report(&self, fault: &LogError) -> ErrorCode {
-        if matches!(fault, LogError::Closed) {
-            return self.shard().absence(self.id);
-        }
-        if self.log.health().is_err() && !self.has_failed.replace(true) {
-            self.show();
-            self.changed.notify();
-            self.shard().replication.needs_report.notify();
-        }
-        self.complain(format_args!("{fault}\n  help: {}", fault.help()));
-        ErrorCode::KafkaStorageError
-    }
-
-    fn complain(&self, message: std::fmt::Arguments<'_>) {
-        let now = self.rt.now();
-        if self.fault_logged.get().is_none_or(|logged| now - logged >= FAULT_LOG_INTERVAL) {
-            self.fault_logged.set(Some(now));
-            tracing::error!("{message}");
-        }
     }
 }
 

@@ -41,9 +41,12 @@ impl Partition {
         let image = shard.latest_image();
         // What the metadata gives to another start of this broker is not this one's to take.
         let is_registered = image.broker(shard.node_id()).is_some_and(|broker| broker.epoch == shard.broker_epoch());
-        let state = image.partition(self.id).filter(|state| {
-            is_registered && state.leader != BrokerId::NONE && state.replicas.contains(&shard.node_id())
-        });
+        let state = image.partition(self.id);
+        // Its log is now bound for deletion, even if the replica is added again before that.
+        if state.is_some_and(|state| !state.replicas.contains(&shard.node_id())) {
+            return self.retire();
+        }
+        let state = state.filter(|state| is_registered && state.leader != BrokerId::NONE);
         let epoch = self.role.borrow().epoch();
         match state {
             Some(state) if epoch == Some(state.leader_epoch) => return self.update_role(&shard, state),
@@ -64,10 +67,9 @@ impl Partition {
     }
 
     fn update_role(self: &Rc<Self>, shard: &Shard, state: &State) {
-        if let Role::Following(following) = &mut *self.role.borrow_mut() {
-            following.is_in_sync = state.isr.contains(&shard.node_id());
-        }
+        self.follow_isr(state.isr.contains(&shard.node_id()));
         self.lead(|leader| leader.handle_metadata(state));
+        self.consider_making_way();
         self.consider_handing_over(shard);
         self.consider_growing(shard);
         self.resume_intake();
@@ -84,6 +86,7 @@ impl Partition {
         let has_followers = leader.has_followers();
         self.role.replace(Role::Leading(Leading::new(leader)));
         self.show();
+        self.consider_making_way();
         self.consider_handing_over(shard);
         if has_followers {
             shard.welcome_followers(self);
@@ -100,7 +103,13 @@ impl Partition {
 
     /// Ends the role for good.
     pub(crate) fn retire(&self) {
-        self.step_down(Role::Retired);
+        if !self.is_retired() {
+            self.step_down(Role::Retired);
+        }
+    }
+
+    pub(crate) fn is_retired(&self) -> bool {
+        matches!(*self.role.borrow(), Role::Retired)
     }
 
     fn step_down(&self, next: Role) {

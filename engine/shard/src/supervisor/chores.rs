@@ -4,7 +4,9 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use futures_lite::future;
-use ringmill_cluster::{BrokerEpoch, ControllerRequest};
+use ringmill_cluster::{
+    BrokerEpoch, ControllerRequest, Election, MAX_PARTITIONS_PER_OPERATION, ReplicaReport, misled_partitions,
+};
 
 use super::Life;
 use crate::calls::Contact;
@@ -38,10 +40,29 @@ impl Life {
                 self.changed.wait().await;
                 continue;
             }
-            let (offline, restored, logs) = Default::default();
-            let report = ControllerRequest::ReportReplicas { broker, epoch, offline, restored, logs, deleted };
-            self.controller.ask(report).await;
+            let report = ReplicaReport { deleted, ..ReplicaReport::default() };
+            self.controller.ask(ControllerRequest::ReportReplicas { broker, epoch, report }).await;
             self.rt.sleep(REPORT_REST).await;
+        }
+    }
+
+    /// While this node is the active controller, gives leaderships back to their preferred replicas.
+    pub(super) async fn return_leaderships(&self) -> Infallible {
+        let cluster = &self.config.cluster;
+        let Some(interval) = cluster.leader_rebalance_interval else { return future::pending().await };
+        let is_active = || self.controller.controller() == Some(self.config.node_id);
+        loop {
+            if !is_active() || self.feed.latest().brokers().len() < 2 {
+                future::or(self.controller.status_changed(), self.changed.wait()).await;
+                continue;
+            }
+            self.rt.sleep(interval).await;
+            let misled = misled_partitions(&self.feed.latest(), cluster.leader_imbalance_percent);
+            for partitions in misled.chunks(MAX_PARTITIONS_PER_OPERATION).take_while(|_| is_active()) {
+                tracing::info!("{} partitions are going back to their preferred leaders", partitions.len());
+                let (partitions, election) = (partitions.to_vec(), Election::Preferred);
+                self.controller.ask(ControllerRequest::ElectLeaders { partitions, election }).await;
+            }
         }
     }
 

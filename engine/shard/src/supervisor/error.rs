@@ -33,6 +33,9 @@ pub enum SupervisorError {
         /// Where the other broker is.
         address: String,
     },
+    /// An operator took the broker for stopped.
+    #[error("broker {0} has been unregistered while it was out of touch")]
+    Unregistered(BrokerId),
     /// Some logs could not be synced on the way out.
     #[error("{0} partitions could not be closed cleanly")]
     UncleanStop(usize),
@@ -56,6 +59,7 @@ impl SupervisorError {
             Self::Displaced { .. } => "give each node a node.id of its own, and start a new node on empty data \
                 directories, never on a copy of another's"
                 .into(),
+            Self::Unregistered(_) => "leave it stopped; or start it again, and it joins with no replicas".into(),
             Self::UncleanStop(_) => "see the errors above; the next start recovers those partitions".into(),
             Self::ShardGone(_) => "see the errors above".into(),
         }

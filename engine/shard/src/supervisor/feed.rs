@@ -12,7 +12,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use ringmill_cluster::{BrokerEpoch, Delta, Image, LogIndex};
+use ringmill_cluster::{BrokerEpoch, Delta, Image, LogIndex, Partition};
 use ringmill_rt::Signal;
 use ringmill_wire::{BrokerId, TopicId};
 
@@ -32,7 +32,8 @@ enum Flow {
     /// No shard may act on metadata from before the registration.
     Unregistered,
     Registered(BrokerEpoch),
-    /// The metadata speaks of another process by this node's id, and the shards must not take that one's roles.
+    /// The metadata has forgotten this broker, or speaks of another process by its id,
+    /// whose roles the shards must not take.
     Displaced,
 }
 
@@ -145,7 +146,7 @@ impl Life {
     pub(super) async fn distribute(&self, until: &Latch) -> Result<(), Stopping> {
         while let Some(queued) = until.unless(self.feed.next()).await {
             match queued {
-                Queued::Change(delta) if is_structural(&self.feed.shown.borrow(), &delta) => {
+                Queued::Change(delta) if is_structural(&self.feed.shown.borrow(), &delta, self.config.node_id) => {
                     self.restructure(delta, Occasion::Change).await?;
                 }
                 Queued::Change(delta) => {
@@ -199,11 +200,14 @@ impl Life {
     }
 }
 
-/// Whether a change has any shard open, delete or reconfigure a log, or alter a route. A partition's replicas and
-/// its slot never change.
-fn is_structural(before: &Image, delta: &Delta) -> bool {
+/// Whether a change has any shard of this node open, delete or reconfigure a log, or alter a route. A partition's slot
+/// never changes.
+fn is_structural(before: &Image, delta: &Delta, node: BrokerId) -> bool {
+    let held = |(_, partition): (i32, &Partition)| partition.replicas.contains(&node);
     let is_reshaped = |id: &TopicId| match (before.topic_by_id(*id), delta.image.topic_by_id(*id)) {
-        (Some(old), Some(new)) => old.partition_count() != new.partition_count() || old.configs() != new.configs(),
+        (Some(old), Some(new)) => {
+            old.configs() != new.configs() || !old.partitions().map(held).eq(new.partitions().map(held))
+        }
         _ => true,
     };
     delta.broker_configs_changed || !delta.removed.is_empty() || delta.changed.iter().any(is_reshaped)

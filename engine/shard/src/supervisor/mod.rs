@@ -31,7 +31,7 @@ use self::shards::Shards;
 use self::standing::Standing;
 use crate::controller::{ControllerHandle, ControllerOptions, ControllerShard};
 use crate::shard::Phase;
-use crate::{DataDirs, SupervisorLinks, Watcher};
+use crate::{DataDirError, DataDirs, SupervisorLinks, Watcher};
 
 /// Given the way to the latest metadata, makes the function that takes over a connection to the controller listener
 /// which speaks Kafka's protocol, with the bytes that have been read so far.
@@ -107,6 +107,8 @@ struct Life {
     changed: Signal,
     /// The node is to stop, by request or by a fault.
     ending: Latch,
+    /// The failure of a data directory that it cannot do without.
+    fault: RefCell<Option<DataDirError>>,
     /// No request to the controller will be answered any more.
     controller_ended: Latch,
 }
@@ -120,6 +122,7 @@ impl Supervisor {
         set_ready: impl Fn(bool),
     ) -> Result<(), SupervisorError> {
         let Self { host, config, data_dirs, registration, listener, kafka_service, links, watcher } = self;
+        data_dirs.check_unusable(config.cluster.is_controller)?;
         let feed = Feed::new(watcher);
         let options = ControllerOptions {
             host,
@@ -141,6 +144,7 @@ impl Supervisor {
             standing: RefCell::default(),
             changed: Signal::default(),
             ending: Latch::default(),
+            fault: RefCell::default(),
             controller_ended: Latch::default(),
         });
         for (shard, inbox) in links.from_shards.into_iter().enumerate() {
@@ -166,6 +170,7 @@ impl Supervisor {
             lived
         };
         let (decided, lived) = future::zip(decide, supervise).await;
+        life.fault.take().map_or(Ok(()), Err)?;
         decided?;
         lived
     }
@@ -186,7 +191,7 @@ impl Life {
                 None => Ok(()),
             }
         };
-        beside(self.offer_as_voter(), serve).await
+        beside(future::or(self.offer_as_voter(), self.return_leaderships()), serve).await
     }
 
     async fn serve_as_controller(&self, set_ready: &impl Fn(bool)) {

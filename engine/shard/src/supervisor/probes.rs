@@ -57,9 +57,11 @@ impl Life {
             // mended one. A failure is an answer too: it is the logs that report those.
             let is_needed = watchdog.is_hung() || (was_restructuring && self.feed.is_restructuring());
             was_restructuring = self.feed.is_restructuring();
-            for (path, probe) in &mut dirs {
+            for (place, (path, probe)) in dirs.iter_mut().enumerate() {
                 probe.take_answer();
-                if is_needed {
+                if self.data_dirs.has_failed(data_dirs::Place(place)) {
+                    probe.out = None;
+                } else if is_needed {
                     let path = path.clone();
                     probe.ask_unless_out(now, || {
                         self.rt.blocking(Lane::Files, move |disk| data_dirs::probe(disk, &path))

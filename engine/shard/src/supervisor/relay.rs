@@ -23,6 +23,11 @@ impl Life {
     /// With `None` the reply is dropped, which tells the shard that the node is stopping.
     async fn answer(&self, shard: usize, asked: Asked) -> Option<()> {
         match asked {
+            Asked::Stop(cause) => {
+                self.fault.borrow_mut().get_or_insert(cause);
+                self.ending.open();
+                None
+            }
             Asked::Quorum(request, reply) => reply.send(self.controller.ask_quorum(request).await?).ok(),
             Asked::Controller(request, reply) => {
                 use ControllerRequest::{AllocateProducerIds, AlterIsr, ReportReplicas};

@@ -18,6 +18,7 @@ use crate::shard::Phase;
 /// An election takes less.
 const FIRST_NOTICE: Duration = Duration::from_secs(3);
 const NOTICE_INTERVAL: Duration = Duration::from_secs(30);
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(3);
 const DUPLICATE_RETRY: Duration = Duration::from_millis(200);
 
 impl Life {
@@ -40,8 +41,13 @@ impl Life {
             // Asked first, as the other broker's partitions would be taken for the loss of a directory.
             if !image.broker(node).is_some_and(|broker| is_another(broker, &registration)) {
                 let replaces = image.broker(node).map(|broker| broker.epoch);
+                let mut registration = Registration { clean_epoch, replaces, ..registration.clone() };
+                // A directory that cannot be read is not gone yet, and a later start must notice if it is.
+                if let Some(last) = image.broker(node).filter(|_| self.data_dirs.unusable().next().is_some()) {
+                    let ids = &mut registration.directories;
+                    ids.extend(last.directories.iter().filter(|id| !ids.contains(id)).collect::<Vec<_>>());
+                }
                 self.on_disk(move |dirs, _| dirs.check_for_missing(&image)).await?;
-                let registration = Registration { clean_epoch, replaces, ..registration.clone() };
                 let answer = self.ask_unless_ending(ControllerRequest::RegisterBroker(registration)).await;
                 let Some(ControllerResponse::RegisterBroker(result)) = answer else { return Ok(None) };
                 match result {
@@ -86,7 +92,9 @@ impl Life {
             self.shards.tell_each(|shard| shard.enter(Phase::Draining));
             future::pending().await
         };
-        let opening = beside(interrupt, self.restructure(everything, Occasion::Start)).await?;
+        let all = everything.image.partitions().filter(|(_, it)| it.replicas.contains(&self.config.node_id)).count();
+        let meanwhile = future::or(interrupt, self.show_progress(all));
+        let opening = beside(meanwhile, self.restructure(everything, Occasion::Start)).await?;
         if self.ending.is_open() {
             return Ok(false);
         }
@@ -95,6 +103,20 @@ impl Life {
         let doubtful = if was_clean { opening.doubtful } else { opening.created };
         self.standing.replace(Standing::new(doubtful, opening.offline));
         Ok(true)
+    }
+
+    async fn show_progress(&self, all: usize) -> Infallible {
+        let began = self.rt.now();
+        loop {
+            self.rt.sleep(PROGRESS_INTERVAL).await;
+            let asked =
+                self.shards.on_each(|shard| async move { (shard.logs_to_open.get(), shard.store.recovered_bytes()) });
+            let (left, bytes) = asked.await.iter().flatten().fold((0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1));
+            let (done, seconds) = (all.saturating_sub(left), (self.rt.now() - began).as_secs());
+            tracing::info!(
+                "recovering: {done} of {all} partitions are open, and {bytes} bytes checked, after {seconds} s"
+            );
+        }
     }
 
     async fn ask_unless_ending(&self, request: ControllerRequest) -> Option<ControllerResponse> {

@@ -67,6 +67,7 @@ impl Life {
         }
         self.controller.set_broker_epoch(None);
         match closings.iter().map(|closing| closing.failed).sum() {
+            _ if self.feed.latest().broker(node).is_none() => Err(SupervisorError::Unregistered(node)),
             _ if self.feed.is_displaced() => {
                 Err(SupervisorError::Displaced { node, address: self.registered_address() })
             }

@@ -1,0 +1,50 @@
+//! Space that is kept for the metadata log, so that a node starts, and topics can be deleted, on a disk that
+//! something else has filled.
+//!
+//! `reserve` is an empty file with blocks allocated past its end. They are given up when a write finds the disk full,
+//! and taken again, at a start or a checkpoint, once there is ample room.
+
+use std::io::ErrorKind;
+use std::path::Path;
+
+use ringmill_rt::{Disk, OpenMode};
+
+use super::ControllerError;
+
+const FILE: &str = "reserve";
+/// On top of room to write the log twice over.
+const SPARE_BYTES: u64 = 2 << 20;
+/// It is taken only from a disk that has this many times as much free.
+const AMPLE: u64 = 4;
+
+/// A node can do without, so a failure is no error.
+pub(super) fn take(disk: &Disk, dir: &Path, log_bytes: usize) {
+    let bytes = 2 * log_bytes as u64 + SPARE_BYTES;
+    if disk.space(dir).is_ok_and(|space| space.usable_bytes >= AMPLE * bytes) {
+        _ = disk.open(&dir.join(FILE), OpenMode::Create).and_then(|file| disk.preallocate(&file, bytes));
+    }
+}
+
+pub(super) fn give_up(disk: &Disk, dir: &Path) {
+    tracing::warn!("the disk of {} is full, so the space that was kept for the metadata log is used", dir.display());
+    _ = disk.remove_file(&dir.join(FILE));
+}
+
+pub(super) fn is_needed<T>(outcome: &Result<T, ControllerError>) -> bool {
+    let is_full = |kind| matches!(kind, ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
+    matches!(outcome, Err(ControllerError::Io { action, cause, .. }) if *action != "sync" && is_full(cause.kind()))
+}
+
+/// Does a write that can be repeated, a second time with the reserve's space if it takes that.
+pub(super) fn draw_on(
+    disk: &Disk,
+    dir: &Path,
+    write: impl Fn() -> Result<(), ControllerError>,
+) -> Result<(), ControllerError> {
+    let outcome = write();
+    if !is_needed(&outcome) {
+        return outcome;
+    }
+    give_up(disk, dir);
+    write()
+}
