@@ -16,6 +16,7 @@ mod cluster;
 mod config_check;
 mod configs;
 mod crashes;
+mod disks;
 mod fetch;
 mod fetch_sessions;
 mod groups;

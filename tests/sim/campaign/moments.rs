@@ -53,6 +53,20 @@ states! {
     CoordinatorLoading,
     TombstoneRemoved,
     TopicRecreated,
+    /// A move has added a replica on this node.
+    ReplicaAdded,
+    /// A move has ended, or has been given another target, and this node's replica is gone.
+    ReplicaRemoved,
+    /// The leader is to make way for the peer.
+    HeirNamed,
+    /// It has, and is still in the ISR.
+    Abdicated,
+    /// Only the replicas that a move had added held every committed record.
+    CancelRefused,
+    /// A replica has gone on in another data directory.
+    Relocated,
+    /// A log that had failed is open again, with no restart.
+    LogReopened,
     /// A transaction's first write to a partition is about to be sent. The peer is the coordinator.
     TransactionOpening,
     /// An EndTxn is about to be sent. The peer leads one of the transaction's partitions.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use ringmill_wire::transaction::Protocol;
 
 use super::faults::Fault;
-use crate::harness::{NodePlan, Roles, Scenario, millis};
+use crate::harness::{NodePlan, Roles, Scenario, TWO_DIRS, millis};
 
 /// How many nodes are combined, dedicated controllers, and observing brokers.
 const TOPOLOGIES: [(usize, usize, usize); 16] = [
@@ -99,6 +99,8 @@ pub struct Plan {
     pub group: Option<GroupPlan>,
     /// Those of the coordinators' topics. With none, their segments are too large ever to be compacted.
     pub coordinator_configs: Vec<(&'static str, String)>,
+    /// Whether replicas are moved between brokers, and between the two data directories that each then has.
+    pub has_moves: bool,
     /// A run with few kinds of fault gets deeper into each than one with all.
     pub faults: Vec<Fault>,
     /// How many go on at once, at most.
@@ -133,8 +135,18 @@ impl Plan {
         let mut topics = Vec::from([Kind::Plain, second].map(|kind| TopicPlan::choose(world, kind, promise, brokers)));
         topics[0].partitions = if group.is_some() { 2 } else { world.choose(&[1, 1, 2]) };
         let session_timeout = millis(world.choose(&[300, 400, 600]));
+        let (mut settings, has_moves) =
+            (choose_settings(world, promise, brokers, session_timeout), world.pick(0..5) < 2);
+        if has_moves {
+            settings.extend(choose_move_settings(world));
+            let throttled = ["leader.replication.throttled.replicas", "follower.replication.throttled.replicas"];
+            topics[0]
+                .configs
+                .extend(throttled.into_iter().filter(|_| world.one_in(2)).map(|key| (key, "*".to_owned())));
+        }
         Self {
-            settings: choose_settings(world, promise, brokers, session_timeout),
+            settings,
+            has_moves,
             faults: Fault::choose_some(world),
             concurrent_faults: world.pick(2..4),
             fault_time: session_timeout * 8,
@@ -269,4 +281,15 @@ fn choose_settings(world: &Scenario, promise: Promise, brokers: usize, session_t
         Promise::Crashes | Promise::Losses(_) => {}
     }
     settings
+}
+
+/// Rates at which a move takes about as long as a fault.
+fn choose_move_settings(world: &Scenario) -> [String; 5] {
+    [
+        TWO_DIRS.to_owned(),
+        format!("leader.imbalance.check.interval.seconds={}", world.choose(&[1, 300])),
+        format!("leader.replication.throttled.rate={}", world.choose(&[30_000, 1 << 20])),
+        format!("follower.replication.throttled.rate={}", world.choose(&[30_000, 1 << 20])),
+        format!("replica.alter.log.dirs.io.max.bytes.per.second={}", world.choose(&[30_000, 1 << 30])),
+    ]
 }

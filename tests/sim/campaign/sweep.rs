@@ -11,8 +11,11 @@ use crate::harness::{chosen_seeds, replay_command, with_logs};
 
 /// One seed in this many runs twice.
 const REPLAY_INTERVAL: u64 = 25;
-/// A shorter sweep may miss a rare state by chance.
+/// A shorter sweep may miss any state by chance.
 const JUDGED_FROM: usize = 200;
+/// Fewer than one seed in twenty reaches these, so only a sweep of the length below is held to them.
+const RARE: [State; 2] = [State::CommittedUnbeknown, State::CancelRefused];
+const JUDGED_ON_THE_RARE_FROM: usize = 5000;
 const MAX_FAILURES: usize = 20;
 
 #[derive(Default)]
@@ -79,10 +82,8 @@ impl Tally {
             println!("seed {seed} failed: {}\n  {}", message.lines().next().unwrap_or_default(), replay_command(*seed));
         }
         assert!(failures.is_empty(), "{} seeds failed; the command under each replays it", failures.len());
-        let missed: Vec<_> = State::ALL.iter().filter(|state| !reached.contains_key(state)).collect();
-        assert!(
-            passed < JUDGED_FROM || missed.is_empty(),
-            "no seed reached {missed:?}, so the sweep proves too little"
-        );
+        let is_due = |state: &State| passed >= if RARE.contains(state) { JUDGED_ON_THE_RARE_FROM } else { JUDGED_FROM };
+        let missed: Vec<_> = State::ALL.iter().filter(|state| is_due(state) && !reached.contains_key(state)).collect();
+        assert!(missed.is_empty(), "no seed reached {missed:?}, so the sweep proves too little");
     }
 }

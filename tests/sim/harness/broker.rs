@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell, RefMut};
 use std::net::SocketAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -19,6 +19,8 @@ use super::Scenario;
 
 pub const PORT: u16 = 9092;
 pub const DATA_DIR: &str = "/data/ringmill";
+pub const SECOND_DIR: &str = "/data/second";
+pub const TWO_DIRS: &str = "log.dirs=/data/ringmill,/data/second";
 /// The seed picks one of each, so any twelve seeds in a row have every pair.
 const APPEND_PATHS: [&str; 3] = ["auto", "ring", "inline"];
 const SEND_PATHS: [&str; 4] = ["auto", "sendfile", "splice", "copy"];
@@ -198,9 +200,24 @@ impl Broker {
             disk.remove_dir(dir).unwrap();
         }
         assert!(!self.is_running(), "node {} runs", self.id);
-        let (disk, dir) = (self.machine.host().disk(), Path::new(DATA_DIR));
-        remove(&disk, dir);
-        disk.sync_dir(dir.parent().unwrap()).unwrap();
+        let disk = self.machine.host().disk();
+        for dir in self.state.config().log_dirs {
+            remove(&disk, &dir);
+            disk.sync_dir(dir.parent().unwrap()).unwrap();
+        }
+    }
+
+    /// What its data directories hold whose name starts with `prefix`.
+    pub fn paths(&self, prefix: &str) -> Vec<PathBuf> {
+        let disk = self.machine.host().disk();
+        let within = |dir| disk.list(dir).unwrap_or_default().into_iter().map(|entry| dir.join(entry.name));
+        let all = [DATA_DIR, SECOND_DIR].map(Path::new).into_iter().flat_map(within);
+        all.filter(|path| path.file_name().unwrap().to_string_lossy().starts_with(prefix)).collect()
+    }
+
+    /// The directory of this name, in whichever data directory has it.
+    pub fn find(&self, name: &str) -> Option<PathBuf> {
+        self.paths(name).into_iter().find(|path| path.ends_with(name))
     }
 
     pub fn kill(&self, death: Death) {

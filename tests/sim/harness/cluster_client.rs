@@ -16,6 +16,7 @@ use super::{Broker, Client, Committer, OffsetQuestion, Position, Scenario, milli
 const PATIENCE: Duration = secs(120);
 const BACKOFF: Duration = millis(50);
 const TOPIC_RESOURCE: i8 = 2;
+const BROKER_RESOURCE: i8 = 4;
 const GROUP_KEY: i8 = 0;
 const TRANSACTION_KEY: i8 = 1;
 
@@ -278,7 +279,12 @@ impl ClusterClient {
         name: &str,
         configs: &[(&str, &str)],
     ) -> Option<Result<(), ErrorCode>> {
-        self.attempt(Target::Any, async |client| set_configs(client, name, configs).await).await
+        self.attempt(Target::Any, async |client| set_configs(client, TOPIC_RESOURCE, name, configs).await).await
+    }
+
+    /// Sets the defaults of all brokers.
+    pub async fn set_cluster_configs(&mut self, configs: &[(&str, &str)]) {
+        self.at_any(async |client| set_configs(client, BROKER_RESOURCE, "", configs).await).await.unwrap();
     }
 
     pub async fn init_producer_id(&mut self) -> Producer {
@@ -319,13 +325,13 @@ impl ClusterClient {
     }
 }
 
-async fn set_configs(client: &mut Client, name: &str, configs: &[(&str, &str)]) -> Result<(), ClientError> {
+async fn set_configs(client: &mut Client, kind: i8, name: &str, configs: &[(&str, &str)]) -> Result<(), ClientError> {
     let set = |&(key, value)| {
         AlterableConfig::default().with_name(requests::text(key)).with_value(Some(requests::text(value)))
     };
-    let topic = AlterConfigsResource::default().with_resource_type(TOPIC_RESOURCE);
-    let topic = topic.with_resource_name(requests::text(name)).with_configs(configs.iter().map(set).collect());
-    let request = IncrementalAlterConfigsRequest::default().with_resources(vec![topic]);
+    let resource = AlterConfigsResource::default().with_resource_type(kind);
+    let resource = resource.with_resource_name(requests::text(name)).with_configs(configs.iter().map(set).collect());
+    let request = IncrementalAlterConfigsRequest::default().with_resources(vec![resource]);
     checked(client.call(&request).await?.responses[0].error_code)
 }
 

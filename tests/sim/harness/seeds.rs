@@ -41,6 +41,14 @@ pub fn with_logs<T>(is_wanted: bool, work: impl FnOnce() -> T) -> T {
     work()
 }
 
+/// What the nodes log during `work`.
+pub fn logged(work: impl FnOnce()) -> String {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let log = tracing_subscriber::fmt().with_writer(std::sync::Mutex::new(file.reopen().unwrap())).finish();
+    tracing::subscriber::with_default(log, work);
+    std::io::read_to_string(file).unwrap()
+}
+
 pub(super) fn stamp_logs_by(sim: &Rc<Sim>) {
     LOGGED_SIM.set(Rc::downgrade(sim));
 }

@@ -12,7 +12,7 @@ use super::{judge, partition_ids};
 use crate::campaign::history::{FinalCopy, check_alike, within};
 use crate::campaign::moments::State;
 use crate::campaign::run::{Run, Subject};
-use crate::harness::{Broker, ClusterClient, DATA_DIR, Reading, checked, millis};
+use crate::harness::{Broker, ClusterClient, Reading, checked, millis};
 
 /// Each replica has an index of aborted transactions of its own. With no transactions, the leader will do.
 pub(super) async fn read_replicas(run: &Run, subject: &Subject) {
@@ -71,7 +71,7 @@ pub(super) fn compare_disks(run: &Run, topic: &Topic) {
         let shared_start = partition.replicas.iter().map(|node| start_of(run, id, *node)).max().unwrap();
         let (mut first, mut copies) = (None, Vec::new());
         for node in partition.replicas.iter().map(|id| run.cluster.node(*id)) {
-            let (disk, dir) = (node.machine.host().disk(), Path::new(DATA_DIR).join(&name));
+            let (disk, dir) = (node.machine.host().disk(), node.find(&name).unwrap());
             let log: Vec<_> =
                 segments(node, &dir).iter().flat_map(|path| disk.read_file(path).unwrap().unwrap()).collect();
             let start = start_of(run, id, node.id);

@@ -3,10 +3,10 @@
 mod copies;
 mod quiet;
 
-use std::path::Path;
 use std::time::Duration;
 
 use ringmill_cluster::Topic;
+use ringmill_log::directory::{self, Kind};
 use ringmill_wire::{BrokerId, PartitionId};
 
 pub use self::copies::segments;
@@ -15,7 +15,7 @@ use super::invariants::Ledger;
 use super::moments::State;
 use super::run::Run;
 use super::workload::{Clients, MARKER_CONFIG};
-use crate::harness::{Broker, DATA_DIR, millis, secs};
+use crate::harness::{Broker, millis, secs};
 
 /// For each step. A node that has hung several times stays away for a while.
 const PATIENCE: Duration = secs(30);
@@ -42,10 +42,13 @@ pub async fn heal_and_check(run: &Run, clients: Clients) {
     read_offsets(run).await;
     demand(run, "every replica to stay in sync", || is_settled(run)).await;
 
+    for node in run.cluster.brokers() {
+        demand(run, &format!("node {} to hold only its own", node.id), || holds_only_its_own(run, node)).await;
+    }
+
     let image = run.cluster.image();
     stop_all(run).await;
     image.topics().for_each(|topic| copies::compare_disks(run, topic));
-    run.cluster.brokers().for_each(|node| check_directories(run, node));
     if run.is_lossless() {
         check_histories(run);
     }
@@ -124,6 +127,8 @@ fn is_settled(run: &Run) -> bool {
         let has_started = |node: &BrokerId| ledger.view(*node).is_some_and(|view| view.start >= leader.start);
         let wanted = Some((partition.leader_epoch, leader.end, leader.end));
         partition.isr.len() == partition.replicas.len()
+            && partition.reassignment.is_none()
+            && partition.heir.is_none()
             && partition.replicas.iter().all(|node| marks(node) == wanted && has_started(node))
     };
     image.deleted_topics().len() == 0
@@ -141,19 +146,16 @@ async fn stop_all(run: &Run) {
     }
 }
 
-/// A deleted topic leaves nothing that could be taken for a partition.
-fn check_directories(run: &Run, node: &Broker) {
+/// Whether a node has a directory for each of its replicas, and nothing else that could be taken for a partition.
+fn holds_only_its_own(run: &Run, node: &Broker) -> bool {
     let image = run.cluster.image();
-    for entry in node.machine.host().disk().list(Path::new(DATA_DIR)).unwrap() {
-        let name = entry.name.to_string_lossy();
-        let Some((topic, Ok(index))) = name.rsplit_once('-').map(|(topic, index)| (topic, index.parse())) else {
-            continue;
-        };
-        let partition = image.topic(topic).and_then(|topic| topic.partition(index));
-        assert!(
-            partition.is_some_and(|partition| partition.replicas.contains(&node.id)),
-            "node {} keeps {name}",
-            node.id
-        );
-    }
+    let own = image.partitions().filter(|(_, partition)| partition.replicas.contains(&node.id));
+    let mut own: Vec<_> =
+        own.map(|(id, _)| directory::name(image.topic_by_id(id.topic).unwrap().name(), id.index)).collect();
+    let names = node.paths("").into_iter().map(|path| path.file_name().unwrap().to_string_lossy().into_owned());
+    let mut held: Vec<_> =
+        names.filter(|name| matches!(directory::kind(name), Kind::Partition { .. } | Kind::Future)).collect();
+    own.sort_unstable();
+    held.sort_unstable();
+    own == held
 }

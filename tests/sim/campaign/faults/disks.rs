@@ -1,4 +1,4 @@
-//! Disks that fail, fill, stall and forget. A failed log stays offline until its node restarts.
+//! Disks that fail, fill, stall and forget. A log that has failed with an I/O error stays offline until its node restarts.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use ringmill_rt::sim::DiskCall;
 use super::Nemesis;
 use super::budget::Loss;
 use crate::campaign::ending::segments;
-use crate::harness::{Broker, DATA_DIR};
+use crate::harness::Broker;
 
 impl Nemesis {
     pub(super) async fn fail_disk(&self, node: &Broker) {
@@ -28,7 +28,10 @@ impl Nemesis {
         node.machine.set_disk_capacity(Some(node.machine.disk_used_bytes() + self.world().pick(0..400) as u64));
         self.linger().await;
         node.machine.set_disk_capacity(None);
-        self.repair(node).await;
+        // A node that has not ended must get over it unaided. One that is ending is given time to.
+        if !node.is_ready() || self.run.happens(self.run.plan.session_timeout, || !node.is_ready()).await {
+            self.repair(node).await;
+        }
     }
 
     /// The node may have ended already, and may well end with an error.
@@ -51,7 +54,7 @@ impl Nemesis {
         }
         self.stop(node).await;
         let subject = self.world().choose(&self.run.subjects.borrow());
-        let dir = Path::new(DATA_DIR).join(format!("{}-{}", subject.topic.name, subject.id.index));
+        let dir = node.find(&format!("{}-{}", subject.topic.name, subject.id.index)).unwrap_or_default();
         if self.run.cluster.voters().all(|voter| voter.id != node.id) && self.world().one_in(2) {
             tracing::info!("wiping node {}", node.id);
             node.wipe();

@@ -82,6 +82,7 @@ const TRANSITIONS: [State; 7] = [
 ];
 
 const TRANSACTION_STEPS: [State; 3] = [State::TransactionOpening, State::TransactionEnding, State::TransactionDecided];
+const MOVES: [State; 3] = [State::ReplicaAdded, State::ReplicaRemoved, State::HeirNamed];
 const REBALANCES: [State; 2] = [State::ClassicRebalance, State::ConsumerRebalance];
 
 struct Nemesis {
@@ -141,6 +142,7 @@ impl Nemesis {
         match world.pick(0..8) {
             0..3 if plan.has_transactions() => world.choose(&TRANSACTION_STEPS),
             3 if plan.group.is_some() => world.choose(&REBALANCES),
+            4..6 if plan.has_moves => world.choose(&MOVES),
             _ => world.choose(&TRANSITIONS),
         }
     }

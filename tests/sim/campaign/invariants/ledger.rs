@@ -89,6 +89,7 @@ impl Ledger {
                 demand!(is_proved, "node {joiner} joins the ISR, though this start of it has not been proposed");
             }
         }
+        self.notice_move(&old, new);
         let state = match (old.state(), new.state()) {
             (PartitionState::AwaitingLastKnown, _) if new.leader != BrokerId::NONE => State::ElectedFromLastKnown,
             _ if old.elr.contains(&new.leader) => State::ElectedFromEligible,
@@ -246,6 +247,18 @@ impl Ledger {
         Ok(())
     }
 
+    fn notice_move(&mut self, old: &Partition, new: &Partition) {
+        for (state, with, without) in [(State::ReplicaAdded, new, old), (State::ReplicaRemoved, old, new)] {
+            let nodes = with.replicas.iter().filter(|node| !without.replicas.contains(node));
+            self.noticed.extend(nodes.map(|node| (state, *node, None)));
+        }
+        if new.heir.is_some() && new.heir != old.heir {
+            self.noticed.push((State::HeirNamed, new.leader, new.heir));
+        } else if old.heir == Some(new.leader) && new.isr.contains(&old.leader) {
+            self.noticed.push((State::Abdicated, old.leader, None));
+        }
+    }
+
     fn notice_change(&mut self, node: BrokerId, old: &ReplicaView, new: &ReplicaView) {
         let state = if old.broker_epoch != new.broker_epoch {
             let leader = self.view(self.metadata().leader).filter(|_| !self.metadata().isr.contains(&node));
@@ -253,6 +266,8 @@ impl Ledger {
             is_proposed.then_some(State::JoinerRestarted).or((new.end < old.end).then_some(State::TailLost))
         } else if new.is_failed {
             (!old.is_failed && old.role != ReplicaRole::Idle).then_some(State::LogFailed)
+        } else if old.is_failed && old.end > Offset(0) && new.end >= old.end {
+            Some(State::LogReopened)
         } else if new.start == new.end && new.end != old.end {
             Some(State::LogRestarted)
         } else {

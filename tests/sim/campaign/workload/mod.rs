@@ -4,6 +4,7 @@ mod admin;
 mod consumer;
 mod lookups;
 mod member;
+mod mover;
 mod offsets;
 mod producer;
 mod seat;
@@ -45,6 +46,9 @@ pub async fn start(run: &Rc<Run>) -> Clients {
     add("the committer", run.world.spawn(offsets::commit(run.clone())));
     add("the reader of commits", run.world.spawn(offsets::read(run.clone())));
     add("the admin", run.world.spawn(admin::administer(run.clone())));
+    if run.plan.has_moves {
+        add("the mover", run.world.spawn(mover::move_replicas(run.clone())));
+    }
     for id in &run.plan.writers {
         add("a transactional producer", run.world.spawn(writer::write(run.clone(), *id)));
     }
