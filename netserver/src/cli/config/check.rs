@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{Failure, properties_file};
 
 #[derive(clap::Args)]
-pub(super) struct Arguments {
+pub(in crate::cli) struct Arguments {
     /// Kafka's server.properties.
     file: PathBuf,
     /// Sets a key, over what the file says.
