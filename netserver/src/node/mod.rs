@@ -36,6 +36,15 @@ pub fn host_options(config: &BrokerConfig) -> HostOptions {
     HostOptions { append_path, send_path }
 }
 
+/// The CPU of each shard, and the most connections, that a start on such a machine would settle on.
+pub(crate) fn foresee(
+    config: &BrokerConfig,
+    allowed_cpus: &[usize],
+    open_file_limit: usize,
+) -> Result<(Vec<Option<usize>>, usize), NodeError> {
+    Plan::new(config, allowed_cpus, open_file_limit).map(|plan| (plan.cpus, plan.max_connections))
+}
+
 /// Whether a node is serving its partitions. Any thread may ask.
 #[derive(Clone, Default)]
 pub struct Readiness(Arc<AtomicBool>);
