@@ -1,5 +1,7 @@
 //! `ringmill start`.
 
+mod systemd;
+
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -8,6 +10,7 @@ use ringmill_config::{BrokerConfig, NoticeKind};
 use ringmill_rt::Host;
 use ringmill_rt::process::{self, StopSignals};
 
+use self::systemd::Notifier;
 use super::{Failure, properties_file};
 use crate::{Node, NodeError, host_options, http};
 
@@ -36,10 +39,12 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
     if let Some(listener) = http_listener {
         http::serve(listener, node.readiness()).map_err(out_of_resources)?;
     }
+    let notifier = Notifier::start(node.readiness()).map_err(out_of_resources)?;
     let stopper = Arc::new(Mutex::new(Some(stopper)));
     let stop_on = move |cause: &str| {
         if let Some(stopper) = stopper.lock().ok().and_then(|mut stopper| stopper.take()) {
             tracing::info!("stopping on {cause}");
+            notifier.stopping();
             stopper.stop();
         }
     };
