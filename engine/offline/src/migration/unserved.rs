@@ -1,0 +1,39 @@
+//! What a Kafka may be or have that Ringmill cannot take over.
+
+use std::collections::BTreeSet;
+
+use ringmill_wire::BrokerId;
+
+use super::error::Findings;
+use super::kraft::KafkaMetadata;
+
+pub(super) const TOO_NEW: &str = "if a Kafka later than 4.4 wrote it, use a later release of Ringmill, or follow the \
+    MirrorMaker recipe in docs/migration.md";
+
+/// One node's directories hold only its own replicas, and those may lack records or have some that never counted.
+pub(super) fn refuse_larger_cluster(metadata: &KafkaMetadata, node: BrokerId, findings: &mut Findings) {
+    let partitions = metadata.topics.values().flat_map(|topic| topic.partitions.values());
+    let replicas = partitions.flat_map(|partition| &partition.replicas);
+    let nodes: BTreeSet<_> = metadata.brokers.keys().chain(metadata.voters()).chain(replicas).chain([&node]).collect();
+    if nodes.len() > 1 {
+        let ids = nodes.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+        findings.refuse(
+            format_args!("this is node {node} of a cluster of {} nodes ({ids}), and not a single node", nodes.len()),
+            "move a larger cluster by the MirrorMaker recipe in docs/migration.md; if the others are brokers that have \
+             gone for good and hold nothing, remove them with `kafka-cluster.sh unregister`",
+        );
+    }
+}
+
+/// Dropping any of these would let clients do what Kafka denied them.
+pub(super) fn refuse_access_rules(metadata: &KafkaMetadata, findings: &mut Findings) {
+    let rules = [
+        (metadata.acls.len(), "ACLs", "remove the ACLs with kafka-acls.sh"),
+        (metadata.scram_credentials.len(), "SCRAM credentials", "remove the credentials with kafka-configs.sh"),
+        (metadata.quotas.len(), "client quotas", "remove the quotas with kafka-configs.sh"),
+        (metadata.delegation_tokens.len(), "delegation tokens", "expire the tokens with kafka-delegation-tokens.sh"),
+    ];
+    for (count, what, cure) in rules.into_iter().filter(|(count, ..)| *count > 0) {
+        findings.refuse(format_args!("Kafka has {what} ({count}), which Ringmill does not support"), cure);
+    }
+}
