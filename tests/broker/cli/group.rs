@@ -131,8 +131,9 @@ fn a_group_is_deleted_only_with_consent_and_its_id_stays_text() {
     assert_tells(&delete("--dry-run").output(), &format!("{shown} 2 {}\nwould delete 1 group", topic.name));
     assert_tells(&delete("--json").failure(), "--yes");
     assert_tells(&delete("misspelled --yes").failure(), "there is no group 'misspelled'");
-    assert_tells(&run("topic delete __consumer_offsets --yes").failure(), "the cluster's own");
-    assert_tells(&run("topic alter __consumer_offsets -p 2").failure(), "the cluster's own");
+    for verb in ["create", "alter -p 2", "produce", "delete --yes"] {
+        assert_tells(&run(&format!("topic {verb} __consumer_offsets")).failure(), "the cluster's own");
+    }
     assert!(group.is_listed());
 
     let deleted = json!({ "applied": true, "groups": [{ "id": id, "offset_count": 2, "topics": [topic.name] }] });

@@ -1,5 +1,8 @@
 //! `ringmill cluster status`.
 
+use ringmill_net::client::requests::topic_name;
+use ringmill_wire::messages::AlterPartitionReassignmentsRequest;
+use ringmill_wire::messages::alter_partition_reassignments_request::{ReassignablePartition, ReassignableTopic};
 use serde_json::{Value, json};
 
 use super::topic::{against, assert_tells};
@@ -13,7 +16,8 @@ fn column(rows: &Value, name: &str) -> Value {
 fn the_true_controller_a_fenced_broker_and_each_kind_of_unhealthy_partition_are_shown() {
     ringmill_only!();
     let mut cluster = Cluster::of_brokers(3, &[]);
-    let topic = cluster.assigned_topic(&[&[1, 2], &[3, 1], &[1, 2, 3]], &[("min.insync.replicas", "2")]);
+    let topic = cluster.assigned_topic(&[&[1, 2], &[3, 1]], &[("min.insync.replicas", "2")]);
+    let wide = cluster.assigned_topic(&[&[1, 2, 3]], &[("min.insync.replicas", "2")]);
     let lone = cluster.assigned_topic(&[&[3], &[1]], &[("min.insync.replicas", "2")]);
     let address = cluster[1].address;
     let status = against(address, "cluster status --json").json();
@@ -34,7 +38,14 @@ fn the_true_controller_a_fenced_broker_and_each_kind_of_unhealthy_partition_are_
     assert_tells(&table, "not healthy\ncontroller: 100, in epoch");
     assert_tells(&table, &format!("{} 0 - 3 - offline", lone.name));
     assert_tells(&table, &format!("{} 1 1 3,1 1 under-min-isr,under-replicated", topic.name));
-    assert_tells(&table, &format!("{} 2 1 1,2,3 1,2 under-replicated", topic.name));
+    assert_tells(&table, &format!("{} 0 1 1,2,3 1,2 under-replicated", wide.name));
+
+    // A move to a dead broker cannot end.
+    let partition = ReassignablePartition::default().with_replicas(Some(vec![1.into(), 3.into()]));
+    let moved = ReassignableTopic::default().with_name(topic_name(&topic.name)).with_partitions(vec![partition]);
+    let answer = cluster.client().call(&AlterPartitionReassignmentsRequest::default().with_topics(vec![moved]));
+    assert_eq!(answer.responses[0].partitions[0].error_code, 0);
+    assert_tells(&against(address, "cluster status").output(), &format!("{} 0 1 1,+3,-2 1,2 moving", topic.name));
 }
 
 #[test]

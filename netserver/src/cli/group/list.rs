@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ringmill_wire::BrokerId;
 use ringmill_wire::messages::ListGroupsRequest;
 use ringmill_wire::messages::list_groups_response::ListedGroup;
 use ringmill_wire::topic::CONSUMER_OFFSETS;
+use ringmill_wire::{BrokerId, ErrorCode};
 use serde_json::json;
 
 use crate::cli::Failure;
-use crate::cli::remote::{Fault, Output, Remote, Target, check, or_dash};
+use crate::cli::remote::{Fault, Output, Remote, Target, Topic, check, or_dash};
 use crate::cli::terminal::Table;
 
 #[derive(clap::Args)]
@@ -40,7 +40,9 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
 /// Each coordinator lists its own. A part of the list would pass for the whole, so all of them must answer.
 fn list(remote: &mut Remote) -> Result<BTreeMap<String, (BrokerId, ListedGroup)>, Fault> {
     let mut groups = BTreeMap::new();
-    let Some(offsets) = remote.topics(Some(&[CONSUMER_OFFSETS]))?.remove(CONSUMER_OFFSETS) else { return Ok(groups) };
+    let Some(mut offsets) = remote.topics(Some(&[CONSUMER_OFFSETS]))?.remove(CONSUMER_OFFSETS) else {
+        return Ok(groups);
+    };
     let coordinators = offsets.partitions.iter().map(|partition| offsets.leader(partition.index));
     let coordinators = coordinators.collect::<Result<BTreeSet<_>, _>>()?;
     let requests = coordinators.into_iter().map(|id| (id, ListGroupsRequest::default())).collect();
@@ -49,5 +51,9 @@ fn list(remote: &mut Remote) -> Result<BTreeMap<String, (BrokerId, ListedGroup)>
         check(response.error_code, None)?;
         groups.extend(response.groups.into_iter().map(|group| (group.group_id.to_string(), (coordinator, group))));
     }
-    Ok(groups)
+    // A group that changed coordinators meanwhile may have been listed by neither.
+    let epochs = |topic: &Topic| topic.partitions.iter().map(|partition| partition.leader_epoch).collect::<Vec<_>>();
+    let before = epochs(&offsets);
+    remote.refresh(&mut offsets)?;
+    if epochs(&offsets) == before { Ok(groups) } else { Err(ErrorCode::NotCoordinator.into()) }
 }

@@ -120,7 +120,7 @@ impl Fault {
         match code {
             UnknownTopicOrPartition | UnknownTopicId => "`ringmill topic list` lists the topics",
             TopicAlreadyExists => "choose another name, or add --if-not-exists",
-            InvalidTopicException => "name an ordinary topic, with up to 249 letters, digits, '.', '_' and '-'",
+            InvalidTopicException => "choose a name of up to 249 letters, digits, '.', '_' and '-'",
             InvalidPartitions => "ask for at least one partition, and for more than the topic has",
             InvalidReplicationFactor | InvalidReplicaAssignment => "`ringmill cluster status` lists the brokers",
             InvalidConfig => "`ringmill config get --all` lists the keys and their values",

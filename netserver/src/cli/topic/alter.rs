@@ -7,6 +7,7 @@ use ringmill_wire::messages::CreatePartitionsRequest;
 use ringmill_wire::messages::create_partitions_request::CreatePartitionsTopic;
 use serde_json::json;
 
+use super::check_ordinary;
 use crate::cli::Failure;
 use crate::cli::config::{Edit, parse_assignment};
 use crate::cli::remote::{Output, Remote, Resource, Target, To, check, counted, only};
@@ -44,9 +45,8 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
         let message = format_args!("topic {name} has {before} partitions, and none can be taken away");
         return Err(Failure::new(message, "create a smaller topic, and copy the records to it"));
     }
-    if after > before && topic.is_internal {
-        let message = format_args!("topic {name} is the cluster's own, and more partitions would hide what it holds");
-        return Err(Failure::new(message, "leave its partitions as they are"));
+    if after > before {
+        check_ordinary(&topic.name)?;
     }
     // The configs are checked first and changed last, so that a refusal of either half leaves the topic as it was.
     let has_edit = !arguments.configs.is_empty() || !arguments.removals.is_empty();

@@ -6,6 +6,7 @@ use ringmill_wire::messages::create_topics_request::CreatableReplicaAssignment;
 use ringmill_wire::messages::{BrokerId, CreateTopicsRequest};
 use serde_json::json;
 
+use super::check_ordinary;
 use crate::cli::Failure;
 use crate::cli::config::{Edit, parse_assignment};
 use crate::cli::remote::{Fault, Output, Remote, Target, To, check, counted, only};
@@ -47,6 +48,7 @@ struct Replicas(Vec<BrokerId>);
 type Shape = (usize, usize);
 
 pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
+    check_ordinary(&arguments.topic)?;
     let configs: Vec<_> = arguments.configs.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect();
     Edit::check_distinct(&configs.iter().map(|(key, _)| *key).collect::<Vec<_>>())?;
     let (name, partitions, replicas) = (&arguments.topic, arguments.partitions, arguments.replication_factor);

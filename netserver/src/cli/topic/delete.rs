@@ -8,6 +8,7 @@ use ringmill_wire::messages::DeleteTopicsRequest;
 use ringmill_wire::messages::delete_topics_request::DeleteTopicState;
 use serde_json::json;
 
+use super::check_ordinary;
 use crate::cli::Failure;
 use crate::cli::remote::{Fault, Output, Remote, Target, To, Topic, check, counted, only, or_dash};
 use crate::cli::terminal::{Consent, Table, plain};
@@ -66,10 +67,7 @@ fn find(remote: &mut Remote, arguments: &Arguments) -> Result<Vec<Topic>, Failur
         let message = format_args!("there is no topic '{}', so nothing was deleted", plain(name));
         return Err(Failure::new(message, "check `ringmill topic list`, or add --if-exists"));
     }
-    if let Some(topic) = topics.values().find(|topic| topic.is_internal) {
-        let message = format_args!("topic {} is the cluster's own, so nothing was deleted", plain(&topic.name));
-        return Err(Failure::new(message, "leave it out: `ringmill group delete` deletes a group"));
-    }
+    topics.keys().try_for_each(|name| check_ordinary(name))?;
     Ok(topics.into_values().collect())
 }
 

@@ -8,6 +8,8 @@ mod describe;
 mod list;
 mod produce;
 
+use ringmill_wire::topic::is_internal;
+
 use super::Failure;
 
 #[derive(clap::Subcommand)]
@@ -38,6 +40,15 @@ pub(super) fn run(command: Command) -> Result<(), Failure> {
         Command::Produce(arguments) => produce::run(arguments),
         Command::Consume(arguments) => consume::run(arguments),
     }
+}
+
+/// Groups and transactions depend on the shape and the records of the internal topics.
+fn check_ordinary(name: &str) -> Result<(), Failure> {
+    if is_internal(name) {
+        let message = format_args!("topic {name} is the cluster's own, so nothing was changed");
+        return Err(Failure::new(message, "leave it to the cluster: only its configs and its replicas may change"));
+    }
+    Ok(())
 }
 
 /// A tab is hard to type in a shell, so `\t` stands for one.

@@ -37,7 +37,9 @@ fn lines_are_written_as_people_save_them_and_read_back_from_where_one_asks() {
 fn a_key_goes_to_the_partition_that_kafkas_java_producer_chooses() {
     let broker = Broker::shared();
     let topic = broker.client().new_topic(7, &[]);
-    let chosen = [("", 0)];
+    let (short, long) = (["", "a", "ab", "abc", "abcd"], ["order-17", "customer-42", "é", "日本語", "ringmill"]);
+    // Those of Kafka 4.4's partitioner, for keys of every length modulo four, and with bytes above 127.
+    let chosen: Vec<_> = short.into_iter().chain(long).zip([2, 5, 0, 4, 5, 6, 1, 4, 6, 1]).collect();
     let input: String = chosen.iter().map(|(key, _)| format!("{key}\tx\ty\n")).collect();
     feeding(broker.address, input.as_bytes(), &format!("topic produce {} -k \\t", topic.name)).output();
 

@@ -121,3 +121,18 @@ fn write_json(out: &mut impl Write, bytes: Option<&[u8]>, is_terminal: bool) -> 
         if plain(&text) == text { write!(out, "{text}") } else { write!(out, "\\u{:04x}", u32::from(character)) }
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_terminal_is_sent_nothing_that_it_would_act_on() {
+        let text = "\u{e9}\u{1b}[2J\u{9b}\u{202e}\n";
+        let (mut raw, mut json) = (Vec::new(), Vec::new());
+        write_raw(&mut raw, &[text.as_bytes(), b"\xff"].concat(), true).unwrap();
+        write_json(&mut json, Some(text.as_bytes()), true).unwrap();
+        assert_eq!(str::from_utf8(&raw).unwrap(), r"é\u{1b}[2J\u{9b}\u{202e}\n\xff");
+        assert_eq!(str::from_utf8(&json).unwrap(), r#""é\u001b[2J\u009b\u202e\n""#);
+    }
+}

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use ringmill_net::client::requests;
 use ringmill_wire::messages::fetch_response::PartitionData;
 use ringmill_wire::messages::{FetchRequest, FetchResponse};
-use ringmill_wire::{BrokerId, ErrorCode, LeaderEpoch, Offset};
+use ringmill_wire::{ApiError, BrokerId, ErrorCode, LeaderEpoch, Offset};
 
 use super::printer::Printer;
 use super::records::visit_records;
@@ -66,7 +66,7 @@ impl Reader {
         self.cursors.values().any(Cursor::has_more)
     }
 
-    /// One fetch from each leader. A partition in trouble holds no other back, and fails once the timeout is over.
+    /// One fetch from each leader. A partition with no leader holds no other back, and fails once the timeout is over.
     pub(super) fn read(&mut self, printer: &mut Printer) -> Result<(), Failure> {
         let answers = self.fetch();
         let mut is_troubled = false;
@@ -78,6 +78,14 @@ impl Reader {
             if let Err(fault) = answer.and_then(|data| self.take(index, &data, printer)) {
                 self.bear(index, &fault)?;
                 is_troubled = true;
+            }
+        }
+        if self.is_idle && !is_troubled {
+            // Short of a known end there must be records, and to wait for them for good would hang a script.
+            let stalled = self.cursors.iter().find(|(_, cursor)| cursor.end.is_some() && cursor.has_more());
+            if let Some((&index, _)) = stalled {
+                let cause = ApiError::new(ErrorCode::OffsetNotAvailable, "its leader gives no more, short of its end");
+                self.bear(index, &Fault::Refused(cause))?;
             }
         }
         if is_troubled && self.is_idle {
@@ -134,7 +142,9 @@ impl Reader {
         let wanted = cursor.position..cursor.end.unwrap_or(Offset(i64::MAX));
         let next = visit_records(data, wanted, |record| printer.print(index, record))?;
         self.is_idle &= next == cursor.position;
-        (cursor.position, cursor.troubled_since) = (next, None);
+        if next > cursor.position || cursor.end.is_none() {
+            (cursor.position, cursor.troubled_since) = (next, None);
+        }
         Ok(())
     }
 

@@ -17,7 +17,7 @@ use serde_json::json;
 use self::lines::{Lines, Next};
 use self::outbox::Outbox;
 use self::partitioner::Partitioner;
-use super::parse_separator;
+use super::{check_ordinary, parse_separator};
 use crate::cli::Failure;
 use crate::cli::remote::{Fault, Output, Remote, Resource, Target, To, check, counted};
 use crate::cli::terminal::{plain, remark};
@@ -60,6 +60,7 @@ struct Writer<'a> {
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
+    check_ordinary(&arguments.topic)?;
     let mut remote = arguments.target.connect()?;
     let topic = remote.topic(&arguments.topic)?;
     topic.places(arguments.partition.as_slice())?;
@@ -83,7 +84,7 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
         let (safe, has_more) = (writer.taken, writer.fill());
         writer.outbox.send(&mut remote).map_err(|(index, fault)| {
             let Failure { message, help } = fault.during(format_args!("write to partition {index} of {name}"));
-            let doubt = format!("each of lines {} to {} may or may not be", safe + 1, writer.taken);
+            let doubt = format!("the next {} in doubt", counted(writer.taken - safe, "line"));
             Failure::new(format_args!("{message}; {} written, and {doubt}", counted(safe, "line")), help)
         })?;
         if !has_more? {
