@@ -1,6 +1,9 @@
 //! Carries a plan out. Every step may be taken again.
 
+use std::cell::RefCell;
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use ringmill_log::{Entry, Log, LogOptions, Marks, Store, StoreOptions};
@@ -17,6 +20,7 @@ use super::{Onlooker, Progress};
 
 /// As many as there are helpers to read and sync them.
 const CONCURRENT_LOGS: usize = 4;
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
 
 /// With no plan, only the last renames are left.
 pub(super) async fn carry_out(
@@ -32,19 +36,7 @@ pub(super) async fn carry_out(
     let committed = move |disk: &Disk| commit(disk, &directories, &shared, tag).map(|()| directories);
     let directories = rt.blocking(Lane::Files, committed).await?;
 
-    onlooker(Progress::Converting(plan.logs.iter().map(|log| log.segments.bytes).sum()));
-    let store = Store::new(rt, StoreOptions::default());
-    let failure = std::cell::RefCell::new(None);
-    // Those in hand are seen to their end, so that nothing is being written when the locks go.
-    let places = stream::iter((0..plan.logs.len()).take_while(|_| failure.borrow().is_none()));
-    let convert = async |place: usize| match convert_log(rt, &store, &plan, place).await {
-        Ok(()) => onlooker(Progress::Advanced(plan.logs[place].segments.bytes)),
-        Err(error) => _ = failure.borrow_mut().get_or_insert(error),
-    };
-    places.map(|place| convert(place)).buffer_unordered(CONCURRENT_LOGS).count().await;
-    failure.take().map_or(Ok(()), Err)?;
-
-    let plan = plan.clone();
+    convert_logs(rt, &plan, onlooker).await?;
     rt.blocking(Lane::Files, move |disk| {
         replace_store(disk, &directories.home().path.join(METADATA_DIR), &plan.checkpoint)?;
         directories.write_identities(disk)?;
@@ -60,6 +52,25 @@ fn commit(disk: &Disk, directories: &Directories, plan: &Plan, tag: u128) -> Res
     }
     directories.commit(disk)?;
     plan.renames.carry_out(disk, tag)
+}
+
+async fn convert_logs(rt: &Rt, plan: &Arc<Plan>, onlooker: Onlooker) -> Result<(), MigrationError> {
+    onlooker(Progress::Converting(plan.logs.iter().map(|log| log.segments.bytes).sum()));
+    let (store, failure) = (Store::new(rt, StoreOptions::default()), RefCell::new(None));
+    // Those in hand are seen to their end, so that nothing is being written when the locks go.
+    let places = stream::iter((0..plan.logs.len()).take_while(|_| failure.borrow().is_none()));
+    let mut converting =
+        pin!(places.map(|place| convert_log(rt, &store, plan, place)).buffer_unordered(CONCURRENT_LOGS));
+    let mut shown_bytes = 0;
+    loop {
+        match rt.timeout(PROGRESS_INTERVAL, converting.next()).await {
+            Some(None) => return failure.take().map_or(Ok(()), Err),
+            Some(Some(Err(error))) => _ = failure.borrow_mut().get_or_insert(error),
+            Some(Some(Ok(()))) | None => {}
+        }
+        let read_bytes = store.recovered_bytes();
+        onlooker(Progress::Advanced(read_bytes - std::mem::replace(&mut shown_bytes, read_bytes)));
+    }
 }
 
 async fn convert_log(rt: &Rt, store: &Store, plan: &Arc<Plan>, place: usize) -> Result<(), MigrationError> {

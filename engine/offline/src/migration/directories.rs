@@ -278,16 +278,34 @@ fn parse_meta_properties(path: &Path, bytes: &[u8]) -> Result<Identity, Refusal>
         None => return Err(lacks("version")),
     }
     let cluster = values.get("cluster.id").ok_or_else(|| lacks("cluster.id"))?;
-    // Kafka takes any text for one.
-    let cluster = cluster.parse().ok().filter(|id| *id != ClusterId::ZERO).ok_or_else(|| {
-        let what = format!("has the cluster id {cluster:?}, and Ringmill can keep only one that is 16 bytes in base64");
-        refuse(&what, "follow the MirrorMaker recipe in docs/migration.md")
-    })?;
+    let cluster = parse_cluster_id(path, cluster)?;
     let directory = values.get("directory.id").ok_or_else(|| refuse("is of a Kafka older than 3.7", UPGRADE))?;
     Ok(Identity {
         node: BrokerId(values.get("node.id").and_then(|id| id.parse().ok()).ok_or_else(|| lacks("node.id"))?),
         directory: directory.parse().map_err(|_| lacks("directory.id"))?,
         cluster: Some(cluster),
+    })
+}
+
+/// Kafka takes any text for one. Many files have an example from the web, whose last character has bits to spare.
+fn parse_cluster_id(path: &Path, text: &str) -> Result<ClusterId, Refusal> {
+    const BASE64: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+    let valid = |text: &str| text.parse().ok().filter(|id| *id != ClusterId::ZERO);
+    let nearest = || {
+        let (front, last) = text.split_at_checked(21)?;
+        valid(&format!("{front}{}", &BASE64[BASE64.find(last)? & !15..][..1]))
+    };
+    valid(text).ok_or_else(|| {
+        let example = nearest().map_or_else(String::new, |id| format!(", such as {id}"));
+        Refusal::new(
+            format_args!(
+                "{} has the cluster id {text:?}, and Ringmill can keep only one that is exactly 16 bytes in \
+                 base64{example}",
+                path.display()
+            ),
+            "write such an id as cluster.id in every meta.properties, which clients then see as a new cluster's; \
+             `kafka-storage.sh random-uuid` makes one",
+        )
     })
 }
 

@@ -65,3 +65,68 @@ fn leaderless(old: &Partition, lost: &BTreeSet<BrokerId>) -> Partition {
         ..Partition::new(old.replicas.clone(), Vec::new(), old.min_isr, old.slot)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ringmill_cluster::{Registration, Slot, Voter, founding_checkpoint};
+    use ringmill_wire::{ClusterId, DirectoryId, PartitionId, TopicId};
+
+    use super::*;
+
+    const NO_APPENDS: &[&[u8]] = &[];
+
+    fn ids(ids: &[i32]) -> Vec<BrokerId> {
+        ids.iter().copied().map(BrokerId).collect()
+    }
+
+    /// It knows one partition, on brokers 1 to 3, of which 1 has fallen behind.
+    fn survivor(node: i32) -> (StoppedVoter, PartitionId) {
+        let id = PartitionId { topic: TopicId::from_random(1), index: 0 };
+        let mut records = vec![Record::Founding(ClusterId::from_random(1)), Record::Topic(id.topic, "events".into())];
+        for id in ids(&[1, 2, 3]) {
+            let broker = Broker::new(Registration { id, ..Registration::default() }, BrokerEpoch(id.0.into()));
+            records.push(Record::Broker(Broker { state: BrokerState::Active, ..broker }));
+        }
+        records.push(Record::Partition(id, Partition::new(ids(&[1, 2, 3]), ids(&[2, 3]), 2, Slot(0))));
+        let voter = Voter { node: BrokerId(node), directory: DirectoryId::from_random(1), endpoint: None };
+        (StoppedVoter::read(&founding_checkpoint(voter, records).unwrap(), NO_APPENDS).unwrap(), id)
+    }
+
+    fn recovered(survivor: &StoppedVoter, lost: &[i32]) -> StoppedVoter {
+        let checkpoint = survivor.rebuilt(rebuilt(survivor, &ids(lost).into_iter().collect())).unwrap();
+        StoppedVoter::read(&checkpoint, NO_APPENDS).unwrap()
+    }
+
+    #[test]
+    fn an_election_waits_for_every_surviving_replica_or_else_for_all() {
+        let (survivor, id) = survivor(1);
+        for (lost, prospect, awaited) in [
+            (&[3][..], Prospect::Whole, &[1, 2][..]),
+            (&[2, 3], Prospect::Behind, &[1]),
+            (&[1, 2, 3], Prospect::Lost, &[1, 2, 3]),
+        ] {
+            let before = survivor.image.partition(id).unwrap();
+            assert_eq!(Prospect::of(before, &ids(lost).into_iter().collect()), prospect);
+            let after = recovered(&survivor, lost).image.partition(id).unwrap().clone();
+            assert_eq!((after.leader, after.elr, after.last_known), (BrokerId::NONE, Vec::new(), ids(awaited)));
+        }
+    }
+
+    #[test]
+    fn only_a_deletion_that_is_known_as_committed_warrants_deleting_files() {
+        let (mut survivor, id) = survivor(1);
+        survivor.image.apply(&Record::TopicRemoval(id.topic)).unwrap();
+        let image = recovered(&survivor, &[]).image;
+        assert!(image.topic("events").is_none() && image.deleted_topic(id.topic).is_none());
+        survivor.committed_image = survivor.image.clone();
+        assert!(recovered(&survivor, &[]).image.deleted_topic(id.topic).is_some());
+    }
+
+    #[test]
+    fn no_two_recoveries_number_their_entries_alike() {
+        let [first, rival] = [1, 2].map(|node| recovered(&survivor(node).0, &[]));
+        let again = recovered(&first, &[]);
+        let eras = [first, rival, again].map(|log| log.last_entry.0 / 1_000_000_000_000);
+        assert_eq!(eras, [101, 102, 201]);
+    }
+}

@@ -63,7 +63,7 @@ pub(crate) struct KafkaMetadata {
 }
 
 impl KafkaMetadata {
-    /// A controller stays registered when it leaves the quorum, so that counts only if no record lists the voters.
+    /// A controller may stay registered when it leaves the quorum, so that counts only if no record lists the voters.
     pub(crate) fn voters(&self) -> &BTreeSet<BrokerId> {
         self.voters.as_ref().unwrap_or(&self.controllers)
     }
@@ -139,6 +139,7 @@ impl KafkaMetadata {
             (18, 0) => _ = self.acls.insert(fields.uuid()?),
             (19, 0) => _ = self.acls.remove(&fields.uuid()?),
             (27, 0) => _ = self.controllers.insert(broker_id(fields)?),
+            (29, 0) => _ = self.controllers.remove(&broker_id(fields)?),
             // Fencing, feature levels, no-ops, the move from ZooKeeper, and eligible leaders.
             (7 | 8 | 12 | 20 | 21 | 28, 0) | (17, 0..=3) => {}
             _ => return Err(RecordError(format!("it has type {kind} and version {version}, which are not known"))),

@@ -65,3 +65,20 @@ fn a_migration_that_loses_power_anywhere_ends_the_same_when_it_is_run_again() {
 fn a_migration_whose_disk_fails_once_anywhere_ends_the_same_when_it_is_run_again() {
     interrupt_everywhere(SimMachine::fail_operation);
 }
+
+#[test]
+fn a_migration_that_fills_the_disk_ends_the_same_once_there_is_room() {
+    let kafka = Kafka::lived_in();
+    let undisturbed = Machine::with(&kafka, 0);
+    let before = undisturbed.machine.disk_used_bytes();
+    undisturbed.migrate();
+    let (needed, expected) = (undisturbed.machine.disk_used_bytes() - before, every_log(&undisturbed));
+    for room in (0..needed).step_by(97) {
+        let machine = Machine::with(&kafka, room);
+        machine.machine.set_disk_capacity(Some(before + room));
+        assert!(machine.try_migrate(Mode::Adopt).unwrap().is_err() && !machine.lets_ringmill_start());
+        machine.machine.set_disk_capacity(None);
+        machine.migrate();
+        assert_eq!(every_log(&machine), expected, "with room for {room} bytes");
+    }
+}

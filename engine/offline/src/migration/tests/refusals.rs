@@ -44,6 +44,7 @@ fn all_that_cannot_be_served_is_listed_at_once() {
 fn what_was_removed_or_means_nothing_is_no_obstacle() {
     let mut kafka = Kafka::lived_in();
     kafka.log([acl(18), acl(19), broker(2, &[]), Fields::metadata(1, 0).i32(2).i64(5).raw([0])]);
+    kafka.log([27, 29].map(|kind| Fields::metadata(kind, 0).i32(9)));
     kafka.log([config(2, "events", "plugin.setting", "3.0")]);
     let notes = Machine::with(&kafka, 0).migrate().adopted.unwrap().notes;
     assert!(notes.iter().any(|note| note.contains("plugin.setting, which is left out")), "{notes:#?}");
@@ -93,6 +94,13 @@ fn every_directory_must_be_named_once() {
 #[test]
 fn a_directory_from_the_days_of_zookeeper_is_refused() {
     assert_refused(|kafka| kafka.put("more/meta.properties", "version=0\nbroker.id=1\n"), &["ZooKeeper"]);
+}
+
+#[test]
+fn a_cluster_id_that_would_change_is_refused_with_the_nearest_that_would_not() {
+    let change =
+        |kafka: &mut Kafka| kafka.put("more/meta.properties", "version=1\ncluster.id=MkU3OEVBNTcwNTJENDM2Qk\n");
+    assert_refused(change, &["such as MkU3OEVBNTcwNTJENDM2Qg"]);
 }
 
 #[test]
