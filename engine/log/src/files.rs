@@ -44,10 +44,11 @@ impl IndexedItem {
         }
     }
 
-    /// Reads one entry of the segment at `base`. `None` if `bytes` has another length than such an entry.
+    /// Reads one entry of the segment at `base`. `None` if `bytes` has another length or version.
     pub fn decode(kind: FileKind, base: Offset, bytes: &[u8]) -> Option<Self> {
         let absolute = |relative: u32| Offset(base.0.saturating_add(relative.into()));
-        (Self::bytes_in(kind)? == bytes.len()).then(|| match kind {
+        let is_known = kind != FileKind::TransactionIndex || bytes.starts_with(&[0; 2]);
+        (is_known && Self::bytes_in(kind)? == bytes.len()).then(|| match kind {
             FileKind::Index => {
                 let OffsetEntry { relative_offset, position } = OffsetEntry::decode(bytes);
                 Self::Offset { offset: absolute(relative_offset), position: position.into() }

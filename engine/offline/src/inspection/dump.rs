@@ -1,7 +1,7 @@
 //! Shows what the files hold, an item at a time.
 
 use std::io;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::path::Path;
 
 use ringmill_log::files::{self, FileKind, IndexedItem, SnapshotProducer};
@@ -189,11 +189,12 @@ impl<E, Show: FnMut(Item<'_>) -> Result<(), E>> Dump<'_, Show> {
                 self.emit(Item::Indexed(item))?;
             }
         }
-        if let Some(position) = reader.cut_short_at() {
-            self.emit(Item::Flaw { position, bytes: reader.end - position, reason: "the entry is cut short".into() })?;
+        let Range { start, end } = reader.padding;
+        if start < end {
+            self.emit(Item::Padding { position: start, bytes: end - start })?;
         }
-        if reader.end < file.length {
-            self.emit(Item::Padding { position: reader.end, bytes: file.length - reader.end })?;
+        if reader.is_cut_short {
+            self.emit(Item::Flaw { position: end, bytes: file.length - end, reason: "the entry is cut short".into() })?;
         }
         Ok(())
     }

@@ -6,14 +6,13 @@ use std::path::{Path, PathBuf};
 
 use ringmill_log::directory::{self, Kind};
 use ringmill_log::files::{self, FileKind};
+use ringmill_shard::{METADATA_DIR, identity};
 use ringmill_wire::Offset;
 use ringmill_wire::batch::BatchHeader;
 
 use super::listing::{Listed, Listing, name_of};
 
-pub(super) const RINGMILL_IDENTITY: &str = "ringmill.identity";
 pub(super) const KAFKA_IDENTITY: &str = "meta.properties";
-const METADATA_DIR: &str = "ringmill.metadata";
 
 /// Why a path cannot be inspected.
 #[derive(Debug, thiserror::Error)]
@@ -75,7 +74,7 @@ impl Scope {
             return Ok(Self { target, data_dir: above(2), skipped: Vec::new() });
         }
         let listing = Listing::read(path).map_err(unreadable)?;
-        let is_data_dir = [RINGMILL_IDENTITY, KAFKA_IDENTITY].iter().any(|name| listing.others.contains_key(*name));
+        let is_data_dir = [identity::FILE, KAFKA_IDENTITY].iter().any(|name| listing.others.contains_key(*name));
         if !is_data_dir && listing.is_partition() {
             let target = Target::Partitions { dirs: vec![path.to_owned()], metadata_log: None };
             return Ok(Self { target, data_dir: above(1), skipped: Vec::new() });

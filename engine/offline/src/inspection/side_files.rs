@@ -1,7 +1,8 @@
 //! Reads the files beside the segments: indexes, and Kafka's checkpoints.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read, Take};
+use std::io::{self, BufReader, Read};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
@@ -25,41 +26,41 @@ pub(super) fn read_whole(path: &Path) -> io::Result<Vec<u8>> {
 
 /// The entries of an index, each with its place in the file.
 pub(super) struct IndexReader {
-    input: BufReader<Take<File>>,
+    input: BufReader<File>,
     kind: FileKind,
     base: Offset,
     entry: Vec<u8>,
     position: u64,
-    /// Where the entries end. It is inside one if the file is cut short.
-    pub(super) end: u64,
+    /// From the end of the entries to that of the last whole one that the file has room for.
+    pub(super) padding: Range<u64>,
+    /// Whether the file ends inside an entry, which then starts where the padding ends.
+    pub(super) is_cut_short: bool,
 }
 
 impl IndexReader {
     /// Reads `known_bytes` of entries. Without that, it reads up to the zeros that Kafka leaves in an index in use.
     pub(super) fn open(listed: &Listed, kind: FileKind, base: Offset, known_bytes: Option<u64>) -> io::Result<Self> {
-        let entry_bytes = IndexedItem::bytes_in(kind).expect("the file is an index");
-        let file = File::open(&listed.path)?;
+        let entry = vec![0; IndexedItem::bytes_in(kind).expect("the file is an index")];
+        let (file, length) = (File::open(&listed.path)?, known_bytes.unwrap_or(listed.length));
+        let whole = length - length % entry.len() as u64;
         let end = match known_bytes {
-            Some(bytes) => bytes,
-            None => before_zeros(&file, listed.length)?.next_multiple_of(entry_bytes as u64).min(listed.length),
+            Some(_) => whole,
+            None => before_zeros(&file, whole)?.next_multiple_of(entry.len() as u64),
         };
-        Ok(Self { input: BufReader::new(file.take(end)), kind, base, entry: vec![0; entry_bytes], position: 0, end })
+        let input = BufReader::new(file);
+        Ok(Self { input, kind, base, entry, position: 0, padding: end..whole, is_cut_short: whole < length })
     }
 
     pub(super) fn next(&mut self) -> io::Result<Option<(u64, IndexedItem)>> {
         let position = self.position;
-        if self.end - position < self.entry.len() as u64 {
+        if position == self.padding.start {
             return Ok(None);
         }
         self.input.read_exact(&mut self.entry)?;
         self.position += self.entry.len() as u64;
-        Ok(IndexedItem::decode(self.kind, self.base, &self.entry).map(|item| (position, item)))
-    }
-
-    /// Where the entry starts that the file ends in, if it ends in one.
-    pub(super) fn cut_short_at(&self) -> Option<u64> {
-        let rest = self.end % self.entry.len() as u64;
-        (rest > 0).then_some(self.end - rest)
+        let item = IndexedItem::decode(self.kind, self.base, &self.entry);
+        let unknown = || io::Error::other(format!("the entry at byte {position} has an unknown version"));
+        Ok(Some((position, item.ok_or_else(unknown)?)))
     }
 }
 

@@ -78,7 +78,9 @@ fn to_json(totals: &Totals, findings: Vec<Value>) -> Value {
     let Totals { partitions, segments, batches, records, bytes, damaged, unreadable, repairable, unlisted } = *totals;
     json!({
         "sound": damaged + unreadable == 0,
-        "checked": {"partitions": partitions, "segments": segments, "batches": batches, "records": records, "bytes": bytes},
+        "checked": {
+            "partitions": partitions, "segments": segments, "batches": batches, "records": records, "bytes": bytes,
+        },
         "found": {"damage": damaged, "unreadable": unreadable, "repairable": repairable, "unlisted": unlisted},
         "findings": findings,
     })

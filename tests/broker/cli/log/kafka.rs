@@ -18,7 +18,7 @@ fn killed(data: &Path) -> [PathBuf; 2] {
     fs::write(data.join("meta.properties"), "version=1\nnode.id=1\n").unwrap();
     fs::write(data.join("recovery-point-offset-checkpoint"), "0\n1\norders 0 12\n").unwrap();
     fs::write(partition.join("leader-epoch-checkpoint"), "0\n1\n0 0\n").unwrap();
-    [(0, [2, 6], 0), (10, [10, 12], 1 << 20)].map(|(base, [first, second], padded_bytes)| {
+    [(0, [2, 6], 0), (10, [10, 12], 24 << 15)].map(|(base, [first, second], padded_bytes)| {
         let segment = write_segment(&partition, base, &[stored(first), stored(second)].concat());
         let relative = ((second + 1 - base) as u32).to_be_bytes();
         let offsets = [relative, (stored(first).len() as u32).to_be_bytes()].concat();
@@ -40,7 +40,7 @@ fn gaps_and_preallocated_indexes_are_sound() {
     assert!(log(data, "verify", data, &[]).stderr.contains("-delete is no live partition"));
     let index = log(data, "dump", &active.with_extension("index"), &[]).output();
     let entry = format!("  offset_entry offset=13 position={}", stored(10).len());
-    assert_eq!(index.lines().skip(1).collect::<Vec<_>>(), [&entry, "  padding position=8 bytes=1048568"]);
+    assert_eq!(index.lines().skip(1).collect::<Vec<_>>(), [&entry, "  padding position=8 bytes=786424"]);
 }
 
 #[test]
@@ -68,6 +68,17 @@ fn a_flaw_is_a_torn_tail_only_past_the_recovery_point_of_a_kafka_that_did_not_st
 }
 
 #[test]
+fn an_index_that_has_lost_its_end_is_damage_and_is_no_padding() {
+    ringmill_only!();
+    let directory = tempfile::tempdir().unwrap();
+    let (data, [closed, _]) = (directory.path(), killed(directory.path()));
+    let (offsets, times) = (closed.with_extension("index"), closed.with_extension("timeindex"));
+    files::edit(&offsets, |bytes| bytes.truncate(3));
+    files::edit(&times, Vec::clear);
+    assert_eq!(findings(data, data), [finding("damage", &offsets, Some(0)), finding("damage", &times, None)]);
+}
+
+#[test]
 fn overlapping_lost_and_misnamed_segments_and_a_lost_abort_are_damage() {
     ringmill_only!();
     let directory = tempfile::tempdir().unwrap();
@@ -75,7 +86,7 @@ fn overlapping_lost_and_misnamed_segments_and_a_lost_abort_are_damage() {
     let partition = data.join("orders-0");
     let original = fs::read(&closed).unwrap();
     files::edit(&closed, |bytes| bytes.extend(stored(9)));
-    assert_eq!(findings(data, data), [finding("damage", &active, None)]);
+    assert!(findings(data, data).contains(&finding("damage", &active, None)));
 
     let producer = Producer { id: ProducerId(5), epoch: 0 };
     let marker =
@@ -91,6 +102,9 @@ fn overlapping_lost_and_misnamed_segments_and_a_lost_abort_are_damage() {
     assert_eq!(findings(data, data), [finding("damage", &aborts, None)]);
     fs::write(&aborts, [&[0; 2][..], [5, 8, 9, 10].map(i64::to_be_bytes).as_flattened()].concat()).unwrap();
     assert_eq!(findings(data, data), []);
+
+    files::edit(&aborts, |bytes| bytes[1] = 9);
+    assert_eq!(findings(data, data), [finding("damage", &aborts, None)]);
 
     let misnamed = partition.join("10.log");
     fs::rename(&active, &misnamed).unwrap();

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::{Outline, finding, findings, log, positions, stored, write_segment};
 use crate::harness::batches::{noise, now_ms, with_header};
-use crate::harness::{Broker, eventually, files, ringmill_only};
+use crate::harness::{Broker, Cluster, eventually, files, ringmill_only};
 use crate::transactions::writer::{EXPLICIT, Writer};
 
 const SETTINGS: &[(&str, &str)] = &[
@@ -180,4 +180,23 @@ fn the_gaps_of_a_compacted_log_and_a_killed_brokers_files_are_no_damage() {
     broker.kill();
     assert_eq!(findings(&data, &data), []);
     assert_eq!(log(&data, "verify", &data, &[]).stderr, "");
+}
+
+#[test]
+fn a_damaged_replica_that_is_moved_away_as_advised_is_copied_afresh() {
+    ringmill_only!();
+    let mut cluster = Cluster::combined(&[]);
+    let topic = cluster.assigned_topic(&[&[1, 2, 3]], &[]);
+    cluster.produce(&topic, 0, "kept");
+    cluster.wait_until_identical(&topic);
+    cluster[1].stop();
+    let (data, partition) = (cluster[1].data(), cluster[1].partition_directory(&topic, 0));
+    files::edit(&files::ending_with(&partition, ".log")[0], |bytes| bytes[68] ^= 1);
+    assert!(log(&data, "verify", &data, &[]).failure().contains("move the partition's directory out of log.dirs"));
+
+    fs::rename(&partition, cluster[1].directory().join("damaged")).unwrap();
+    cluster.boot(&[1]);
+    cluster.wait_until_identical(&topic);
+    cluster[1].stop();
+    assert_eq!((findings(&data, &data), cluster.values(&topic, 0)), (vec![], vec!["kept".to_owned()]));
 }

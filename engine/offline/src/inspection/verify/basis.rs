@@ -5,11 +5,12 @@ use std::fs;
 use std::path::Path;
 
 use ringmill_log::files::{self, SyncedLog, UnreadablePoint};
+use ringmill_shard::identity;
 use ringmill_wire::Offset;
 
 use super::findings::{COPY_AFRESH, COPY_AFRESH_OR_CUT, Findings, LATER_RELEASE, Severity};
 use crate::inspection::listing::{Listed, Listing, name_of};
-use crate::inspection::scope::{KAFKA_IDENTITY, RINGMILL_IDENTITY};
+use crate::inspection::scope::KAFKA_IDENTITY;
 use crate::inspection::side_files::{parse_checkpoint, read_whole};
 
 const KAFKA_RECOVERY_POINTS: &str = "recovery-point-offset-checkpoint";
@@ -33,7 +34,7 @@ pub(super) struct Surroundings {
 impl Surroundings {
     pub(super) fn read(data_dir: &Path, findings: &mut Findings<'_>) -> Self {
         let has = |name: &str| data_dir.join(name).is_file();
-        let (writer, stopped_cleanly) = if has(RINGMILL_IDENTITY) {
+        let (writer, stopped_cleanly) = if has(identity::FILE) {
             (Writer::Ringmill, has("ringmill.clean-stop"))
         } else if has(KAFKA_IDENTITY) {
             (Writer::Kafka, has(".kafka_cleanshutdown"))

@@ -11,8 +11,8 @@ pub(super) const REBUILD_INDEXES: &str =
     "stop the node, delete this segment's .index and start it: the segment's indexes are rebuilt";
 pub(super) const MOVE_AWAY: &str = "move the file out of the partition's directory";
 pub(super) const LATER_RELEASE: &str = "run the release that wrote it, or a later one";
-pub(super) const COPY_AFRESH: &str = "if another replica is in sync, stop this node, move the partition's directory out \
-    of log.dirs, and start it: the replica is copied afresh. Otherwise restore the directory from a backup";
+pub(super) const COPY_AFRESH: &str = "if another replica is in sync, stop this node, move the partition's directory \
+    out of log.dirs, and start it: the replica is copied afresh. Otherwise restore the directory from a backup";
 pub(super) const COPY_AFRESH_OR_CUT: &str = "if another replica is in sync, stop this node, move the partition's \
     directory out of log.dirs, and start it: the replica is copied afresh. Otherwise restore the directory from a \
     backup, or delete its recovery-point and start, which drops every record from the damage on";

@@ -29,6 +29,9 @@ pub(super) struct IndexCheck {
     reader: Option<IndexReader>,
     ahead: Option<(u64, IndexedItem)>,
     flaw: Option<(Option<u64>, String)>,
+    /// The largest timestamp of the batches so far, and that of the entries.
+    largest_timestamp: i64,
+    indexed_timestamp: i64,
 }
 
 impl IndexCheck {
@@ -88,7 +91,16 @@ impl IndexCheck {
     }
 
     fn new(path: PathBuf, kind: FileKind, is_vouched_for: bool, reader: Option<IndexReader>) -> Self {
-        let mut check = Self { path, kind, is_vouched_for, reader, ahead: None, flaw: None };
+        let mut check = Self {
+            path,
+            kind,
+            is_vouched_for,
+            reader,
+            ahead: None,
+            flaw: None,
+            largest_timestamp: 0,
+            indexed_timestamp: 0,
+        };
         check.advance();
         check
     }
@@ -105,7 +117,7 @@ impl IndexCheck {
                 self.fail(Some(position), "the entry is out of order".into());
             }
             Ok(ahead) => self.ahead = ahead,
-            Err(error) => self.fail(behind.map(|(position, _)| position), format!("cannot read on: {error}")),
+            Err(error) => self.fail(None, format!("cannot read on: {error}")),
         }
     }
 
@@ -136,8 +148,21 @@ impl IndexCheck {
             is_indexed = true;
             self.advance();
         }
+        if header.record_count > 0 {
+            self.largest_timestamp = self.largest_timestamp.max(header.max_timestamp);
+        }
+        if is_indexed {
+            self.indexed_timestamp = header.max_timestamp;
+        }
         if self.kind == FileKind::TransactionIndex && batch.aborts_records && !is_indexed && !self.is_vouched_for {
             self.fail(None, format!("it lacks the transaction that is aborted at offset {last}"));
+        }
+    }
+
+    /// Kafka takes a closed segment's age, for retention, from the last entry of its time index.
+    pub(super) fn expect_closed(&mut self) {
+        if self.kind == FileKind::TimeIndex && self.ahead.is_none() && self.indexed_timestamp < self.largest_timestamp {
+            self.fail(None, format!("it lacks the segment's largest timestamp, {}", self.largest_timestamp));
         }
     }
 
@@ -145,8 +170,8 @@ impl IndexCheck {
     pub(super) fn finish(mut self, is_rebuilt: bool, findings: &mut Findings<'_>) {
         if let Some((position, item)) = self.ahead {
             self.fail(Some(position), describe_wrong(&item));
-        } else if let Some(position) = self.reader.as_ref().and_then(IndexReader::cut_short_at) {
-            self.fail(Some(position), "the entry is cut short".into());
+        } else if let Some(reader) = self.reader.as_ref().filter(|reader| reader.is_cut_short) {
+            self.fail(Some(reader.padding.end), "the entry is cut short".into());
         }
         if let Some((position, problem)) = self.flaw {
             let (severity, cure) =

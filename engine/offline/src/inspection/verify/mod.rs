@@ -78,7 +78,8 @@ fn metadata(path: &Path, findings: &mut Findings<'_>) {
         }
         Ok(_) => {}
         Err(Fault::Damaged(damage)) => {
-            let cure = "if most voters are sound, empty this node's log.dirs and replace its vote. A sole voter needs a backup";
+            let cure = "if most voters are sound, empty this node's log.dirs and replace its vote. \
+                A sole voter needs a backup";
             findings.damage(path, damage.to_string(), cure);
         }
         Err(Fault::Unknown(error)) => findings.add(Severity::Unreadable, path, None, error.to_string(), LATER_RELEASE),

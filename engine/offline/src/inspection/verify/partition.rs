@@ -199,6 +199,9 @@ impl<'a, 'w> PartitionCheck<'a, 'w> {
             self.scan(file, Rules { base: Some(base), tail, gaps_below, tail_may_have_gaps: false }, &mut indexes);
         if verdict != Verdict::Damaged {
             let is_rebuilt = verdict == Verdict::Torn || matches!(tail, Tail::FromOffset(_));
+            if next.is_some() && !is_rebuilt {
+                indexes.iter_mut().for_each(IndexCheck::expect_closed);
+            }
             indexes.into_iter().for_each(|index| index.finish(is_rebuilt, self.findings));
         }
         verdict
