@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use ringmill_config::BrokerConfig;
 use ringmill_rt::{Host, ShardId, StartError, ThreadOptions};
+use ringmill_shard::identity;
 use rustix::fs::{Access, AtFlags, CWD};
 use rustix::process::{Resource, getrlimit};
 
@@ -28,6 +29,8 @@ pub(super) struct Facts {
     /// Of those CPUs that would run a shard and have one.
     pub(super) governors: Vec<(usize, String)>,
     pub(super) directories: Vec<Directory>,
+    /// `ringmill.disk.reserve.bytes`, if it is set.
+    pub(super) reserve_bytes: Option<u64>,
     pub(super) dirty_pages: Option<DirtyPages>,
 }
 
@@ -37,6 +40,8 @@ pub(super) struct Directory {
     pub(super) existing: PathBuf,
     /// Whether files could be created in that.
     pub(super) access: io::Result<()>,
+    /// Whether a node has used it.
+    pub(super) has_identity: bool,
     pub(super) mount: Option<Mount>,
     /// The bytes that are free, and all of them.
     pub(super) space: Option<(u64, u64)>,
@@ -82,6 +87,7 @@ pub(super) fn gather(config: &BrokerConfig) -> Facts {
         max_connections,
         governors: allowed_cpus.iter().copied().filter(is_used).filter_map(governor).collect(),
         directories: config.log_dirs.iter().map(|path| directory(path, &mounts)).collect(),
+        reserve_bytes: config.disk_reserve_bytes,
         dirty_pages: dirty_pages(),
     }
 }
@@ -117,7 +123,7 @@ fn directory(path: &Path, mounts: &[Mount]) -> Directory {
     let mount = above.max_by_key(|mount| mount.point.as_os_str().len()).cloned();
     let space = rustix::fs::statvfs(&real).ok().filter(|sizes| sizes.f_blocks > 0);
     let space = space.map(|sizes| (sizes.f_bavail * sizes.f_frsize, sizes.f_blocks * sizes.f_frsize));
-    Directory { path, existing, access, mount, space }
+    Directory { has_identity: path.join(identity::FILE).is_file(), path, existing, access, mount, space }
 }
 
 /// Reads `/proc/self/mountinfo`.

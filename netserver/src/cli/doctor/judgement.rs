@@ -74,7 +74,7 @@ pub(super) fn judge(facts: &Facts) -> Vec<Check> {
         checks.push(Check::fail("pinning", error, "list only those CPUs in ringmill.cpus, or set it to none"));
     }
     checks.push(governor(&facts.governors));
-    checks.extend(storage::judge(&facts.directories));
+    checks.extend(storage::judge(&facts.directories, facts.reserve_bytes));
     checks.push(dirty_pages(facts.dirty_pages));
     checks
 }

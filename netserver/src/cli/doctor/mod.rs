@@ -37,7 +37,10 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
     let checks = judgement::judge(&facts::gather(&config));
     let obstacle = checks.iter().find(|check| check.grade == Grade::Fail);
     if arguments.json {
-        let to_json = |Check { subject, grade, finding, cure }: &Check| json!({"check": subject, "status": grade.word(), "finding": finding, "cure": cure});
+        let to_json = |check: &Check| {
+            let Check { subject, grade, finding, cure } = check;
+            json!({"check": subject, "status": grade.word(), "finding": finding, "cure": cure})
+        };
         say_json(&json!({"can_start": obstacle.is_none(), "checks": checks.iter().map(to_json).collect::<Vec<_>>()}))?;
     } else {
         for Check { subject, grade, finding, cure } in &checks {

@@ -7,6 +7,7 @@ use indicatif::HumanBytes;
 use super::facts::{Directory, Mount};
 use super::judgement::Check;
 
+/// Twice the largest share that the default reserve takes.
 const LEAST_FREE_PERCENT: u64 = 10;
 
 /// An option, what it does to a broker, and the option that undoes it.
@@ -17,10 +18,12 @@ const HARMFUL_OPTIONS: [(&str, &str, &str); 4] = [
     ("discard", "deleting a segment can hold up syncs", "nodiscard"),
 ];
 
-pub(super) fn judge(directories: &[Directory]) -> Vec<Check> {
+pub(super) fn judge(directories: &[Directory], reserve_bytes: Option<u64>) -> Vec<Check> {
+    // A node that has run before starts with the directories that work.
+    let has_run = directories.iter().any(|directory| directory.has_identity && directory.access.is_ok());
     let mut checks = Vec::new();
     for (place, directory) in directories.iter().enumerate() {
-        checks.push(access(directory));
+        checks.push(access(directory, has_run));
         match &directory.mount {
             Some(mount) => {
                 checks.push(file_system(directory, mount, &directories[..place]));
@@ -33,12 +36,12 @@ pub(super) fn judge(directories: &[Directory]) -> Vec<Check> {
                 ));
             }
         }
-        checks.push(free_space(directory));
+        checks.push(free_space(directory, reserve_bytes));
     }
     checks
 }
 
-fn access(directory: &Directory) -> Check {
+fn access(directory: &Directory, can_do_without: bool) -> Check {
     const SUBJECT: &str = "directory";
     let (path, existing) = (directory.path.display(), directory.existing.display());
     let error = match &directory.access {
@@ -55,7 +58,8 @@ fn access(directory: &Directory) -> Check {
         ErrorKind::ReadOnlyFilesystem => "look for errors in the kernel's log, and mount it read-write".to_owned(),
         _ => "correct log.dirs".to_owned(),
     };
-    Check::fail(SUBJECT, format_args!("{path} is unusable, as nothing can be created in {existing}: {error}"), cure)
+    let finding = format!("{path} is unusable, as nothing can be created in {existing}: {error}");
+    if can_do_without { Check::warn(SUBJECT, finding, cure) } else { Check::fail(SUBJECT, finding, cure) }
 }
 
 fn file_system(directory: &Directory, mount: &Mount, earlier: &[Directory]) -> Check {
@@ -101,15 +105,17 @@ fn mount_options(directory: &Directory, mount: &Mount) -> Vec<Check> {
 }
 
 /// A broker starts on a full disk, so this never fails.
-fn free_space(directory: &Directory) -> Check {
+fn free_space(directory: &Directory, reserve_bytes: Option<u64>) -> Check {
     const SUBJECT: &str = "free_space";
     let path = directory.path.display();
     let Some((free, total)) = directory.space else {
         return Check::unknown(SUBJECT, format_args!("the file system of {path} does not tell its size"));
     };
     let finding = format!("{path} has {} free of {}", HumanBytes(free), HumanBytes(total));
-    if free < total / 100 * LEAST_FREE_PERCENT {
-        let cure = "lower retention.ms or retention.bytes, move replicas away, or add a disk";
+    let cure = "lower retention.ms or retention.bytes, move replicas away, or add a disk";
+    if reserve_bytes.is_some_and(|reserve| free < reserve) {
+        Check::warn(SUBJECT, format_args!("{finding}, under ringmill.disk.reserve.bytes, so produce is refused"), cure)
+    } else if free < total / 100 * LEAST_FREE_PERCENT {
         Check::warn(SUBJECT, format_args!("{finding}, which is under {LEAST_FREE_PERCENT}%"), cure)
     } else {
         Check::ok(SUBJECT, finding)

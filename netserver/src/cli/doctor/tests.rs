@@ -11,7 +11,14 @@ const GIB: u64 = 1 << 30;
 fn directory(path: &str, device: &str) -> Directory {
     let options = vec!["rw".into(), "noatime".into()];
     let mount = Some(Mount { point: path.into(), device: device.into(), kind: "xfs".into(), options });
-    Directory { path: path.into(), existing: path.into(), access: Ok(()), mount, space: Some((60 * GIB, 100 * GIB)) }
+    Directory {
+        path: path.into(),
+        existing: path.into(),
+        access: Ok(()),
+        has_identity: false,
+        mount,
+        space: Some((60 * GIB, 100 * GIB)),
+    }
 }
 
 fn tuned() -> Facts {
@@ -24,6 +31,7 @@ fn tuned() -> Facts {
         max_connections: Ok(524_000),
         governors: (0..4).map(|cpu| (cpu, "performance".into())).collect(),
         directories: vec![directory("/a", "8:1"), directory("/b", "8:17")],
+        reserve_bytes: None,
         dirty_pages: Some(DirtyPages { background_bytes: GIB, limit_bytes: 8 * GIB }),
     }
 }
@@ -85,6 +93,13 @@ fn what_only_slows_or_endangers_a_broker_is_a_warning() {
         mount(facts).options.push("nobarrier".into())
     });
     assert_advice(Grade::Warn, "mount_options", "with noatime", |facts| mount(facts).options.truncate(1));
+    assert_advice(Grade::Warn, "directory", "/a is unusable", |facts| {
+        facts.directories[0].access = Err(ErrorKind::ReadOnlyFilesystem.into());
+        facts.directories[1].has_identity = true;
+    });
+    assert_advice(Grade::Warn, "free_space", "produce is refused", |facts| {
+        (facts.reserve_bytes, facts.directories[1].space) = (Some(50 * GIB), Some((40 * GIB, 100 * GIB)));
+    });
     assert_advice(Grade::Warn, "free_space", "/b has 0 B free", |facts| facts.directories[1].space = Some((0, GIB)));
     assert_advice(Grade::Warn, "dirty_pages", "vm.dirty_bytes=", |facts| {
         facts.dirty_pages = Some(DirtyPages { background_bytes: 16 << 20, limit_bytes: 48 << 20 });
