@@ -17,7 +17,7 @@ use crate::Shard;
 const TICK: Duration = Duration::from_millis(20);
 /// How much of its rate an idle bucket saves up.
 const BURST: Duration = Duration::from_millis(100);
-/// One grant is no more than the rate divided by this, where the size is ours to choose.
+/// One grant is no more than the rate divided by this.
 const GRANTS_PER_SECOND: u64 = 4;
 
 /// What is throttled.
@@ -143,9 +143,7 @@ impl Shard {
                 Flow::BetweenDisks => rates.log_dirs,
             };
             let Some(rate) = rate else { return Some(Grant::unthrottled(max_bytes)) };
-            // It is the leader that decides how much a fetch brings.
-            let limit = if flow == Flow::Fetching { u64::MAX } else { (rate / GRANTS_PER_SECOND).max(1) };
-            let bytes = (max_bytes as u64).min(limit) as usize;
+            let bytes = (max_bytes as u64).min(rate / GRANTS_PER_SECOND).max(1) as usize;
             if buckets.of(flow).take(self.rt().now(), rate, bytes) {
                 return Some(Grant { source: Some((buckets.clone(), flow)), bytes, spent: 0 });
             }

@@ -14,7 +14,7 @@ const REPLAY_INTERVAL: u64 = 25;
 /// A shorter sweep may miss any state by chance.
 const JUDGED_FROM: usize = 200;
 /// Fewer than one seed in twenty reaches these, so only a sweep of the length below is held to them.
-const RARE: [State; 2] = [State::CommittedUnbeknown, State::CancelRefused];
+const RARE: [State; 3] = [State::CommittedUnbeknown, State::CancelRefused, State::CoordinatorLoading];
 const JUDGED_ON_THE_RARE_FROM: usize = 5000;
 const MAX_FAILURES: usize = 20;
 

@@ -62,6 +62,8 @@ pub struct Position {
     pub probe: u64,
     /// Whether it asks for what follows `end`.
     pub fetches: bool,
+    /// The most that its throttle lets it take in one answer, unless the first batch alone is longer.
+    pub max_bytes: u32,
     /// Whether its disk is too full to take more.
     pub lacks_room: bool,
 }
@@ -119,7 +121,7 @@ pub enum Reply {
 fields! {
     Answer { id, leader_epoch, marks, reply }
     Greeting { cluster, follower, follower_epoch, follower_shard, leader, leader_epoch, leader_shard }
-    Position { leader_epoch, start, end, last_epoch, durable, cleaned, probe, fetches, lacks_room }
+    Position { leader_epoch, start, end, last_epoch, durable, cleaned, probe, fetches, max_bytes, lacks_room }
     Report { id, position }
     Watermarks { start, high_watermark, clean_limit, syncs_first, probe }
 }

@@ -40,6 +40,7 @@ impl Log {
             cleaned: Offset(0),
             probe: 0,
             fetches: true,
+            max_bytes: u32::MAX,
             lacks_room: false,
         }
     }

@@ -131,6 +131,7 @@ impl Partition {
             cleaned: following.told_cleaned,
             probe: following.follower.probe(),
             fetches: may_fetch && following.follower.take_fetch(),
+            max_bytes: following.grant.as_ref().map_or(u32::MAX, |grant| grant.bytes() as u32),
             lacks_room,
         })
     }

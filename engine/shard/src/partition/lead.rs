@@ -93,7 +93,8 @@ impl Partition {
         Some(outcome)
     }
 
-    /// Takes in a follower's position. False if it is not for an epoch that this replica leads in.
+    /// Takes in a follower's position. False if it is not for an epoch that this replica leads in, or is from a broker
+    /// that is not known here as a replica yet.
     pub(crate) fn handle_position(self: &Rc<Self>, shard: &Shard, feed: &Rc<Feed>, position: Position) -> bool {
         match &mut *self.role.borrow_mut() {
             Role::Leading(leading) if leading.leader.epoch() == position.leader_epoch => {
@@ -109,9 +110,10 @@ impl Partition {
             }
             _ => return false,
         }
-        self.lead(|leader| leader.handle_position(feed.follower(), feed.follower_epoch(), position, &self.history()));
+        let (follower, epoch) = (feed.follower(), feed.follower_epoch());
+        let is_taken = self.lead(|leader| leader.handle_position(follower, epoch, position, &self.history()));
         self.consider_growing(shard);
-        true
+        is_taken == Some(true)
     }
 
     /// The follower has left this feed.
@@ -157,13 +159,14 @@ impl Partition {
     /// `None` while the follower waits for the throttle, after which the partition is offered again.
     fn grant_for(self: &Rc<Self>, leading: &mut Leading, feed: &Rc<Feed>, max_bytes: usize) -> Option<Grant> {
         let is_throttled = self.settings.get().throttles_sending && leading.leader.is_catching_up(feed.follower());
-        let place = &mut leading.outlet(feed)?.throttled;
+        let max_bytes = max_bytes.min(leading.leader.max_bytes_for(feed.follower()));
+        let turn = &mut leading.outlet(feed)?.throttled;
         if !is_throttled {
-            *place = Turn::default();
+            *turn = Turn::default();
             return Some(Grant::unthrottled(max_bytes));
         }
         let partition = self.clone();
-        place.collect(self.shard(), Flow::Sending, max_bytes, move || _ = partition.lead(|_| ()))
+        turn.collect(self.shard(), Flow::Sending, max_bytes, move || _ = partition.lead(|_| ()))
     }
 
     fn for_feed<T>(&self, feed: &Rc<Feed>, work: impl FnOnce(&mut Leading) -> Option<T>) -> Option<T> {

@@ -66,9 +66,11 @@ impl Partition {
         }
     }
 
-    fn update_role(self: &Rc<Self>, shard: &Shard, state: &State) {
+    fn update_role(self: &Rc<Self>, shard: &Rc<Shard>, state: &State) {
         self.follow_isr(state.isr.contains(&shard.node_id()));
-        self.lead(|leader| leader.handle_metadata(state));
+        if self.lead(|leader| leader.handle_metadata(state)).is_some() && state.reassignment.is_some() {
+            shard.welcome_followers(self);
+        }
         self.consider_making_way();
         self.consider_handing_over(shard);
         self.consider_growing(shard);

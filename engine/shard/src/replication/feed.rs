@@ -43,7 +43,7 @@ pub(crate) struct Feed {
     deferred: RefCell<Vec<Weak<Partition>>>,
     became_deferred: Signal,
     owes_ping: Cell<bool>,
-    /// The positions for leader epochs that this shard does not lead in, or not yet.
+    /// The positions for leader epochs that this shard does not lead in, or of replicas that it has not heard of.
     parked: RefCell<FxHashMap<PartitionId, Position>>,
     last_heard: Cell<Instant>,
     session_timeout: Duration,
@@ -257,7 +257,7 @@ impl Shard {
             && image.broker(greeting.follower).is_some_and(|broker| broker.epoch == greeting.follower_epoch)
     }
 
-    /// A partition has taken the lead. Its followers may have heard of that first.
+    /// A partition has taken the lead, or has new followers. They may have heard of that first.
     pub(crate) fn welcome_followers(self: &Rc<Self>, partition: &Rc<Partition>) {
         self.begin_replication();
         for feed in self.replication.feeds.borrow().iter() {

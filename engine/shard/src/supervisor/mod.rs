@@ -90,8 +90,11 @@ impl Latch {
 }
 
 /// The output of `work`, with `chore` running for as long as it takes.
-async fn beside<T>(chore: impl Future<Output = Infallible>, work: impl Future<Output = T>) -> T {
-    future::or(async { match chore.await {} }, work).await
+///
+/// Both are boxed. Each level of nesting would otherwise double the future's size, until it overflowed the stack.
+fn beside<T>(chore: impl Future<Output = Infallible>, work: impl Future<Output = T>) -> impl Future<Output = T> {
+    let chore = Box::pin(chore);
+    future::or(async { match chore.await {} }, Box::pin(work))
 }
 
 /// What the parts of the supervisor share.

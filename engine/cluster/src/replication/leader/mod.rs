@@ -298,6 +298,11 @@ impl Leader {
         !self.isr_followers().any(|member| member == id)
     }
 
+    /// See [`Position::max_bytes`].
+    pub fn max_bytes_for(&self, id: BrokerId) -> usize {
+        self.follower(id).and_then(|follower| follower.position).map_or(usize::MAX, |at| at.max_bytes as usize)
+    }
+
     /// Whether the partition has other replicas.
     pub fn has_followers(&self) -> bool {
         !self.followers.is_empty()
