@@ -1,0 +1,51 @@
+use super::{Operator, SETTINGS, replicas};
+use crate::harness::{Cluster, eventually, ringmill_only};
+
+#[test]
+fn a_running_voter_is_emptied_and_unregistered_once_it_has_stopped() {
+    ringmill_only!();
+    let (mut cluster, operator) = (Cluster::combined(SETTINGS), Operator::new());
+    let wide = cluster.assigned_topic(&[&[1, 2, 3]], &[]);
+    let topic = cluster.assigned_topic(&[&[3, 1], &[2, 3], &[1, 2], &[3, 2]], &[]);
+    cluster.produce(&topic, 0, "kept");
+    assert!(operator.run(&cluster, "cluster drain 9 -y").failure().contains("there is no broker 9"));
+    assert!(operator.run(&cluster, "cluster drain 3 -y").failure().contains("needs 3 replicas, and only 2 brokers"));
+    assert_eq!(replicas(&cluster, &topic)[0], [3, 1]);
+    cluster.client().delete_topic(&wide);
+
+    let output = operator.run(&cluster, "cluster drain 3 -y").output();
+    assert!(output.contains("Stop it") && output.contains("remove-controller --controller-id 3"), "{output}");
+    assert!(replicas(&cluster, &topic).iter().all(|ids| ids.len() == 2 && !ids.contains(&3)));
+    assert_eq!(cluster.values(&topic, 0), ["kept"]);
+    operator.assert_no_throttles(&cluster, &topic);
+
+    cluster[3].stop();
+    eventually("the broker is fenced", || cluster.client().brokers() == [1, 2]);
+    assert!(operator.run(&cluster, "cluster drain 3").failure().contains("--yes"));
+    let report = operator.run(&cluster, "cluster drain 3 -y --json").json();
+    assert!(report["unregistered"] == true && report["voter"] == true, "{report}");
+    assert!(operator.run(&cluster, "cluster drain 3 -y").failure().contains("the brokers are 1,2"));
+}
+
+#[test]
+fn a_dead_broker_loses_all_that_has_another_copy_and_the_rest_is_named() {
+    ringmill_only!();
+    let (mut cluster, operator) = (Cluster::of_brokers(3, SETTINGS), Operator::new());
+    let (topic, lone) = (cluster.assigned_topic(&[&[3, 1], &[2, 3]], &[]), cluster.assigned_topic(&[&[3]], &[]));
+    cluster.produce(&topic, 0, "kept");
+    cluster.kill(&[3]);
+    eventually("the broker is fenced", || cluster.client().brokers() == [1, 2]);
+    let rebalanced = operator.run(&cluster, "cluster rebalance -y");
+    assert!(rebalanced.status == 0 && rebalanced.stderr.contains("cluster drain 3"), "{rebalanced:?}");
+    assert_eq!(replicas(&cluster, &topic), [[3, 1], [2, 3]]);
+
+    let failure = operator.run(&cluster, "cluster drain 3 -y").failure();
+    assert!(failure.contains(&format!("{}-0 cannot move, as there is no leader", lone.name)), "{failure}");
+    assert!(replicas(&cluster, &topic).iter().all(|ids| ids.len() == 2 && !ids.contains(&3)));
+    cluster.wait_until_identical(&topic);
+    operator.assert_no_throttles(&cluster, &topic);
+
+    cluster.client().delete_topic(&lone);
+    assert!(operator.run(&cluster, "cluster drain 3 -y").output().contains("Broker 3 is unregistered"));
+    assert_eq!(cluster.values(&topic, 0), ["kept"]);
+}
