@@ -42,7 +42,7 @@ _ORDERED = {
 _KEYS = (
     *("api_key", "key", "name", "topic", "topic_name", "resource_type", "resource_name"),
     *("group_id", "transactional_id", "member_id", "producer_id", "topic_id"),
-    *("index", "partition", "partition_index", "first_offset"),
+    *("index", "partition", "partition_id", "partition_index", "first_offset"),
 )
 
 

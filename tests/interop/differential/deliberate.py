@@ -49,6 +49,7 @@ _ANSWERS = [
     Rule("Four of Kafka's features are listed", "ApiVersions", field="^(supported|finalized)_f"),
     Rule(_MESSAGES, ".*", field="error_message$", kafka=None),
     Rule(_MESSAGES, "FindCoordinator|DescribeProducers", field="error_message$"),
+    Rule(_MESSAGES, "AlterPartitionReassignments", "^no topics", "error_message$", ours=None),
     Rule(_TWICE, "DescribeGroups|ConsumerGroupDescribe", "^unknown groups", r" again]$"),
     Rule(_TWICE, ".*", "twice|^the same groups", r" again]$"),
     Rule("null where Kafka's is empty", "Fetch", field="aborted_transactions$", ours=None),
@@ -74,7 +75,12 @@ _GROUPS = [
     Rule(_NO_GROUP, "DescribeGroups|ListGroups", _REFUSED_JOIN, r"^groups\[group-[34]]"),
     Rule("may join again under its own", "ConsumerGroupHeartbeat", "^joining again$"),
     Rule("without Unicode classes", "ConsumerGroupHeartbeat", "^a Unicode class"),
-    Rule("Alone, it is matched at once", "ConsumerGroupHeartbeat", "^(a pattern|matched)$", "assign|epoch"),
+    Rule(
+        "Alone, it is matched at once",
+        "ConsumerGroupHeartbeat",
+        "^(a pattern|matched)$",
+        "assign|epoch",
+    ),
 ]
 
 _TRANSACTIONS = [

@@ -55,6 +55,7 @@ class Broker(ABC):
         self.http_port = free_port()
         self.bootstrap = f"127.0.0.1:{self.port}"
         self.data = directory / "data"
+        self.log_dirs = [self.data]
         self.properties = directory / "server.properties"
         self.output = directory / "output.txt"
         self._process: subprocess.Popen[bytes] | None = None
@@ -70,7 +71,8 @@ class Broker(ABC):
         return self._process is not None
 
     def partition_directory(self, partition: Partition) -> Path:
-        return self.data / str(partition)
+        places = (log_dir / str(partition) for log_dir in self.log_dirs)
+        return next(filter(Path.exists, places), self.data / str(partition))
 
     def start(self, settings: Settings | None = None) -> None:
         self.launch(settings)
@@ -145,7 +147,7 @@ class Broker(ABC):
             "controller.listener.names": "CONTROLLER",
             "listeners": f"PLAINTEXT://{self.bootstrap},CONTROLLER://{controller}",
             "advertised.listeners": f"PLAINTEXT://{self.bootstrap}",
-            "log.dirs": str(self.data),
+            "log.dirs": ",".join(map(str, self.log_dirs)),
             "offsets.topic.replication.factor": 1,
             "transaction.state.log.replication.factor": 1,
             "transaction.state.log.min.isr": 1,

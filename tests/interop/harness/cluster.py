@@ -52,17 +52,36 @@ class Cluster(AbstractContextManager["Cluster"]):
         dedicated_controller: bool = False,
         dynamic_quorum: bool = False,
         racks: bool = False,
+        second_log_dir: bool = False,
     ) -> None:
         """Without a dedicated controller every broker votes. Broker N's rack is `RACKN`."""
         self.brokers = list(range(1, brokers + 1))
-        self.voters = [brokers + 1] if dedicated_controller else self.brokers
+        self.voters = [brokers + 1] if dedicated_controller else [*self.brokers]
         for node in sorted({*self.brokers, *self.voters}):
             self.nodes[node] = self._kind(self.directory / f"node-{node}")
+            if second_log_dir:
+                self.nodes[node].log_dirs.append(self.nodes[node].directory / "more-data")
         quorum = self._dynamic_quorum() if dynamic_quorum else self._static_quorum()
         for node in self.nodes:
             own = {**self._identity(node), "broker.rack": f"RACK{node}" if racks else None}
             self._settings[node] = {**self._common, **quorum, **own, **(settings or {})}
         self.restart(*self.nodes)
+
+    def add_broker(self) -> int:
+        """Starts one more, which has no vote, and returns its id."""
+        node = max(self.nodes) + 1
+        self.nodes[node] = self._kind(self.directory / f"node-{node}")
+        self.brokers.append(node)
+        like_the_first = self._settings[self.brokers[0]]
+        self._settings[node] = {**like_the_first, **self._identity(node), "broker.rack": None}
+        self.restart(node)
+        return node
+
+    def retire(self, broker: int) -> None:
+        """Stops it for good, and returns once the others have noticed."""
+        self.nodes[broker].stop()
+        self.brokers.remove(broker)
+        self.restart()
 
     def restart(self, *nodes: int) -> None:
         """Returns once every running broker knows of exactly those that run."""

@@ -15,6 +15,7 @@ class Acknowledgement(NamedTuple):
     time_ns: int
     partition: int
     offset: int
+    """-1 if the client was not told."""
     number: int
 
 
@@ -71,8 +72,11 @@ def read_back(bootstrap: str, streams: Sequence[Stream]) -> list[Delivery]:
 def losses(stream: Stream, deliveries: Sequence[Delivery]) -> Iterator[str]:
     """Each acknowledged record that is not at the offset which its producer was told."""
     stored = {(partition, offset): (one.key, one.value) for partition, offset, one in deliveries}
+    anywhere = {(partition, one.key, one.value) for partition, _, one in deliveries}
     for _, number_of_partition, offset, number in stream.acknowledgements():
         partition = Partition(stream.topic, number_of_partition)
+        if offset == -1 and (partition, stream.name.encode(), b"%d" % number) in anywhere:
+            continue
         found = stored.get((partition, offset))
         if found != (stream.name.encode(), b"%d" % number):
             yield f"{partition} has {found} at {offset}, not record {number} of {stream.name}"

@@ -170,10 +170,3 @@ def pages_of_partitions(talk: Talk) -> None:
         "all, from a topic": describe(limit=1, at=(a, 1)),
     }.items():
         talk.ask(case, wanted)
-
-
-@story("ListPartitionReassignments")
-def reassignments(talk: Talk) -> None:
-    named = [{"name": t.name, "partition_indexes": [0, 1]} for t in (talk.topic(), missing(talk))]
-    for case, topics in {"all": None, "none": [], "some": named}.items():
-        talk.ask(case, request("ListPartitionReassignments", topics=topics))

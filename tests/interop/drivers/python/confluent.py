@@ -97,7 +97,9 @@ def stream(bootstrap: str, flow: Flow) -> None:
     def delivered(error: KafkaError | None, message: Message) -> None:
         if error is not None:
             raise KafkaException(error)
-        report("acknowledged", message.partition(), message.offset(), int(message.value()))
+        # There is none when only a later batch's success shows that a retried one was stored.
+        offset = -1 if message.offset() is None else message.offset()
+        report("acknowledged", message.partition(), offset, int(message.value()))
 
     producer = Producer({"bootstrap.servers": bootstrap, **flow.settings})
     number = 0
