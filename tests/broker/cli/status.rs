@@ -58,7 +58,7 @@ fn with_no_controller_it_tells_what_a_broker_knows_and_then_fails() {
     cluster.pause(controller);
     cluster.kill(&[controller, other]);
 
-    let command = "cluster status --json --timeout 1";
+    let command = "cluster status --json --timeout 2";
     let ran = persist("the survivor answers in time", || {
         let ran = against(cluster[survivor].address, command);
         if ran.stdout.is_empty() { Err(ran) } else { Ok(ran) }

@@ -125,7 +125,7 @@ fn describe_classic_group(remote: &mut Remote, id: &str) -> Result<Group, Fault>
     })
 }
 
-/// The partitions in what a classic group's leader gave a member. No broker checks those bytes, so they may be anything.
+/// The partitions in what a classic group's leader gave a member. No broker checks those bytes.
 fn assigned(mut bytes: &[u8]) -> Option<BTreeSet<Place>> {
     let (_version, mut places) = (bytes.try_get_i16().ok()?, BTreeSet::new());
     for _ in 0..bytes.try_get_i32().ok()? {

@@ -19,7 +19,7 @@ use crate::cli::terminal::{Consent, Table, plain};
 pub(in crate::cli) struct Arguments {
     /// The group's id. With --topic, it need not exist yet.
     group: String,
-    /// A topic, or some of its partitions, as in orders:0,2. May be repeated. Without it: all that the group has committed.
+    /// A topic, or some of its partitions, as in orders:0,2. May be repeated. Without it: all that are committed.
     #[arg(long = "topic", value_name = "TOPIC[:PARTITIONS]", value_parser = parse_selection)]
     selections: Vec<(String, Vec<i32>)>,
     #[command(flatten)]

@@ -21,7 +21,7 @@ impl Output {
         if self.json { say_json(json) } else { say(text) }
     }
 
-    /// Shows what is about to happen, and says whether to go ahead. With `--json`, standard output is the result's alone.
+    /// Shows what is about to happen, and says whether to go ahead. With `--json` the preview stays off stdout.
     pub(crate) fn propose(&self, preview: impl Display, consent: &Consent, question: &str) -> Result<bool, Failure> {
         if !self.json {
             say(preview)?;

@@ -3,7 +3,8 @@
 mod partitions;
 mod quorum;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use ringmill_net::client::requests;
 use ringmill_wire::BrokerId;
@@ -13,6 +14,9 @@ use self::quorum::Quorum;
 use super::Failure;
 use super::remote::{Broker, Cluster, Fault, GLANCE, Output, Remote, Target, counted, or_dash};
 use super::terminal::{Table, plain};
+
+/// Enough for one broker to give up on the controller, and for a second to be asked.
+const CONTROLLER_PATIENCE: Duration = Duration::from_secs(7);
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -25,14 +29,15 @@ pub(super) struct Arguments {
 pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
     let mut remote = arguments.target.connect()?;
     // This comes first, as it leaves us with a broker that hears from the controller, if there is one.
-    let quorum = Quorum::describe(&mut remote);
+    let asked = remote.persist_for(CONTROLLER_PATIENCE, |remote| Ok((Quorum::describe(remote)?, remote.moves()?)));
+    let (quorum, moves) = match asked {
+        Ok((quorum, moves)) => (Ok(quorum), moves),
+        Err(fault) => (Err(fault), BTreeMap::new()),
+    };
     let cluster = remote.snapshot()?;
     let silent = silent_brokers(&mut remote, &cluster);
     // With no controller nobody is fenced, so the partitions of a dead broker still name it as their leader.
-    let (moves, lost_leaders) = match &quorum {
-        Ok(_) => (remote.moves().map_err(|fault| fault.during("list the moves"))?, BTreeSet::new()),
-        Err(_) => (Default::default(), silent.clone()),
-    };
+    let lost_leaders = if quorum.is_ok() { BTreeSet::new() } else { silent.clone() };
     let unhealthy = partitions::unhealthy(&mut remote, &cluster, &moves, &lost_leaders)?;
 
     let is_healthy = quorum.as_ref().is_ok_and(Quorum::is_whole)
@@ -77,7 +82,7 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
             "no controller answered, so the quorum is not shown, and leaders and ISRs are as a broker last heard",
             "start most of the voters; if their disks are lost, see `ringmill cluster recover --help`",
         ),
-        false => fault.during("describe the quorum"),
+        false => fault.during("ask the controller"),
     })
 }
 

@@ -1,7 +1,5 @@
 //! The quorum, as its leader sees it. Only this names the true controller: Metadata names any broker in its place.
 
-use std::time::Duration;
-
 use ringmill_net::client::requests::topic_name;
 use ringmill_wire::messages::DescribeQuorumRequest;
 use ringmill_wire::messages::describe_quorum_request::{PartitionData, TopicData};
@@ -13,8 +11,6 @@ use serde_json::{Value, json};
 use crate::cli::remote::{Fault, Remote, To, check, only, or_dash};
 use crate::cli::terminal::Table;
 
-/// Enough for one broker to give up on the controller, and for a second to be asked.
-const PATIENCE: Duration = Duration::from_secs(7);
 /// A voter that runs is heard from several times a second.
 const LONGEST_SILENCE_MS: i64 = 5000;
 
@@ -37,17 +33,15 @@ struct Member {
 }
 
 impl Quorum {
+    /// One attempt.
     pub(super) fn describe(remote: &mut Remote) -> Result<Self, Fault> {
         let log = TopicData::default().with_topic_name(topic_name(CLUSTER_METADATA));
         let request =
             DescribeQuorumRequest::default().with_topics(vec![log.with_partitions(vec![PartitionData::default()])]);
-        let log = remote.persist_for(PATIENCE, |remote| {
-            let response = remote.call(To::Any, &request)?;
-            check(response.error_code, response.error_message.as_deref())?;
-            let log = only(only(response.topics)?.partitions)?;
-            check(log.error_code, log.error_message.as_deref())?;
-            Ok(log)
-        })?;
+        let response = remote.call(To::Any, &request)?;
+        check(response.error_code, response.error_message.as_deref())?;
+        let log = only(only(response.topics)?.partitions)?;
+        check(log.error_code, log.error_message.as_deref())?;
         // Ages go by the leader's clock, which need not agree with ours.
         let all = || log.current_voters.iter().chain(&log.observers);
         let now_ms = all().map(|state| state.last_fetch_timestamp).max().unwrap_or(0);

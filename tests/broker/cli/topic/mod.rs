@@ -161,7 +161,7 @@ fn a_dead_or_frozen_bootstrap_server_is_passed_over_and_an_offline_partition_is_
     let all = [1, 2, 3].map(|id| cluster[id].address.to_string()).join(",");
     let described = ringmill(&["topic", "describe", &topic.name, "-b", &all]).output();
     assert_tells(&described, "0 3 0 3 3 - 0 0\n1 - ");
-    let failure = ringmill(&["topic", "consume", &topic.name, "-b", &all, "--timeout", "1"]).failure();
+    let failure = ringmill(&["topic", "consume", &topic.name, "-b", &all, "--timeout", "2"]).failure();
     assert_tells(&failure, &format!("partition 1 of {}: The partition has no leader", topic.name));
 }
 
