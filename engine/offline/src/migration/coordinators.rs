@@ -17,8 +17,8 @@ use ringmill_wire::{LeaderEpoch, ProducerId};
 
 /// The coordinator of one partition.
 pub(super) enum Coordinator {
-    Groups(Groups),
-    Transactions(Transactions),
+    Groups(Box<Groups>),
+    Transactions(Box<Transactions>),
 }
 
 /// The transactions whose markers the broker will write.
@@ -38,16 +38,18 @@ impl Endings {
 impl Coordinator {
     pub(super) fn of(topic: &str, config: &BrokerConfig) -> Option<Self> {
         match topic {
-            CONSUMER_OFFSETS => Some(Self::Groups(Groups::new(&config.groups))),
-            TRANSACTION_STATE => Some(Self::Transactions(Transactions::new(&config.transactions, LeaderEpoch(0)))),
+            CONSUMER_OFFSETS => Some(Self::Groups(Groups::new(&config.groups).into())),
+            TRANSACTION_STATE => {
+                Some(Self::Transactions(Transactions::new(&config.transactions, LeaderEpoch(0)).into()))
+            }
             _ => None,
         }
     }
 
     pub(super) fn replay(&mut self, batch: StoredBatch<'_>) -> Result<(), String> {
         match self {
-            Self::Groups(groups) => replay(groups, batch),
-            Self::Transactions(transactions) => replay(transactions, batch),
+            Self::Groups(groups) => replay(&mut **groups, batch),
+            Self::Transactions(transactions) => replay(&mut **transactions, batch),
         }
     }
 
