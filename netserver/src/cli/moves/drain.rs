@@ -43,9 +43,7 @@ pub(in crate::cli) fn run(Arguments { node, write_plan, options }: Arguments) ->
     let mut proposal = propose(&survey, &goal)?;
     proposal.plan.retain(|key, _| survey.partition(key).is_some_and(|partition| partition.replicas.contains(&node)));
     let execution = Execution::check(&options, &survey, &proposal.plan)?;
-    if execution.moves.is_empty() {
-        proposal.require_whole()?;
-    }
+    proposal.mention_stranded(&execution.moves)?;
     write_plan.map_or(Ok(()), |path| plan_file::write(&path, &execution.moves))?;
 
     let retires = !survey.is_up(node) && proposal.require_whole().is_ok();
@@ -56,6 +54,8 @@ pub(in crate::cli) fn run(Arguments { node, write_plan, options }: Arguments) ->
         is_unregistered = require_empty(&mut remote, node)? == Liveness::Down && retires;
         if is_unregistered {
             unregister(&mut remote, node)?;
+            // A rate that was noted for it can never be lifted now, and the note would stay for ever.
+            options.lift_throttles(&mut remote, &survey.cluster.id)?;
             options.tell(&format!("Broker {node} is unregistered."))?;
         } else {
             options.tell(&format!(

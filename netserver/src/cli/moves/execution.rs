@@ -85,7 +85,7 @@ impl<'a> Execution<'a> {
 
     /// `afterwards` is what the caller will go on to do, if that too needs consent.
     pub(super) fn run(&self, remote: &mut Remote, afterwards: Option<&str>) -> Result<Stage, Failure> {
-        let Options { consent, state, no_wait, .. } = self.options;
+        let Options { consent, no_wait, .. } = self.options;
         let cluster_id = &self.survey.cluster.id;
         let is_idle = self.moves.is_empty() && self.misled(self.survey).is_empty() && afterwards.is_none();
         if is_idle {
@@ -98,17 +98,17 @@ impl<'a> Execution<'a> {
         }
         if *no_wait && !self.moves.is_empty() {
             let started = self.start(remote).and_then(|pending| watch(remote, &self.moves, pending, Until::Started));
-            started.inspect_err(|_| _ = throttles::lift(remote, state, cluster_id, When::Idle))?;
+            started.inspect_err(|_| _ = self.options.lift_throttles(remote, cluster_id))?;
             self.options.tell("The moves are under way. Run this again to wait for them and to lift the throttles.")?;
             return Ok(Stage::Started);
         }
         if !is_idle {
             let ended = self.start(remote).and_then(|pending| watch(remote, &self.moves, pending, Until::Finished));
             let elected = ended.and_then(|survey| self.elect(remote, &survey));
-            elected.inspect_err(|_| _ = throttles::lift(remote, state, cluster_id, When::Idle))?;
+            elected.inspect_err(|_| _ = self.options.lift_throttles(remote, cluster_id))?;
             self.options.tell("Every replica is in its place.")?;
         }
-        throttles::lift(remote, state, cluster_id, When::Idle)?;
+        self.options.lift_throttles(remote, cluster_id)?;
         Ok(Stage::Finished)
     }
 
@@ -208,6 +208,10 @@ impl<'a> Execution<'a> {
 }
 
 impl Options {
+    pub(super) fn lift_throttles(&self, remote: &mut Remote, cluster_id: &str) -> Result<(), Failure> {
+        throttles::lift(remote, &self.state, cluster_id, When::Idle)
+    }
+
     /// Words for a person, which go to standard error where JSON has standard output.
     pub(super) fn tell(&self, text: &str) -> Result<(), Failure> {
         if self.json {

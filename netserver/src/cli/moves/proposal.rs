@@ -8,6 +8,7 @@ use super::planner::{self, Effort, Role};
 use super::survey::Survey;
 use super::{Key, Placement, Plan, words};
 use crate::cli::Failure;
+use crate::cli::terminal::remark;
 
 pub(super) struct Goal<'a> {
     pub(super) covers_topic: &'a dyn Fn(&str) -> bool,
@@ -39,7 +40,7 @@ pub(super) fn propose(survey: &Survey, goal: &Goal) -> Result<Proposal, Failure>
         brokers.map(|(id, one)| planner::Broker { id: id.0, rack: one.rack.as_deref(), role: role(*id) }).collect();
     brokers.sort_by_key(|broker| other_loads.get(&BrokerId(broker.id)).copied());
     let partitions = Vec::from_iter(covered.iter().map(|(key, partition)| {
-        let replicas = words::numbers(&survey.destination(key));
+        let replicas = words::numbers(&starting_point(survey, goal, key));
         let wanted_replicas = goal.replication_factor.unwrap_or(replicas.len());
         planner::Partition { topic: &key.0, replicas, wanted_replicas, is_frozen: partition.leader.is_none() }
     }));
@@ -60,6 +61,20 @@ pub(super) fn propose(survey: &Survey, goal: &Goal) -> Result<Proposal, Failure>
     Ok(proposal)
 }
 
+/// Where a partition is going. If a move is to a broker that may not be used, a replica that was to go stays instead.
+fn starting_point(survey: &Survey, goal: &Goal, key: &Key) -> Vec<BrokerId> {
+    let mut replicas = survey.destination(key);
+    let Some(moving) = survey.moves.get(key) else { return replicas };
+    let rack = |id: &BrokerId| survey.cluster.brokers.get(id).map(|broker| &broker.rack);
+    while let Some(place) = replicas.iter().position(|id| !(goal.may_use)(*id)) {
+        let is_spare = |id: &&BrokerId| (goal.may_use)(**id) && survey.is_up(**id) && !replicas.contains(id);
+        let shares_rack = |id: &&BrokerId| replicas.iter().any(|one| *one != replicas[place] && rack(one) == rack(id));
+        let Some(spare) = moving.removing.iter().filter(is_spare).min_by_key(shares_rack) else { break };
+        replicas[place] = *spare;
+    }
+    replicas
+}
+
 fn too_few(key: &Key, wanted: usize, available: usize) -> Failure {
     let (name, replicas) = (words::name(key), words::counted(wanted, "replica"));
     let message = format!("{name} needs {replicas}, and only {} can take one", words::counted(available, "broker"));
@@ -73,6 +88,15 @@ fn too_few(key: &Key, wanted: usize, available: usize) -> Failure {
 }
 
 impl Proposal {
+    /// Before anything moves: fails if all that had to move is left out, and warns if some is.
+    pub(super) fn mention_stranded(&self, moves: &Plan) -> Result<(), Failure> {
+        match self.require_whole() {
+            Err(failure) if !moves.is_empty() => remark(format_args!("warning: {}", failure.message)),
+            outcome => outcome?,
+        }
+        Ok(())
+    }
+
     /// Fails if anything had to be left out.
     pub(super) fn require_whole(&self) -> Result<(), Failure> {
         if self.stranded.is_empty() {

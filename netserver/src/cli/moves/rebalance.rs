@@ -55,9 +55,7 @@ pub(in crate::cli) fn run(arguments: Arguments) -> Result<(), Failure> {
     let proposal = propose(&survey, &goal)?;
 
     let execution = Execution::check(&options, &survey, &proposal.plan)?;
-    if execution.moves.is_empty() {
-        proposal.require_whole()?;
-    }
+    proposal.mention_stranded(&execution.moves)?;
     write_plan.map_or(Ok(()), |path| plan_file::write(&path, &execution.moves))?;
     let stage = execution.run(&mut remote, None)?;
     execution.report(stage, &[])?;

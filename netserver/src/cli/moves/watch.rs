@@ -57,7 +57,10 @@ pub(super) fn watch<'a>(
         } else if last_moving.elapsed() >= if pending.is_empty() { NEWS_DELAY } else { remote.timeout() } {
             let strays = words::names(&standings[&Standing::Elsewhere]);
             let help = "run this again if nobody meant that, and look at the brokers' logs if it recurs";
-            return Err(Failure::new(format_args!("the move of {strays} was cancelled or replaced"), help));
+            return Err(Failure::new(
+                format_args!("the move of {strays} was cancelled, replaced or lost in a restart"),
+                help,
+            ));
         }
         // A large cluster is slow to survey, and should not spend its time on that.
         std::thread::sleep((start.elapsed() / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE).max(asked.elapsed() * 2));

@@ -1,4 +1,4 @@
-use super::{Operator, SETTINGS, replicas};
+use super::{CRAWL, Operator, SETTINGS, fill, replicas};
 use crate::harness::{Cluster, eventually, ringmill_only};
 
 #[test]
@@ -48,4 +48,21 @@ fn a_dead_broker_loses_all_that_has_another_copy_and_the_rest_is_named() {
     cluster.client().delete_topic(&lone);
     assert!(operator.run(&cluster, "cluster drain 3 -y").output().contains("Broker 3 is unregistered"));
     assert_eq!(cluster.values(&topic, 0), ["kept"]);
+}
+
+#[test]
+fn a_replica_that_was_moving_to_a_dead_broker_stays_where_it_is() {
+    ringmill_only!();
+    let (mut cluster, operator) = (Cluster::of_brokers(3, SETTINGS), Operator::new());
+    let (topic, _) = (cluster.assigned_topic(&[&[1]], &[]), cluster.assigned_topic(&[&[1]], &[]));
+    fill(&cluster, &topic, 0);
+    let pin = format!("cluster rebalance -y --topic {} --brokers 3 --no-wait {CRAWL}", topic.name);
+    operator.run(&cluster, &pin).output();
+    cluster.kill(&[3]);
+    eventually("the broker is fenced", || cluster.client().brokers() == [1, 2]);
+
+    let report = operator.run(&cluster, "cluster drain 3 -y --json").json();
+    assert!(report["bytes_to_copy"] == 0 && report["unregistered"] == true, "{report}");
+    assert_eq!(replicas(&cluster, &topic), [[1]]);
+    operator.assert_no_throttles(&cluster, &topic);
 }
