@@ -122,8 +122,8 @@ impl QuorumAccess for Connection {
         &self.listener.config.cluster
     }
 
-    fn cluster_id(&self) -> ClusterId {
-        (self.listener.image)().cluster_id()
+    fn cluster_name(&self) -> String {
+        (self.listener.image)().cluster_name()
     }
 
     async fn ask(&self, request: QuorumRequest, timeout: Duration) -> Result<Option<QuorumResponse>, Stopping> {

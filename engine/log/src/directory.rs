@@ -7,7 +7,7 @@ use ringmill_wire::TopicId;
 
 use crate::LogError;
 use crate::error::IoContext;
-use crate::format::{ARRIVING, PARTITION_METADATA, kafka};
+use crate::format::{ARRIVING, FileKind, PARTITION_METADATA, kafka};
 
 /// The longest name that Linux file systems take.
 const MAX_NAME_BYTES: usize = 255;
@@ -86,6 +86,28 @@ pub(crate) fn stray_path(dir: &Path, tag: u128) -> PathBuf {
 /// Durably renames a partition's directory to `NAME.TAG-delete`, which frees its name. `tag` is random.
 pub fn mark_deleted(disk: &Disk, dir: &Path, tag: u128) -> Result<PathBuf, LogError> {
     rename(disk, dir, tagged_path(dir, tag, "delete"))
+}
+
+/// The same for a log that is never to be used again. If the disk is too full for the longer name, its segments go first.
+pub fn discard(disk: &Disk, dir: &Path, tag: u128) -> Result<PathBuf, LogError> {
+    match mark_deleted(disk, dir, tag) {
+        Err(fault) if fault.is_disk_full() && !fault.is_failed_sync() => {
+            let entries = disk.list(dir).during("list", dir)?.into_iter();
+            for entry in entries.filter(|entry| FileKind::parse(&entry.name.to_string_lossy()).is_some()) {
+                disk.remove_file(&dir.join(entry.name)).during("remove a segment of", dir)?;
+            }
+            mark_deleted(disk, dir, tag)
+        }
+        marked => marked,
+    }
+}
+
+/// Whether a partition's directory has never held a record, as when its creation was cut short.
+pub fn is_unused(disk: &Disk, dir: &Path) -> bool {
+    let is_trace = |entry: &ringmill_rt::Entry| {
+        FileKind::parse(&entry.name.to_string_lossy()).is_some_and(|(_, offset)| offset.0 > 0 || entry.length > 0)
+    };
+    disk.list(dir).is_ok_and(|entries| !entries.iter().any(is_trace))
 }
 
 fn tagged_path(dir: &Path, tag: u128, suffix: &str) -> PathBuf {

@@ -94,7 +94,8 @@ impl LogError {
         matches!(self, Self::Damaged { .. })
     }
 
-    pub(crate) fn is_failed_sync(&self) -> bool {
+    /// Whether a sync failed, after which the page cache may show bytes that the disk lacks.
+    pub fn is_failed_sync(&self) -> bool {
         matches!(self, Self::Io { action: SYNC, .. })
     }
 

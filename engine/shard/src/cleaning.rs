@@ -13,6 +13,7 @@ use ringmill_wire::Offset;
 
 use crate::Shard;
 use crate::partition::Partition;
+use crate::volumes::Room;
 
 /// As in Kafka, which leaves an operator time to correct a retention setting. A shorter interval comes first.
 const FIRST_CHECK: Duration = Duration::from_secs(30);
@@ -120,9 +121,11 @@ impl Shard {
                 || partition.cleanup().compaction != configured
                 || self.config().cleaning != *config
                 || partition.log.health().is_err()
+                || !partition.has_room_to_compact()
         };
         let mut rested = started;
         while let Some(bytes) = compaction.step().await? {
+            partition.volume().note_written(bytes as usize);
             if let Some(rate) = rate {
                 let until = rested + Duration::from_secs_f64(bytes as f64 / rate as f64);
                 while self.rt().now() < until && !is_outdated() {
@@ -168,8 +171,14 @@ impl Partition {
         Some(CompactionPolicy { clean_limit: self.clean_limit(), ..self.cleanup().compaction? })
     }
 
+    /// It frees space in the end, so it may go on where producers may not, but it must leave room for commits.
+    fn has_room_to_compact(&self) -> bool {
+        self.volume().room() >= Room::ForCopies
+    }
+
     fn compaction_due(&self, now: Instant) -> Option<f64> {
-        let policy = self.compaction_policy().filter(|_| now >= self.compact_after.get())?;
+        let policy =
+            self.compaction_policy().filter(|_| now >= self.compact_after.get() && self.has_room_to_compact())?;
         self.log.compaction_due(&policy, self.committed_while_healthy()?)
     }
 

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use futures_util::{StreamExt, stream};
-use ringmill_cluster::{Delta, Topic};
+use ringmill_cluster::{Delta, PartitionState, Topic};
 use ringmill_log::{Log, LogError, LogOptions, directory};
-use ringmill_rt::{Instant, Lane};
+use ringmill_rt::{Disk, Instant, Lane};
 use ringmill_wire::{PartitionId, TopicId};
 
 use crate::data_dirs::Place;
@@ -123,10 +123,16 @@ impl Shard {
         let (site, opened) = loop {
             let place = found.unwrap_or_else(|| dirs.assign(&name));
             let site = Site { place: Some(place), dir: dirs.path(place).join(&name), settings };
-            let (was_sound, opened) = (!dirs.has_failed(place), self.open_log(log_options(id, &site, state)).await);
-            let has_failed = was_sound && matches!(opened, Err(LogError::Io { .. })) && self.examine(place).await;
-            if !has_failed || found.is_some() {
-                break (site, opened);
+            if dirs.has_failed(place) {
+                self.leave_unopened(id, site, None);
+                return offline;
+            }
+            // A new log tries the next directory if this one proves to have failed.
+            if found.is_some() || self.is_there(place).await {
+                let opened = self.open_log(log_options(id, &site, state)).await;
+                if !(matches!(opened, Err(LogError::Io { .. })) && self.examine(place).await && found.is_none()) {
+                    break (site, opened);
+                }
             }
         };
         match opened {
@@ -221,7 +227,9 @@ impl Shard {
             };
             self.repairs.set(id, None);
             self.relocations.forget(id);
-            if !self.delete_directory(site, id.topic).await {
+            // With too few others in sync, even a replica that was behind may be the best that is left.
+            let is_spare = delta.image.partition(id).is_none_or(|state| state.state() == PartitionState::Online);
+            if !self.remove_directory(site, id.topic, is_spare).await {
                 remaining.borrow_mut().push(id.topic);
             }
         })
@@ -229,15 +237,23 @@ impl Shard {
         remaining.into_inner()
     }
 
-    /// False if the files remain until the next start.
-    async fn delete_directory(&self, Site { place, dir, .. }: Site, topic: TopicId) -> bool {
+    /// Deletes it if it `is_spare`, and otherwise sets it aside. False if the files remain until the next start.
+    async fn remove_directory(&self, Site { place, dir, .. }: Site, topic: TopicId, is_spare: bool) -> bool {
         let (dirs, tag) = (&self.options.data_dirs, self.rt().random_u128());
         let name = dir.file_name().unwrap_or_default().to_string_lossy().into_owned();
         if place.is_none_or(|place| dirs.has_failed(place)) {
             dirs.record(&name, None);
             return false;
         }
-        match self.rt().blocking(Lane::Files, move |disk| data_dirs::discard(disk, &dir, topic, tag)).await {
+        let remove = move |disk: &Disk| {
+            if is_spare {
+                return data_dirs::discard(disk, &dir, topic, tag);
+            }
+            let aside = directory::set_aside(disk, &dir, tag)?;
+            tracing::warn!("{dir:?} is removed from a partition that cannot commit, and is set aside as {aside:?}");
+            Ok(None)
+        };
+        match self.rt().blocking(Lane::Files, remove).await {
             Ok(marked) => marked.into_iter().for_each(|marked| data_dirs::remove_in_background(self.rt(), marked)),
             Err(fault) => {
                 tracing::warn!("a deleted partition's files remain until the next start: {fault}");

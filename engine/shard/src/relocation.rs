@@ -6,7 +6,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use ringmill_log::{LogError, directory};
-use ringmill_rt::Signal;
+use ringmill_rt::{Lane, Signal};
 use ringmill_wire::{ErrorCode, PartitionId};
 
 use crate::data_dirs::{self, Place};
@@ -106,10 +106,13 @@ impl Shard {
         }
     }
 
-    async fn move_log(&self, partition: &Partition, place: Place) -> Result<(), LogError> {
+    async fn move_log(self: &Rc<Self>, partition: &Partition, place: Place) -> Result<(), LogError> {
         let (dirs, origin, volume) = (&self.options.data_dirs, partition.log.dir(), self.volume(place));
         let name = origin.file_name().unwrap_or_default().to_string_lossy();
         let target = dirs.path(place).join(&*name);
+        if !self.is_there(place).await {
+            return Ok(());
+        }
         let mut relocation = partition.log.relocation(target.clone());
         let is_wanted = || {
             let is_asked = self.relocations.arrival(partition.id).is_some_and(|arrival| arrival.place == place);
@@ -125,7 +128,7 @@ impl Shard {
                 grant.spend(bytes as usize);
                 volume.note_written(bytes as usize);
                 if has_caught_up {
-                    return Ok(is_wanted());
+                    return Ok(self.is_there(place).await && is_wanted());
                 }
                 if let Some(arrival) = self.relocations.wanted.borrow_mut().get_mut(&partition.id) {
                     arrival.progress = (arrival.place == place).then(|| relocation.progress());
@@ -143,7 +146,16 @@ impl Shard {
             partition.set_place(place);
             dirs.record(&name, Some(place));
         }
-        data_dirs::remove_in_background(self.rt(), finished?);
+        let original = finished?;
+        if dirs.has_failed(place) {
+            let (source, tag) =
+                (std::io::Error::other("its data directory has failed").into(), self.rt().random_u128());
+            partition.condemn(LogError::Io { action: "use", path: target, source });
+            let aside = self.rt().blocking(Lane::Files, move |disk| directory::set_aside(disk, &original, tag)).await?;
+            tracing::error!("{name} has moved to a directory that failed just then. Its records are also in {aside:?}");
+            return Ok(());
+        }
+        data_dirs::remove_in_background(self.rt(), original);
         tracing::info!("{} has moved to {}", origin.display(), target.display());
         Ok(())
     }

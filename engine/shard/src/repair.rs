@@ -14,16 +14,16 @@ use ringmill_log::{Log, LogError};
 use ringmill_rt::Signal;
 use ringmill_wire::{BrokerId, PartitionId};
 
-use crate::Shard;
 use crate::hosting::{Site, log_options};
 use crate::volumes::Room;
+use crate::{Shard, data_dirs};
 
 pub(crate) const HELP: &str = "check the disk. Once another replica leads, this one is set aside and copied afresh. If \
     none can lead, restore the directory from a backup; or, to accept losing every record from the damage on, delete \
     the file `recovery-point` in it and restart";
 
-/// Between rounds, so that a fault which comes straight back costs little.
-const REST: Duration = Duration::from_secs(1);
+/// The shortest and the longest time between rounds. It grows while faults come straight back, as under a quota.
+const REST: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(16));
 
 /// What is wrong with a log, of the things that can be mended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,17 +34,20 @@ pub(crate) enum Ailment {
     Flawed,
     /// A write found the disk full. It opens, and can be read, even while that lasts.
     CutShort,
-    /// It could not be opened for lack of room.
+    /// It could not be opened for lack of room, descriptors or memory.
     Cramped,
 }
 
 impl Ailment {
     pub(crate) fn of_failed_log(fault: &LogError) -> Option<Self> {
-        fault.is_damage().then_some(Self::Flawed).or(fault.is_disk_full().then_some(Self::CutShort))
+        // A failed sync may have lost what was acknowledged, which only a restart tells the controller.
+        let is_cut_short = fault.is_disk_full() && !fault.is_failed_sync();
+        fault.is_damage().then_some(Self::Flawed).or(is_cut_short.then_some(Self::CutShort))
     }
 
     pub(crate) fn of_unopened_log(fault: &LogError) -> Option<Self> {
-        fault.is_damage().then_some(Self::Damaged).or(fault.is_disk_full().then_some(Self::Cramped))
+        let may_pass = matches!(fault, LogError::Io { source, .. } if data_dirs::is_shortage(source));
+        fault.is_damage().then_some(Self::Damaged).or((may_pass && !fault.is_failed_sync()).then_some(Self::Cramped))
     }
 }
 
@@ -71,7 +74,7 @@ enum Remedy {
 
 impl Shard {
     pub(crate) async fn repair_logs(self: Rc<Self>) {
-        let ailing = &self.repairs.ailing;
+        let (ailing, mut rest, mut last_round) = (&self.repairs.ailing, REST.0, None);
         while self.started().await {
             let due: Vec<_> = ailing.borrow().keys().copied().filter(|id| self.remedy(*id).is_some()).collect();
             for id in &due {
@@ -79,8 +82,13 @@ impl Shard {
             }
             // Room comes back with no change to the metadata.
             let is_short = self.volumes.iter().any(|volume| volume.room() != Room::ForProducers);
-            if !due.is_empty() || (is_short && !ailing.borrow().is_empty()) {
-                self.rt().sleep(REST).await;
+            if !due.is_empty() {
+                let now = self.rt().now();
+                let is_recurring = last_round.replace(now).is_some_and(|last| now - last < 2 * rest);
+                rest = if is_recurring { (2 * rest).min(REST.1) } else { REST.0 };
+                self.rt().sleep(rest).await;
+            } else if is_short && !ailing.borrow().is_empty() {
+                self.rt().sleep(REST.0).await;
             } else {
                 future::or(self.published.wait(), self.repairs.added.wait()).await;
             }
@@ -107,6 +115,10 @@ impl Shard {
     /// A log that has failed keeps its place until the next one is open, as an election may ask how far it reaches.
     async fn repair(self: &Rc<Self>, id: PartitionId) {
         let _turn = self.hosting_turn.acquire().await;
+        // Only once it is closed is it sure to stay in its directory.
+        if let Some(failed) = self.partition(id).ok().filter(|_| self.remedy(id).is_some() && !self.is_stopping()) {
+            failed.log.abandon().await;
+        }
         let Some((remedy, site, state)) = self.remedy(id).filter(|_| !self.is_stopping()) else { return };
         let (options, dir) = (log_options(id, &site, &state), site.dir.display());
         let opened = match remedy {

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use async_lock::Semaphore;
-use ringmill_rt::{Instant, Queue};
+use ringmill_rt::{Instant, Queue, Signal};
 
 use crate::Shard;
 
@@ -64,17 +64,19 @@ impl Buckets {
 pub(crate) struct Throttles {
     buckets: Arc<Buckets>,
     turns: [Semaphore; 3],
+    /// Many small partitions each use little of their grants, and would otherwise take a tick apiece.
+    refunded: Signal,
 }
 
 impl Throttles {
     pub(crate) fn new(buckets: Arc<Buckets>) -> Self {
-        Self { buckets, turns: std::array::from_fn(|_| Semaphore::new(1)) }
+        Self { buckets, turns: std::array::from_fn(|_| Semaphore::new(1)), refunded: Signal::default() }
     }
 }
 
 /// Leave to move some bytes. Dropping it gives them back.
 pub(crate) struct Grant {
-    source: Option<(Arc<Buckets>, Flow)>,
+    source: Option<(Rc<Throttles>, Flow)>,
     bytes: usize,
     spent: usize,
 }
@@ -96,8 +98,9 @@ impl Grant {
 
 impl Drop for Grant {
     fn drop(&mut self) {
-        if let Some((buckets, flow)) = &self.source {
-            buckets.of(*flow).bytes += self.bytes as f64 - self.spent as f64;
+        if let Some((throttles, flow)) = &self.source {
+            throttles.buckets.of(*flow).bytes += self.bytes as f64 - self.spent as f64;
+            throttles.refunded.notify();
         }
     }
 }
@@ -133,7 +136,7 @@ impl Turn {
 impl Shard {
     /// Waits in line for up to `max_bytes`, for as long as they are wanted.
     pub(crate) async fn grant(&self, flow: Flow, max_bytes: usize, is_wanted: impl Fn() -> bool) -> Option<Grant> {
-        let Throttles { buckets, turns } = &self.throttles;
+        let Throttles { buckets, turns, refunded } = &*self.throttles;
         let _turn = turns[flow as usize].acquire().await;
         while is_wanted() {
             let rates = self.config().throttle_rates;
@@ -145,9 +148,9 @@ impl Shard {
             let Some(rate) = rate else { return Some(Grant::unthrottled(max_bytes)) };
             let bytes = (max_bytes as u64).min(rate / GRANTS_PER_SECOND).max(1) as usize;
             if buckets.of(flow).take(self.rt().now(), rate, bytes) {
-                return Some(Grant { source: Some((buckets.clone(), flow)), bytes, spent: 0 });
+                return Some(Grant { source: Some((self.throttles.clone(), flow)), bytes, spent: 0 });
             }
-            self.rt().sleep(TICK).await;
+            self.rt().timeout(TICK, refunded.wait()).await;
         }
         None
     }

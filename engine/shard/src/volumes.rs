@@ -150,10 +150,22 @@ impl Shard {
         }
     }
 
+    /// Whether a directory is fit for a new log. It may have been idle, and its disk unmounted meanwhile.
+    pub(crate) async fn is_there(self: &Rc<Self>, place: Place) -> bool {
+        let dirs = &self.options.data_dirs;
+        let dir = dirs.path(place).to_owned();
+        !dirs.has_failed(place)
+            && (self.rt().blocking(Lane::Files, move |disk| data_dirs::check_presence(disk, &dir)).await.is_ok()
+                || !self.examine(place).await)
+    }
+
     /// Takes a data directory offline on every shard, if it no longer takes a write. True if it has failed.
     pub(crate) async fn examine(self: &Rc<Self>, place: Place) -> bool {
         let dirs = &self.options.data_dirs;
-        let dir = dirs.path(place).to_owned();
+        let (dir, _turn) = (dirs.path(place).to_owned(), dirs.examining(place).acquire().await);
+        if dirs.has_failed(place) {
+            return true;
+        }
         let found = self.rt().blocking(Lane::Files, move |disk| data_dirs::examine(disk, &dir)).await;
         if let Some(cause) = found.filter(|_| dirs.set_condition(place, Condition::Failed)) {
             let error = DataDirError::Failed { dir: dirs.path(place).to_owned(), cause: cause.to_string() };

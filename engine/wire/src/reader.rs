@@ -7,10 +7,10 @@ use crate::{DecodeError, FieldFault, StrBytes, varint};
 
 /// The most array elements and tagged fields, all told, in one request.
 ///
-/// An element of two bytes on the wire takes a hundred or so in memory, so the frame's size alone is no bound. Arrays
-/// of plain numbers, which take no more room once decoded, are not counted.
+/// An element of two bytes on the wire takes a hundred or so in memory, so the frame's size alone is no bound. Plain
+/// numbers count too, as each may be a partition that gets an answer of its own.
 pub const MAX_REQUEST_ELEMENTS: usize = 200_000;
-/// The same for one response, which may describe a whole cluster.
+/// The same for one response, which may describe a whole cluster. Its plain numbers are not counted.
 pub const MAX_RESPONSE_ELEMENTS: usize = 2_000_000;
 
 const TAGGED_FIELDS: &str = "tagged_fields";
@@ -130,6 +130,11 @@ impl<B: Buf> Reader<B> {
             return Err(FieldFault::TooManyElements(self.max_elements).of(field));
         }
         Ok(count)
+    }
+
+    /// The same for plain numbers, which only a request is charged for.
+    pub fn charge_numbers(&mut self, field: &'static str, count: usize) -> Result<usize, DecodeError> {
+        if self.max_elements == MAX_RESPONSE_ELEMENTS { Ok(count) } else { self.charge(field, count) }
     }
 
     /// The count of an array that may not be null, charged to the budget.

@@ -63,7 +63,7 @@ fn respond(
     match request.endpoint_type {
         wanted if wanted == endpoint_type => DescribeClusterResponse::default()
             .with_endpoint_type(endpoint_type)
-            .with_cluster_id(text(&image.cluster_id().to_string()))
+            .with_cluster_id(text(&image.cluster_name()))
             .with_controller_id(controller.0.into())
             .with_brokers(nodes)
             .with_cluster_authorized_operations(operations),

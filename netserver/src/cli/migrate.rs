@@ -74,6 +74,7 @@ fn warn_of_other_owner(migration: &Migration) {
 }
 
 fn print(Migration { cluster, node, adopted, .. }: &Migration, mode: Mode) -> Result<(), Failure> {
+    let cluster = plain(cluster);
     let Some(Adopted { topics, aborted_transactions, notes }) = adopted else {
         return say(format_args!("Node {node} of cluster {cluster} is already Ringmill's. There is nothing to adopt."));
     };
@@ -101,7 +102,7 @@ fn as_json(Migration { cluster, node, log_dirs, adopted }: &Migration, mode: Mod
     });
     json!({
         "outcome": outcome,
-        "cluster_id": cluster.to_string(),
+        "cluster_id": cluster,
         "node_id": node.0,
         "log_dirs": log_dirs.iter().map(|dir| dir.display().to_string()).collect::<Vec<_>>(),
         "topics": topics.collect::<Vec<_>>(),

@@ -114,7 +114,7 @@ fn preview(Survivor { log, unknown_partitions, .. }: &Survivor, lost: &BTreeSet<
         table.row(&[&topic.name(), &topic.partition_count(), &behind, &gone]);
     }
     let mut lines = vec![
-        format!("Cluster:            {}", log.image.cluster_id()),
+        format!("Cluster:            {}", plain(&log.image.cluster_name())),
         format!("Survivor:           node {}", log.owner.0),
         format!("Last entry:         {} in epoch {}", log.last_entry.0, log.last_epoch),
         format!("Known as committed: {}", log.committed_entry.0),
@@ -139,7 +139,7 @@ fn as_json(Survivor { log, unknown_partitions, .. }: &Survivor, lost: &BTreeSet<
         })
     };
     json!({
-        "cluster_id": log.image.cluster_id().to_string(),
+        "cluster_id": log.image.cluster_name(),
         "node_id": log.owner.0.0,
         "last_epoch": log.last_epoch,
         "last_entry": log.last_entry.0,

@@ -7,7 +7,8 @@ use ringmill_wire::{ErrorCode, Offset};
 
 use super::{ONE, TWO};
 use crate::harness::{
-    Broker, Cluster, DATA_DIR, Death, SECOND_DIR, Scenario, TWO_DIRS, batch, logged, refusal, scenario, secs, values,
+    Broker, Cluster, DATA_DIR, Death, SECOND_DIR, Scenario, TWO_DIRS, batch, logged, refusal, relocate, scenario, secs,
+    values,
 };
 
 fn fail(node: &Broker, dir: &'static str) {
@@ -99,6 +100,87 @@ fn the_replicas_of_a_directory_that_is_taken_out_are_copied_afresh() {
         for index in 0..4 {
             assert_eq!(cluster.client().values(&topic, index).await, ["a"]);
         }
+    });
+}
+
+#[test]
+fn a_directory_that_comes_back_after_its_replicas_were_copied_afresh_has_them_set_aside() {
+    scenario(4, async |world| {
+        let (cluster, topic, lost) = after_a_failure(&world, &[1, 2]).await;
+        let (mut client, one) = (cluster.client(), cluster.node(ONE));
+        for dirs in [&*format!("log.dirs={DATA_DIR}"), TWO_DIRS] {
+            _ = one.stop().await;
+            one.machine.clear_faults();
+            one.set(dirs);
+            one.start().await;
+            client.produce(&topic, lost[0], batch("b")).await.unwrap();
+            cluster.until_in_sync(&topic, lost[0]).await;
+        }
+        assert_eq!((held_in(one, DATA_DIR).len(), one.paths("t-").len()), (4, 6));
+        cluster.node(TWO).kill(Death::Crash);
+        assert_eq!(client.values(&topic, lost[0]).await, ["a", "b", "b"]);
+    });
+}
+
+#[test]
+fn nothing_new_is_put_where_an_idle_disk_has_been_unmounted() {
+    scenario(4, async |world| {
+        let node = world.broker(2, &[TWO_DIRS]).await;
+        let (mut client, disk) = (node.connect().await, node.machine.host().disk());
+        let topic = client.create_topic("t", 1, 1, &[]).await.unwrap();
+        client.produce(&topic, 0, batch("a")).await.unwrap();
+        world.sleep(secs(2)).await;
+        disk.rename(Path::new(SECOND_DIR), Path::new("/data/unmounted")).unwrap();
+        if world.sim.seed() % 2 == 0 {
+            relocate(&mut client, "t", 0, SECOND_DIR).await.unwrap();
+        } else {
+            let later = client.create_topic("u", 1, 1, &[]).await.unwrap();
+            client.produce(&later, 0, batch("b")).await.unwrap();
+        }
+        world.sleep(secs(2)).await;
+        assert!(disk.list(Path::new(SECOND_DIR)).is_err());
+        assert_eq!(values(&mut client, &topic, 0).await, ["a"]);
+    });
+}
+
+#[test]
+fn a_copy_that_a_move_never_confirmed_is_not_served_while_its_original_is_out_of_reach() {
+    scenario(2, async |world| {
+        let cluster = Cluster::dedicated(&world, 1, 1, &[TWO_DIRS]).await;
+        let (mut client, one) = (cluster.client(), cluster.node(ONE));
+        let topic = client.create_assigned("t", &[&[1]], &[]).await;
+        client.produce(&topic, 0, batch("a")).await.unwrap();
+        // The original cannot be given up, and then the copy cannot be either.
+        one.machine.fail_calls(DiskCall::Name, |path| path.to_string_lossy().ends_with("-delete"));
+        relocate(&mut one.connect().await, "t", 0, SECOND_DIR).await.unwrap();
+        world.sleep(secs(1)).await;
+        client.produce(&topic, 0, batch("b")).await.unwrap();
+        assert_eq!(held_in(one, DATA_DIR), [0]);
+        assert!(one.paths("t-0").contains(&Path::new(SECOND_DIR).join("t-0")));
+
+        one.stop().await.unwrap();
+        fail(one, DATA_DIR);
+        one.start().await;
+        assert_eq!(cluster.partition(&topic, 0).offline, [ONE]);
+        one.stop().await.unwrap();
+        one.machine.clear_faults();
+        one.start().await;
+        assert_eq!(client.values(&topic, 0).await, ["a", "b"]);
+    });
+}
+
+#[test]
+fn a_directory_that_can_be_read_and_not_changed_does_not_stop_the_start() {
+    scenario(4, async |world| {
+        let node = world.broker(2, &[TWO_DIRS]).await;
+        let topic = node.connect().await.create_topic("t", 4, 1, &[]).await.unwrap();
+        node.stop().await.unwrap();
+        node.machine.fail_calls(DiskCall::Name, |path| path.starts_with(SECOND_DIR) && !path.ends_with("second"));
+        node.start().await;
+        let mut client = node.connect().await;
+        client.produce(&topic, held_in(&node, DATA_DIR)[0], batch("a")).await.unwrap();
+        let refused = client.produce(&topic, held_in(&node, SECOND_DIR)[0], batch("a")).await;
+        assert_eq!(refusal(refused), ErrorCode::KafkaStorageError);
     });
 }
 

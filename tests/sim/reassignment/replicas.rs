@@ -23,6 +23,45 @@ fn a_partition_moves_to_other_brokers_and_back_with_no_loss_even_at_acks_1() {
 }
 
 #[test]
+fn a_move_that_keeps_its_leader_refuses_no_write() {
+    scenario(12, async |world| {
+        let cluster = Cluster::dedicated(&world, 3, 1, &[]).await;
+        let topic = cluster.client().create_assigned("t", &[&[1, 2]], &[]).await;
+        let (mover, moved) = (cluster.clone(), topic.clone());
+        let mut client = cluster.node(ONE).connect().await;
+        let moves = world.spawn(async move {
+            for target in [[1, 3], [1, 2], [1, 3]] {
+                mover.reassign(&moved, 0, Some(&target)).await;
+                mover.until_on(&moved, 0, &target).await;
+            }
+        });
+        while !moves.is_finished() {
+            client.produce(&topic, 0, batch("a")).await.unwrap();
+        }
+    });
+}
+
+#[test]
+fn cancelling_the_move_of_a_partition_with_no_leader_keeps_what_was_copied() {
+    scenario(3, async |world| {
+        let cluster = Cluster::dedicated(&world, 3, 1, &[]).await;
+        let mut client = cluster.client();
+        let topic = client.create_assigned("t", &[&[1]], &[("follower.replication.throttled.replicas", "*")]).await;
+        client.set_cluster_configs(&[("follower.replication.throttled.rate", "1")]).await;
+        for value in ["a", "b"] {
+            client.produce(&topic, 0, batch(value)).await.unwrap();
+        }
+        cluster.reassign(&topic, 0, Some(&[2])).await;
+        world.until("a record is copied", || cluster.replica(TWO, &topic, 0).is_some_and(|it| it.end.0 == 1)).await;
+        cluster.node(ONE).kill(Death::Crash);
+        cluster.until("there is no leader", &topic, 0, |partition| partition.isr.is_empty()).await;
+        cluster.reassign(&topic, 0, None).await;
+        let is_set_aside = |path: &std::path::PathBuf| path.to_string_lossy().ends_with("-stray");
+        world.until("it is set aside", || cluster.node(TWO).paths("t-0").iter().any(is_set_aside)).await;
+    });
+}
+
+#[test]
 fn every_broker_lists_a_move_at_once_and_its_cancellation_removes_the_new_replica() {
     scenario(6, async |world| {
         let cluster = Cluster::dedicated(&world, 3, 1, &["follower.replication.throttled.rate=0"]).await;

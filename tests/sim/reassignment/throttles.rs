@@ -1,7 +1,7 @@
 use ringmill_net::client::Topic;
 
 use super::TWO;
-use crate::harness::{Cluster, KIB, Scenario, batch_of, millis, scenario, secs};
+use crate::harness::{Cluster, KIB, NodePlan, Roles, Scenario, batch_of, millis, scenario, secs};
 
 const PARTITIONS: i32 = 6;
 const BATCHES: usize = 20;
@@ -60,6 +60,25 @@ fn a_move_that_crawls_speeds_up_as_soon_as_its_rates_rise_or_its_replicas_are_un
             cluster.client().try_set_topic_configs("t", &ALL.map(|(key, _)| (key, ""))).await.unwrap().unwrap();
         }
         world.within(secs(2), "the rest of the move", until_moved(&cluster, &topic)).await;
+    });
+}
+
+#[test]
+fn many_small_partitions_do_not_wait_for_the_throttle_in_turn() {
+    scenario(1, async |world| {
+        let rates = ["leader.replication.throttled.rate=1000000", "follower.replication.throttled.rate=1000000"];
+        let plans = [Roles::Combined, Roles::Broker].map(|roles| NodePlan::new(roles, 1));
+        let cluster = Cluster::stopped(&world, &plans, &rates);
+        cluster.start().await;
+        let (mut client, two) = (cluster.client(), cluster.node(TWO));
+        let topic = client.create_assigned("t", &[&[1, 2][..]; 200], &ALL).await;
+        two.stop().await.unwrap();
+        for index in 0..200 {
+            client.produce(&topic, index, batch_of(100)).await.unwrap();
+        }
+        two.start().await;
+        let is_in_sync = || cluster.image().partitions().all(|(_, partition)| partition.isr.len() == 2);
+        world.within(secs(2), "catching up", world.until("all are in sync", is_in_sync)).await;
     });
 }
 

@@ -91,6 +91,7 @@ impl<'a> DeltaBuilder<'a> {
             | Record::BrokerState(..)
             | Record::BrokerRemoval(_)
             | Record::BrokerEpochs(_)
+            | Record::ClusterName(_)
             | Record::Voters(_)
             | Record::ReplicasDeleted(..)
             | Record::DeletedTopic(..) => None,

@@ -22,6 +22,7 @@ pub struct ApplyError {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Image {
     cluster_id: ClusterId,
+    cluster_name: Option<Arc<str>>,
     voters: Arc<[Voter]>,
     brokers: OrdMap<BrokerId, Arc<Broker>>,
     last_broker_epoch: BrokerEpoch,
@@ -43,6 +44,11 @@ impl Image {
     /// The cluster's id. It is zero only in the default image, which precedes the founding.
     pub fn cluster_id(&self) -> ClusterId {
         self.cluster_id
+    }
+
+    /// The cluster's id as clients and operators know it.
+    pub fn cluster_name(&self) -> String {
+        self.cluster_name.as_deref().map_or_else(|| self.cluster_id.to_string(), str::to_owned)
     }
 
     /// The members of the quorum.
@@ -135,6 +141,7 @@ impl Image {
             return Vec::new();
         }
         let mut records = vec![Record::Founding(self.cluster_id), Record::ProducerIds(self.next_producer_id)];
+        records.extend(self.cluster_name.as_deref().map(|name| Record::ClusterName(name.to_owned())));
         records.extend((!self.voters.is_empty()).then(|| Record::Voters(self.voters.to_vec())));
         records.extend(self.deleted_topics().map(|(id, replicas)| Record::DeletedTopic(id, replicas.clone())));
         records.extend(self.brokers().cloned().map(Record::Broker));
@@ -164,6 +171,7 @@ impl Image {
         require(founding == (self.cluster_id == ClusterId::ZERO), "a cluster is founded first, and once")?;
         match record {
             Record::Founding(id) => self.cluster_id = *id,
+            Record::ClusterName(name) => self.cluster_name = Some(name.as_str().into()),
             Record::Voters(voters) => {
                 require(!voters.is_empty(), "the quorum has no voter")?;
                 self.voters = voters.as_slice().into();

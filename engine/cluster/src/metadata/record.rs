@@ -48,6 +48,8 @@ pub enum Record {
     BrokerRemoval(BrokerId),
     /// In a snapshot, the highest broker epoch that has been given out, as its broker may have been forgotten.
     BrokerEpochs(BrokerEpoch),
+    /// What clients are told that the cluster's id is. Kafka takes any text for one, and an adopted cluster keeps its own.
+    ClusterName(String),
 }
 
 fields! {
@@ -117,4 +119,5 @@ records! {
     14, 0 => GroupConfigs(group, configs);
     15, 0 => BrokerRemoval(broker);
     16, 0 => BrokerEpochs(last);
+    17, 0 => ClusterName(name);
 }

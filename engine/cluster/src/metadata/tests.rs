@@ -78,6 +78,7 @@ fn history() -> Vec<Record> {
         Record::Broker(broker(3)),
         Record::BrokerRemoval(BrokerId(3)),
         Record::BrokerEpochs(BrokerEpoch(7)),
+        Record::ClusterName("n".into()),
     ]
 }
 
@@ -122,6 +123,7 @@ fn each_record_keeps_its_bytes() {
         format!("0200 00000003 {broker}"),
         "0f00 00000003".to_owned(),
         "1000 0000000000000007".to_owned(),
+        "1100 00000001 6e".to_owned(),
     ];
     assert_eq!(history().len(), golden.len());
     for (record, golden) in history().into_iter().zip(golden) {

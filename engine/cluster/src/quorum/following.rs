@@ -47,7 +47,7 @@ impl Member {
     fn install(&mut self, applied: Applied) {
         let (index, term) = (LogIndex(applied.index()), applied.position.term);
         let delta = Delta::between(&self.applied.image, applied.image.clone(), index, term);
-        self.effects.push(QuorumEffect::Publish(delta));
+        self.effects.push(QuorumEffect::Publish(Box::new(delta)));
         self.links.cluster = Some(applied.image.cluster_id());
         self.applied = applied;
         self.asks.handle_snapshot(&mut self.effects);
@@ -58,7 +58,7 @@ impl Member {
             return Ok(());
         }
         let (delta, receipts) = self.applied.apply(entries)?;
-        self.effects.push(QuorumEffect::Publish(delta));
+        self.effects.push(QuorumEffect::Publish(Box::new(delta)));
         for receipt in receipts.into_iter().filter(|receipt| receipt.asker == self.identity.incarnation) {
             self.asks.handle_receipt(receipt.number, decode(&receipt.response)?);
         }

@@ -92,7 +92,7 @@ pub enum QuorumEffect {
     /// Connect to a broker only to learn whether it listens.
     Probe((BrokerId, BrokerEpoch), Endpoint),
     /// Show this committed change to the node.
-    Publish(Delta),
+    Publish(Box<Delta>),
     /// Answer a question.
     Answer(Ticket, Reply),
     /// Log this as news.

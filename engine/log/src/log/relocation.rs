@@ -121,6 +121,7 @@ impl Relocation {
         log.checkpoint().await.or_else(|fault| if fault.is_disk_full() { log.health() } else { Err(fault) })?;
         let _alone = log.exclude_writers().await?;
         let _no_sync = log.0.syncing.acquire().await;
+        log.health()?;
         let copied: BTreeMap<_, _> =
             log.0.state.borrow().segments.iter().map(|it| (it.stored.summary.base, self.copied_of(it))).collect();
         let (origin, staging, target, tag) =

@@ -8,6 +8,7 @@ use ringmill_rt::{Disk, DiskLock, Entry};
 use ringmill_shard::identity::{self, Identity};
 use ringmill_shard::{KAFKA_FILES, METADATA_DIR};
 use ringmill_wire::{BrokerId, ClusterId, DirectoryId, Offset};
+use siphasher::sip128::SipHasher13;
 
 use super::Mode;
 use super::error::{Findings, MigrationError, Refusal, failed};
@@ -157,6 +158,17 @@ impl Directories {
         }
     }
 
+    /// The cluster's id as Kafka's clients know it.
+    pub(super) fn cluster_name(&self, disk: &Disk) -> Result<String, MigrationError> {
+        for file in self.all.iter().filter_map(|dir| dir.find(META_PROPERTIES)) {
+            let bytes = disk.read_file(&file).map_err(failed("read", &file))?.unwrap_or_default();
+            if let Some(name) = properties(&bytes).remove("cluster.id") {
+                return Ok(name);
+            }
+        }
+        Ok(self.cluster.to_string())
+    }
+
     /// Whether Kafka has been shut out.
     pub(super) fn are_committed(&self) -> bool {
         self.kraft_home().is_ok_and(|dir| !dir.has(META_PROPERTIES))
@@ -264,21 +276,22 @@ fn identify(disk: &Disk, path: &Path) -> Result<((ClusterId, BrokerId), Director
 }
 
 fn parse_meta_properties(path: &Path, bytes: &[u8]) -> Result<Identity, Refusal> {
+    const MAX_NAME_BYTES: usize = 255;
     const UPGRADE: &str = "upgrade to Kafka 4 first, and run it once; or follow the MirrorMaker recipe in \
         docs/migration.md";
-    let text = String::from_utf8_lossy(bytes);
-    let pairs = text.trim_start_matches('\u{feff}').lines().filter_map(|line| line.split_once('='));
-    let values: BTreeMap<_, _> = pairs.map(|(key, value)| (key.trim(), value.trim())).collect();
+    let values = properties(bytes);
     let refuse = |what: &str, cure| Refusal::new(format_args!("{} {what}", path.display()), cure);
     let lacks = |key: &str| Refusal::damaged(path, format_args!("it has no valid {key}"));
-    match values.get("version").copied() {
+    match values.get("version").map(String::as_str) {
         Some("1") => {}
         Some("0") => return Err(refuse("is of a Kafka that kept its metadata in ZooKeeper", UPGRADE)),
         Some(_) => return Err(refuse("has a version that this release does not know", super::unserved::TOO_NEW)),
         None => return Err(lacks("version")),
     }
-    let cluster = values.get("cluster.id").ok_or_else(|| lacks("cluster.id"))?;
-    let cluster = parse_cluster_id(path, cluster)?;
+    // A backslash begins an escape, so the text would not be the one that Kafka has told its clients.
+    let name =
+        values.get("cluster.id").filter(|name| (1..=MAX_NAME_BYTES).contains(&name.len()) && !name.contains('\\'));
+    let cluster = cluster_id_of(name.ok_or_else(|| lacks("cluster.id"))?);
     let directory = values.get("directory.id").ok_or_else(|| refuse("is of a Kafka older than 3.7", UPGRADE))?;
     Ok(Identity {
         node: BrokerId(values.get("node.id").and_then(|id| id.parse().ok()).ok_or_else(|| lacks("node.id"))?),
@@ -287,26 +300,16 @@ fn parse_meta_properties(path: &Path, bytes: &[u8]) -> Result<Identity, Refusal>
     })
 }
 
-/// Kafka takes any text for one. Many files have an example from the web, whose last character has bits to spare.
-fn parse_cluster_id(path: &Path, text: &str) -> Result<ClusterId, Refusal> {
-    const BASE64: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
-    let valid = |text: &str| text.parse().ok().filter(|id| *id != ClusterId::ZERO);
-    let nearest = || {
-        let (front, last) = text.split_at_checked(21)?;
-        valid(&format!("{front}{}", &BASE64[BASE64.find(last)? & !15..][..1]))
-    };
-    valid(text).ok_or_else(|| {
-        let example = nearest().map_or_else(String::new, |id| format!(", such as {id}"));
-        Refusal::new(
-            format_args!(
-                "{} has the cluster id {text:?}, and Ringmill can keep only one that is exactly 16 bytes in \
-                 base64{example}",
-                path.display()
-            ),
-            "write such an id as cluster.id in every meta.properties, which clients then see as a new cluster's; \
-             `kafka-storage.sh random-uuid` makes one",
-        )
-    })
+/// The id that nodes know a cluster by. Kafka takes any text for one, and only some texts spell 16 bytes.
+fn cluster_id_of(name: &str) -> ClusterId {
+    let spelt = name.parse().ok().filter(|id| *id != ClusterId::ZERO);
+    spelt.unwrap_or_else(|| ClusterId::from_random(SipHasher13::new().hash(name.as_bytes()).as_u128()))
+}
+
+fn properties(bytes: &[u8]) -> BTreeMap<String, String> {
+    let text = String::from_utf8_lossy(bytes);
+    let pairs = text.trim_start_matches('\u{feff}').lines().filter_map(|line| line.split_once('='));
+    pairs.map(|(key, value)| (key.trim().to_owned(), value.trim().to_owned())).collect()
 }
 
 /// Kafka creates the file empty.

@@ -25,7 +25,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use ringmill_rt::{Lane, Rt};
-use ringmill_wire::{BrokerId, ClusterId};
+use ringmill_wire::BrokerId;
 
 use self::directories::Directories;
 pub use self::error::{MigrationError, Refusal};
@@ -34,7 +34,7 @@ pub use self::error::{MigrationError, Refusal};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Migration {
     /// The cluster's id, which stays.
-    pub cluster: ClusterId,
+    pub cluster: String,
     /// The node's id, which stays.
     pub node: BrokerId,
     /// The directories for `log.dirs`. A separate `metadata.log.dir` is not among them.
@@ -103,11 +103,11 @@ pub async fn migrate(
         let directories = Directories::claim(disk, &paths, mode)?;
         let plan = (!directories.are_converted()).then(|| survey::survey(disk, &directories, now_ms, &*watching));
         let plan = plan.transpose().inspect_err(|_| directories.remove_own_locks(disk))?;
-        Ok::<_, MigrationError>((directories, plan))
+        Ok::<_, MigrationError>((directories.cluster_name(disk)?, directories, plan))
     });
-    let (directories, plan) = surveyed.await?;
+    let (cluster, directories, plan) = surveyed.await?;
     let migration = Migration {
-        cluster: directories.cluster,
+        cluster,
         node: directories.node,
         log_dirs: directories.log_dirs().map(|dir| dir.path.clone()).collect(),
         adopted: plan.as_ref().map(|plan| plan.adopted.clone()),

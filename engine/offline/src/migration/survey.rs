@@ -66,7 +66,8 @@ pub(super) fn survey(
     // Its partitions are elsewhere, and nothing else that is wrong would matter.
     findings.stop_if_refused()?;
     unserved::refuse_access_rules(&metadata, &mut findings);
-    let config_records = configs::records(&metadata, node, &mut findings);
+    let mut other_records = configs::records(&metadata, node, &mut findings);
+    other_records.push(Record::ClusterName(directories.cluster_name(disk)?));
     let (places, renames) = placement::find(disk, directories, &metadata, &mut findings)?;
 
     let mut files = BTreeMap::new();
@@ -100,7 +101,7 @@ pub(super) fn survey(
     logs.iter().for_each(|log| log.describe_losses(&survey.endings, &mut findings));
 
     let mut records = topic_records(directories, &topics, &logs);
-    records.extend(config_records.into_iter().chain([Record::ProducerIds(metadata.next_producer_id)]));
+    records.extend(other_records.into_iter().chain([Record::ProducerIds(metadata.next_producer_id)]));
     let checkpoint = founding_checkpoint(Voter { node, directory: directories.home().id, endpoint: None }, records)?;
     let adopted = Adopted { topics, aborted_transactions: survey.endings.aborted, notes: findings.notes };
     Ok(Plan { adopted, outdated, renames, logs, endings: survey.endings, checkpoint })

@@ -181,7 +181,7 @@ impl Shared {
             QuorumEffect::Send(link, bytes) => self.network.send(link, bytes),
             QuorumEffect::Close(link) => self.network.close(link),
             QuorumEffect::Probe(broker, endpoint) => self.probe(broker, endpoint),
-            QuorumEffect::Publish(delta) => publish(delta),
+            QuorumEffect::Publish(delta) => publish(*delta),
             QuorumEffect::Answer(ticket, reply) => {
                 let asker = self.waiting.borrow_mut().remove(&ticket);
                 _ = asker.map(|asker| asker.send(reply));

@@ -10,6 +10,7 @@ use std::path::Path;
 use ringmill_rt::{Disk, OpenMode};
 
 use super::ControllerError;
+use crate::data_dirs::is_shortage;
 
 const FILE: &str = "reserve";
 /// On top of room to write the log twice over.
@@ -17,11 +18,15 @@ const SPARE_BYTES: u64 = 2 << 20;
 /// It is taken only from a disk that has this many times as much free.
 const AMPLE: u64 = 4;
 
-/// A node can do without, so a failure is no error.
-pub(super) fn take(disk: &Disk, dir: &Path, log_bytes: usize) {
-    let bytes = 2 * log_bytes as u64 + SPARE_BYTES;
-    if disk.space(dir).is_ok_and(|space| space.usable_bytes >= AMPLE * bytes) {
-        _ = disk.open(&dir.join(FILE), OpenMode::Create).and_then(|file| disk.preallocate(&file, bytes));
+/// A node can do without it, so a shortage is no error.
+pub(super) fn take(disk: &Disk, dir: &Path, log_bytes: usize) -> Result<(), ControllerError> {
+    let (path, bytes) = (dir.join(FILE), 2 * log_bytes as u64 + SPARE_BYTES);
+    if !disk.space(dir).is_ok_and(|space| space.usable_bytes >= AMPLE * bytes) {
+        return Ok(());
+    }
+    match disk.open(&path, OpenMode::Create).and_then(|file| disk.preallocate(&file, bytes)) {
+        Err(cause) if !is_shortage(&cause) => Err(ControllerError::Io { action: "reserve space for", path, cause }),
+        _ => Ok(()),
     }
 }
 

@@ -113,7 +113,7 @@ impl Store {
                 write_log(disk, &dir, &bytes)?;
                 witness(disk, &dir)?;
             }
-            reserve::take(disk, &dir, bytes.len());
+            reserve::take(disk, &dir, bytes.len())?;
             Ok(OpenLog {
                 file: open_log(disk, &dir)?,
                 checkpoint_end: tail.length,
@@ -177,7 +177,7 @@ fn recover(disk: &Disk, dir: &Path, must_exist: bool) -> Result<Option<Recovered
     if !witnessed {
         witness(disk, dir)?;
     }
-    reserve::take(disk, dir, bytes.len());
+    reserve::take(disk, dir, bytes.len())?;
     Ok(Some(Recovered { file: open_log(disk, dir)?, bytes: bytes.into(), layout }))
 }
 

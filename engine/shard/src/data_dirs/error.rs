@@ -58,7 +58,10 @@ impl DataDirError {
                 return format!("set node.id={found}, or point log.dirs at an empty directory");
             }
             Self::OtherCluster { .. } | Self::Cloned(..) => "take the directory that does not belong out of log.dirs",
-            Self::Twice(..) => "move the one that does not belong out of the data directories",
+            Self::Twice(..) => {
+                "move the one that does not belong out of the data directories; if a disk has been mended, that is the \
+                 one on it"
+            }
             Self::DamagedIdentity(_) => "restore the file from a backup; it must not be edited",
             Self::NewerIdentity(..) => "run the release that wrote it, or a later one",
             Self::MissingDirectory { .. } => {

@@ -3,14 +3,16 @@
 mod clean_stop;
 mod error;
 pub mod identity;
+mod namesakes;
 mod places;
 mod reconcile;
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use async_lock::Semaphore;
 use ringmill_cluster::BrokerEpoch;
 use ringmill_log::directory::{self, Kind};
 use ringmill_rt::{Disk, DiskLock, Entry, Host, Lane, OpenMode, Queue, Rt};
@@ -19,7 +21,7 @@ use ringmill_wire::{BrokerId, ClusterId, DirectoryId};
 pub use self::error::DataDirError;
 use self::identity::{Identity, Unreadable};
 use self::places::Places;
-pub(crate) use self::places::{Condition, Place, check_presence, examine, probe};
+pub(crate) use self::places::{Condition, Place, check_presence, examine, is_shortage, probe};
 pub(crate) use self::reconcile::discard;
 
 /// No partition can have this name, and Kafka's own, `__cluster_metadata-0`, is left to mark Kafka's directories.
@@ -36,6 +38,8 @@ struct DataDir {
     identity: Identity,
     /// The directories that it held at the start.
     found: Vec<String>,
+    /// Held while it is examined, so that a disk which is slow to fail ties up one helper.
+    examining: Semaphore,
     _lock: Mutex<DiskLock>,
 }
 
@@ -47,10 +51,8 @@ pub struct DataDirs {
     /// Which of `dirs` held the metadata log at the start.
     metadata: Option<Place>,
     places: Mutex<Places>,
-    /// The names that several directories held at the start, for topics of different ids.
-    contested: BTreeSet<String>,
-    /// The copies from moves between directories that were cut short, whose originals exist.
-    surplus: Vec<PathBuf>,
+    /// The partitions' names that several directories held at the start.
+    namesakes: BTreeMap<String, Vec<Place>>,
     /// Random bits for the names of the directories that are set aside at the start.
     stray_tag: u128,
 }
@@ -65,13 +67,13 @@ impl DataDirs {
         let is_bearable = |error: &DataDirError| has_run && matches!(error, DataDirError::Io { .. });
         looks.into_iter().filter_map(Result::err).find(|error| !is_bearable(error)).map_or(Ok(()), Err)?;
 
-        let (places, contested, surplus) = Default::default();
+        let (places, namesakes) = Default::default();
         let (dirs, unusable, stray_tag) = (Vec::new(), Vec::new(), host.random_u128());
-        let mut all = Self { dirs, unusable, metadata: None, places, contested, surplus, stray_tag };
+        let mut all = Self { dirs, unusable, metadata: None, places, namesakes, stray_tag };
         for (number, path) in paths.iter().enumerate() {
             let is_last_hope = all.dirs.is_empty() && number + 1 == paths.len();
             match DataDir::claim(host, path, node) {
-                Ok(dir) => all.add(&disk, dir)?,
+                Ok(dir) => all.add(dir)?,
                 Err(error) if is_bearable(&error) && !is_last_hope => {
                     all.unusable.push((path.clone(), error.to_string()))
                 }
@@ -81,7 +83,7 @@ impl DataDirs {
         Ok(all)
     }
 
-    fn add(&mut self, disk: &Disk, dir: DataDir) -> Result<(), DataDirError> {
+    fn add(&mut self, dir: DataDir) -> Result<(), DataDirError> {
         if let Some(twin) = self.dirs.iter().find(|other| other.identity.directory == dir.identity.directory) {
             return Err(DataDirError::Cloned(twin.path.clone(), dir.path));
         }
@@ -98,34 +100,13 @@ impl DataDirs {
             return Err(DataDirError::Twice(self.path(other).join(METADATA_DIR), dir.path.join(METADATA_DIR)));
         }
         for name in dir.found.iter().filter(|name| matches!(directory::kind(name), Kind::Partition { .. })) {
-            let earlier = self.find(name).map(|other| self.path(other).join(name));
-            if earlier.map_or(Ok(true), |earlier| self.prefers_later(disk, name, earlier, dir.path.join(name)))? {
-                self.record(name, Some(place));
+            match self.find(name) {
+                Some(first) => self.namesakes.entry(name.clone()).or_insert_with(|| vec![first]).push(place),
+                None => self.record(name, Some(place)),
             }
         }
         self.dirs.push(dir);
         Ok(())
-    }
-
-    /// Decides between two directories of one name, or leaves that to the metadata if their topics differ.
-    fn prefers_later(
-        &mut self,
-        disk: &Disk,
-        name: &str,
-        earlier: PathBuf,
-        later: PathBuf,
-    ) -> Result<bool, DataDirError> {
-        let both = [&earlier, &later];
-        match (both.map(|dir| directory::topic_id(disk, dir)), both.map(|dir| directory::is_arriving(disk, dir))) {
-            ([Ok(Some(one)), Ok(Some(other))], _) if one != other => _ = self.contested.insert(name.to_owned()),
-            (_, [false, true]) => self.surplus.push(later),
-            (_, [true, false]) => {
-                self.surplus.push(earlier);
-                return Ok(true);
-            }
-            _ => return Err(DataDirError::Twice(earlier, later)),
-        }
-        Ok(false)
     }
 
     /// The directories that could not be used at the start.
@@ -204,11 +185,11 @@ impl DataDirs {
 
     /// Takes that back, durably.
     pub(crate) fn mark_in_use(&self, disk: &Disk) -> Result<(), DataDirError> {
-        self.dirs.iter().try_for_each(|dir| remove(disk, &dir.path, clean_stop::FILE))
+        self.in_each(disk, |_, dir| remove(disk, &dir.path, clean_stop::FILE))
     }
 
     /// Leaves the metadata directory's id where Kafka's tools look for it.
-    pub(crate) fn offer_as_voter(&self, disk: &Disk, cluster: ClusterId) -> Result<(), DataDirError> {
+    pub(crate) fn offer_as_voter(&self, disk: &Disk, cluster: &str) -> Result<(), DataDirError> {
         let DataDir { path, identity: Identity { node, directory, .. }, .. } = self.metadata_home();
         let text = format!("version=1\nnode.id={node}\ndirectory.id={directory}\ncluster.id={cluster}\n");
         write(disk, path, META_PROPERTIES, &text)
@@ -239,7 +220,7 @@ impl DataDir {
             }
             write_identity(&disk, path, &identity)?;
         }
-        Ok(Self { path: path.to_owned(), identity, found, _lock: lock.into() })
+        Ok(Self { path: path.to_owned(), identity, found, examining: Semaphore::new(1), _lock: lock.into() })
     }
 }
 

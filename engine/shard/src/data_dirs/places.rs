@@ -1,13 +1,14 @@
 //! Which data directory holds each partition, and which of them can take more.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::MutexGuard;
 
+use async_lock::Semaphore;
 use ringmill_rt::{BytePosition, Disk, OpenMode};
 
-use super::{DataDirs, identity};
+use super::{DataDir, DataDirError, DataDirs, identity};
 
 const PROBE_FILE: &str = ".probe";
 /// `ENFILE` and `EMFILE`, for which the standard library has no kind.
@@ -30,15 +31,19 @@ pub(crate) enum Condition {
 /// The shards share it, and look at it only when a log is opened, moved or deleted, or a disk's condition changes.
 #[derive(Default)]
 pub(super) struct Places {
-    pub(super) by_name: BTreeMap<String, Place>,
+    by_name: BTreeMap<String, Place>,
     /// Where the partitions that are yet to come are wanted.
     wishes: BTreeMap<String, Place>,
+    /// The partitions' directories that were found at the start, and have been renamed in favour of a namesake.
+    pub(super) given_up: BTreeSet<PathBuf>,
+    /// The new names of those that are to be removed.
+    pub(super) doomed: Vec<PathBuf>,
     /// Each directory's condition, and how many partitions it holds.
     pub(super) dirs: Vec<(Condition, usize)>,
 }
 
 impl Places {
-    pub(super) fn set(&mut self, name: &str, place: Option<Place>) {
+    fn set(&mut self, name: &str, place: Option<Place>) {
         self.wishes.remove(name);
         let before = match place {
             Some(place) => self.by_name.insert(name.to_owned(), place),
@@ -98,6 +103,30 @@ impl DataDirs {
         *known != Condition::Failed && std::mem::replace(known, condition) != condition
     }
 
+    pub(crate) fn examining(&self, place: Place) -> &Semaphore {
+        &self.dirs[place.0].examining
+    }
+
+    /// Does a job of the start in each directory. One that fails at it, and proves to have failed as a whole, is done
+    /// without if the node can do that.
+    pub(super) fn in_each(
+        &self,
+        disk: &Disk,
+        mut job: impl FnMut(Place, &DataDir) -> Result<(), DataDirError>,
+    ) -> Result<(), DataDirError> {
+        for (place, dir) in (0..).map(Place).zip(&self.dirs).filter(|(place, _)| !self.has_failed(*place)) {
+            let Err(error) = job(place, dir) else { continue };
+            let Some(cause) = examine(disk, &dir.path) else { return Err(error) };
+            self.set_condition(place, Condition::Failed);
+            if self.is_crippled(self.metadata.is_some()) {
+                return Err(error);
+            }
+            let error = DataDirError::Failed { dir: dir.path.clone(), cause: cause.to_string() };
+            tracing::error!("{error}; its replicas are offline\n  help: {}", error.help());
+        }
+        Ok(())
+    }
+
     /// Whether the node cannot go on: the directory of its metadata log has failed, or every one has.
     pub(crate) fn is_crippled(&self, is_controller: bool) -> bool {
         (is_controller && self.has_failed(self.metadata_place()))
@@ -119,9 +148,10 @@ pub(crate) fn check_presence(disk: &Disk, dir: &Path) -> io::Result<()> {
 
 /// What is wrong with a data directory as a whole, other than a shortage that may pass.
 pub(crate) fn examine(disk: &Disk, dir: &Path) -> Option<io::Error> {
-    let is_shortage = |error: &io::Error| {
-        matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::OutOfMemory)
-            || error.raw_os_error().is_some_and(|code| OUT_OF_DESCRIPTORS.contains(&code))
-    };
     check_presence(disk, dir).and_then(|()| probe(disk, dir)).err().filter(|error| !is_shortage(error))
+}
+
+pub(crate) fn is_shortage(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::OutOfMemory)
+        || error.raw_os_error().is_some_and(|code| OUT_OF_DESCRIPTORS.contains(&code))
 }

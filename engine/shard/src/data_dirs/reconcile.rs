@@ -10,7 +10,7 @@ use ringmill_log::directory::{self, Kind};
 use ringmill_rt::Disk;
 use ringmill_wire::{BrokerId, TopicId};
 
-use super::{DataDirError, DataDirs, Place};
+use super::{DataDirError, DataDirs};
 
 impl DataDirs {
     /// A partition has no directory if the node died just after committing it. If a whole data directory has gone as
@@ -42,29 +42,30 @@ impl DataDirs {
     /// this node is not to hold. Returns the directories that are to be removed.
     pub(crate) fn reconcile(&self, disk: &Disk, image: &Image) -> Result<Vec<PathBuf>, DataDirError> {
         let deleted_names: BTreeSet<&str> = image.deleted_topics().map(|(_, topic)| &*topic.name).collect();
-        let (mut doomed, mut kept) = (Vec::new(), BTreeMap::new());
-        for (place, dir) in self.dirs.iter().enumerate() {
+        let (mut doomed, mut kept) = (std::mem::take(&mut self.places().doomed), BTreeMap::new());
+        self.in_each(disk, |place, dir| {
             for name in &dir.found {
                 let path = dir.path.join(name);
+                let is_given_up = self.places().given_up.contains(&path);
                 let fate = match directory::kind(name) {
-                    Kind::Partition { .. } if self.surplus.contains(&path) => Fate::Delete,
-                    Kind::Partition { topic, index } => {
-                        let is_plain = !deleted_names.contains(topic) && !self.contested.contains(name);
+                    Kind::Partition { topic, index } if !is_given_up => {
+                        let is_plain = !deleted_names.contains(topic) && !self.namesakes.contains_key(name);
                         fate(image, dir.identity.node, (topic, index), is_plain, || directory::topic_id(disk, &path))
                     }
                     Kind::Deleted | Kind::Future => {
                         doomed.push(path);
                         continue;
                     }
-                    Kind::Stray | Kind::Other => continue,
+                    Kind::Partition { .. } | Kind::Stray | Kind::Other => continue,
                 };
                 match fate {
+                    Fate::Keep if self.is_unconfirmed(disk, &path) => {}
                     Fate::Keep => {
-                        if let Some(other) = kept.insert(name, Place(place)) {
+                        if let Some(other) = kept.insert(name.clone(), place) {
                             return Err(DataDirError::Twice(self.path(other).join(name), path));
                         }
                     }
-                    Fate::Delete => doomed.push(directory::mark_deleted(disk, &path, self.stray_tag)?),
+                    Fate::Delete => doomed.push(directory::discard(disk, &path, self.stray_tag)?),
                     Fate::SetAside(owner) => {
                         let aside = directory::set_aside(disk, &path, self.stray_tag)?;
                         tracing::warn!("{name:?} is no partition of this {owner}, and is set aside as {aside:?}");
@@ -72,7 +73,8 @@ impl DataDirs {
                 }
                 self.record(name, kept.get(name).copied());
             }
-        }
+            Ok(())
+        })?;
         Ok(doomed)
     }
 }
@@ -115,5 +117,5 @@ pub(crate) fn discard(disk: &Disk, dir: &Path, topic: TopicId, tag: u128) -> Res
         Ok(Some(found)) => found != topic,
         _ => disk.list(dir).is_err_and(|error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)),
     };
-    (!is_spared).then(|| directory::mark_deleted(disk, dir, tag)).transpose()
+    (!is_spared).then(|| directory::discard(disk, dir, tag)).transpose()
 }

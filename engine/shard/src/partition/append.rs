@@ -28,7 +28,7 @@ pub(super) struct Intake {
     has_writer: bool,
 }
 
-/// A batch that is written, and not yet as safe as its producer or its topic asks. It belongs to one leader epoch.
+/// A batch that is written, and not yet as safe as its producer or its topic asks. It lasts as long as the lead.
 pub(super) struct Unacknowledged {
     ticket: Ticket,
     appended: Appended,
@@ -123,7 +123,7 @@ impl Partition {
             }
         }
         self.sync_if_due();
-        if still_leads.is_none() {
+        if self.awaits_renewal.take() || still_leads.is_none() {
             self.show();
             self.follow_metadata();
         }

@@ -51,6 +51,8 @@ pub(crate) struct Partition {
     place: Cell<Place>,
     role: RefCell<Role>,
     change: Cell<Option<Change>>,
+    /// Whether the next leader epoch is to begin once the write that is in flight has ended.
+    awaits_renewal: Cell<bool>,
     settings: Cell<Settings>,
     gate: RefCell<Gate<Arrival>>,
     intake: RefCell<Intake>,
@@ -84,6 +86,7 @@ impl Partition {
             place: Cell::new(place),
             role: RefCell::new(Role::Idle),
             change: Cell::new(None),
+            awaits_renewal: Cell::new(false),
             settings: Cell::new(settings),
             gate: RefCell::new(Gate::new()),
             intake: RefCell::default(),

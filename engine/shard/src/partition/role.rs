@@ -50,6 +50,7 @@ impl Partition {
         let epoch = self.role.borrow().epoch();
         match state {
             Some(state) if epoch == Some(state.leader_epoch) => return self.update_role(&shard, state),
+            Some(state) if self.is_renewed_by(&shard, state) => return self.renew_lead(&shard, state),
             _ if epoch.is_some() => self.step_down(Role::Idle),
             _ => {}
         }
@@ -64,6 +65,26 @@ impl Partition {
             self.changed.notify();
             self.role_changed.notify();
         }
+    }
+
+    /// Whether this replica leads in the very next epoch too, so that no other can have led in between.
+    fn is_renewed_by(&self, shard: &Shard, state: &State) -> bool {
+        let is_next = self.led_epoch().is_some_and(|epoch| epoch.0 + 1 == state.leader_epoch.0);
+        is_next && state.leader == shard.node_id() && self.log.health().is_ok()
+    }
+
+    /// The epoch has risen because a replica was removed. The log stands, so nobody who waits is turned away.
+    fn renew_lead(self: &Rc<Self>, shard: &Rc<Shard>, state: &State) {
+        // The old epoch goes on until the write has ended. It waits for more followers than the new one needs.
+        if self.change.get().is_some() {
+            return self.awaits_renewal.set(true);
+        }
+        self.take_the_lead(shard, state);
+        self.high_watermark_rose(self.marks().high_watermark);
+        self.acknowledge_the_safe();
+        self.role_changed.notify();
+        self.replicas_moved.notify();
+        self.resume_intake();
     }
 
     fn update_role(self: &Rc<Self>, shard: &Rc<Shard>, state: &State) {

@@ -68,17 +68,18 @@ impl Life {
 
     /// While a controller has no vote, keeps the file from which Kafka's tool learns how to give it one.
     pub(super) async fn offer_as_voter(&self) -> Infallible {
-        let (cluster, mut offered) = (self.feed.latest().cluster_id(), None);
+        let mut offered = None;
         loop {
             let is_voteless = self.config.cluster.is_controller && !self.controller.has_vote();
             if offered.replace(is_voteless) == Some(is_voteless) {
                 future::or(self.controller.status_changed(), self.changed.wait()).await;
                 continue;
             }
+            let cluster = self.feed.latest().cluster_name();
             let written =
                 self.on_disk(
                     move |dirs, disk| {
-                        if is_voteless { dirs.offer_as_voter(disk, cluster) } else { dirs.withdraw_offer(disk) }
+                        if is_voteless { dirs.offer_as_voter(disk, &cluster) } else { dirs.withdraw_offer(disk) }
                     },
                 );
             if let Err(error) = written.await {

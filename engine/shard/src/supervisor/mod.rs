@@ -198,7 +198,7 @@ impl Life {
     }
 
     async fn serve_as_controller(&self, set_ready: &impl Fn(bool)) {
-        let (node, cluster) = (self.config.node_id, self.feed.latest().cluster_id());
+        let (node, cluster) = (self.config.node_id, self.feed.latest().cluster_name());
         tracing::info!("node {node} is ready, as a controller of cluster {cluster}");
         set_ready(true);
         self.ending.wait().await;
@@ -233,7 +233,7 @@ impl Life {
         self.patiently(self.changed.until(|| self.standing.borrow().has_been_active())).await;
         self.shown_everywhere().await?;
         self.shards.on_each(|shard| async move { shard.enter(Phase::Serving) }).await?;
-        let (node, cluster) = (self.config.node_id, self.feed.latest().cluster_id());
+        let (node, cluster) = (self.config.node_id, self.feed.latest().cluster_name());
         tracing::info!("node {node} is ready, in cluster {cluster} with broker epoch {}", epoch.0);
         set_ready(true);
         Ok(beside(self.report_deletions(epoch), self.watch_for_hangs()).await)

@@ -47,7 +47,10 @@ impl Life {
                     let ids = &mut registration.directories;
                     ids.extend(last.directories.iter().filter(|id| !ids.contains(id)).collect::<Vec<_>>());
                 }
-                self.on_disk(move |dirs, _| dirs.check_for_missing(&image)).await?;
+                let check = move |dirs: &DataDirs, disk: &_| {
+                    dirs.check_for_missing(&image).and_then(|()| dirs.settle_namesakes(disk, &image))
+                };
+                self.on_disk(check).await?;
                 let answer = self.ask_unless_ending(ControllerRequest::RegisterBroker(registration)).await;
                 let Some(ControllerResponse::RegisterBroker(result)) = answer else { return Ok(None) };
                 match result {

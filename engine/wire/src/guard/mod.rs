@@ -89,7 +89,10 @@ fn walk_value(reader: &mut Reader<&[u8]>, name: &'static str, kind: &Kind, versi
         Kind::Fixed(size) => *size,
         Kind::String => reader.string_length(name)?.unwrap_or(0),
         Kind::Bytes => reader.length(name)?.unwrap_or(0),
-        Kind::Array(Kind::Fixed(size)) => reader.length(name)?.unwrap_or(0).saturating_mul(*size),
+        Kind::Array(Kind::Fixed(size)) => {
+            let count = reader.length(name)?.unwrap_or(0);
+            reader.charge_numbers(name, count)?.saturating_mul(*size)
+        }
         Kind::Array(element) => {
             let count = reader.length(name)?.unwrap_or(0);
             return (0..reader.charge(name, count)?).try_for_each(|_| walk_value(reader, name, element, version));

@@ -105,7 +105,7 @@ pub(super) async fn handle(
     let on_cluster = operations::if_asked(request.include_cluster_authorized_operations, operations::ON_CLUSTER);
     Ok(MetadataResponse::default()
         .with_brokers(brokers)
-        .with_cluster_id(Some(text(&view.shown.cluster_id().to_string())))
+        .with_cluster_id(Some(text(&view.shown.cluster_name())))
         .with_controller_id(view.controller(shard).0.into())
         .with_topics(topics)
         .with_cluster_authorized_operations(on_cluster))

@@ -8,7 +8,6 @@ use std::time::Duration;
 use ringmill_cluster::{QuorumRequest, QuorumResponse};
 use ringmill_config::ClusterConfig;
 use ringmill_shard::Stopping;
-use ringmill_wire::ClusterId;
 
 pub(crate) use self::describe::describe;
 pub(crate) use self::voters::{add_voter, remove_voter};
@@ -18,7 +17,7 @@ use super::Client;
 pub(crate) trait QuorumAccess {
     fn config(&self) -> &ClusterConfig;
 
-    fn cluster_id(&self) -> ClusterId;
+    fn cluster_name(&self) -> String;
 
     /// `None` if the time ran out.
     async fn ask(&self, request: QuorumRequest, timeout: Duration) -> Result<Option<QuorumResponse>, Stopping>;
@@ -29,8 +28,8 @@ impl QuorumAccess for Client<'_> {
         &self.server.shard.static_config().cluster
     }
 
-    fn cluster_id(&self) -> ClusterId {
-        self.server.shard.image().cluster_id()
+    fn cluster_name(&self) -> String {
+        self.server.shard.image().cluster_name()
     }
 
     async fn ask(&self, request: QuorumRequest, timeout: Duration) -> Result<Option<QuorumResponse>, Stopping> {

@@ -51,7 +51,7 @@ fn identify(
     node: i32,
     directory: Uuid,
 ) -> Result<(BrokerId, DirectoryId), ApiError> {
-    let own = quorum.cluster_id().to_string();
+    let own = quorum.cluster_name();
     if let Some(other) = cluster.filter(|cluster| cluster.as_str() != own) {
         let message = format!("This is cluster {own}, and the request is for {other}.");
         return Err(ApiError::new(ErrorCode::InconsistentClusterId, message));

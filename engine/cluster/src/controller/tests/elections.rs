@@ -195,7 +195,7 @@ fn unclean_election_is_a_last_resort_and_starts_when_it_is_switched_on() {
     cluster.propose(&[3, 1]).fence(3).fence(1).shows("no leader, elr [1, 3]");
     enable(&mut cluster);
     cluster.shows("leader 2, isr [2]");
-    assert!(cluster.notices[0].starts_with("unclean.leader.election.enable is set"), "{:?}", cluster.notices);
+    assert!(cluster.notices[0].starts_with("by unclean.leader.election.enable"), "{:?}", cluster.notices);
 
     let mut cluster = after_an_outage();
     enable(&mut cluster);

@@ -21,7 +21,8 @@ fn checkpoints_and_appends_keep_their_bytes() {
     let [cluster, directory, topic] = [0xc, 1, 0x61].map(|id| format!("{id:032x}"));
 
     let members = format!("00000001 00000001 {directory} 00");
-    let snapshot = format!("00 {one} {one} {members} 00 00000003 0100 {cluster} 0800 {zero} 0b00 {members}");
+    let snapshot =
+        format!("00 {one} {one} {members} 00 00000004 0100 {cluster} 0800 {zero} 0b00 {members} 1000 {zero}");
     let checkpoint = format!("00 00000001 {directory} {snapshot} 00 {one} {zero} {one} 00000000");
     let entry = format!("{three} {two} 00 0000001c 00000001 0300 {topic} 00000001 61 00");
     let append = format!("00 {two} {one} {two} 00000001 {entry}");

@@ -26,10 +26,7 @@ fn ids_configs_epochs_and_the_producer_id_counter_are_kept() {
         config(32, "readers", "consumer.session.timeout.ms", "50000"),
     ]);
     let image = adopted(&kafka).image();
-    assert_eq!(
-        (image.cluster_id().to_string(), image.next_producer_id()),
-        (CLUSTER.into(), ProducerId(NEXT_PRODUCER_ID))
-    );
+    assert_eq!((image.cluster_name(), image.next_producer_id()), (CLUSTER.into(), ProducerId(NEXT_PRODUCER_ID)));
     let events = image.topic("events").unwrap();
     assert_eq!((events.id(), events.partition(0).unwrap().leader_epoch), (topic_id("events"), LeaderEpoch(6)));
     assert_eq!(image.topic("profiles").unwrap().configs()["cleanup.policy"], "compact");

@@ -6,7 +6,8 @@ use ringmill_wire::batch::{BatchBuilder, Codec, ValidBatch, marker_batch};
 use ringmill_wire::transaction::{Marker, Outcome, Producer, Protocol};
 use ringmill_wire::{DirectoryId, LeaderEpoch, Offset, ProducerId, TopicId};
 
-pub const CLUSTER: &str = "MkU3OEVBNTcwNTJENDM2Qg";
+/// A much-copied example, which no 16 bytes are spelt as.
+pub const CLUSTER: &str = "MkU3OEVBNTcwNTJENDM2Qk";
 pub const KRAFT_SEGMENT: &str = "data/__cluster_metadata-0/00000000000000000000.log";
 pub const NEXT_PRODUCER_ID: i64 = 3000;
 /// Further than an index can count.

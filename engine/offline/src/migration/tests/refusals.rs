@@ -97,13 +97,6 @@ fn a_directory_from_the_days_of_zookeeper_is_refused() {
 }
 
 #[test]
-fn a_cluster_id_that_would_change_is_refused_with_the_nearest_that_would_not() {
-    let change =
-        |kafka: &mut Kafka| kafka.put("more/meta.properties", "version=1\ncluster.id=MkU3OEVBNTcwNTJENDM2Qk\n");
-    assert_refused(change, &["such as MkU3OEVBNTcwNTJENDM2Qg"]);
-}
-
-#[test]
 fn a_running_broker_is_left_alone() {
     let machine = Machine::with(&Kafka::lived_in(), 0);
     let _held = machine.disk().lock(Path::new("/more/.lock")).unwrap();

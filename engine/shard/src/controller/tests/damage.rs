@@ -84,9 +84,11 @@ fn a_torn_tail_is_cut() {
 }
 
 #[test]
-fn a_full_disk_acknowledges_nothing_and_names_the_cure() {
+fn a_full_disk_takes_the_reserve_and_after_that_acknowledges_nothing_and_names_the_cure() {
     let node = stopped_node();
     assert!(node.start());
+    node.machine.set_disk_capacity(Some(node.machine.disk_used_bytes()));
+    node.create("reserved");
     node.machine.set_disk_capacity(Some(node.machine.disk_used_bytes()));
     assert_eq!(node.ask(create("b")), None);
     assert_explains(&node.end().unwrap().unwrap_err(), LOG, "free some space");
