@@ -171,6 +171,8 @@ def test_kafkas_tools_cancel_and_finish_a_move_and_elect_a_leader(
 
     tool.execute(plan, "--throttle 1000")
     assert f"{partition}: replicas: 3,1,2. adding: 3. removing: 2." in tool.list()
+    assert any("throttled.rate=1000" in line for line in throttles(shell, cluster))
+    assert any("throttled.replicas=0:3" in line for line in throttles(shell, cluster))
     assert "Successfully cancelled" in tool.on_the_plan("--cancel")
     assert replica_counts(cluster, BULK) == {1: 1, 2: 1}
 

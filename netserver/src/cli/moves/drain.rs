@@ -59,13 +59,15 @@ pub(in crate::cli) fn run(Arguments { node, write_plan, options }: Arguments) ->
             options.tell(&format!("Broker {node} is unregistered."))?;
         } else {
             options.tell(&format!(
-                "Broker {node} holds nothing, but may get new topics while it runs. Stop it, and run this again to unregister it."
+                "Broker {node} holds nothing, but may get new topics while it runs. \
+                 Stop it, and run this again to unregister it."
             ))?;
         }
         if let Some(directory) = vote {
             options.tell(&format!(
                 "Node {node} is still a voter of the metadata quorum. To end that, run:\n  kafka-metadata-quorum.sh \
-                 --bootstrap-server HOST:PORT remove-controller --controller-id {node} --controller-directory-id={directory}"
+                 --bootstrap-server HOST:PORT remove-controller --controller-id {node} \
+                 --controller-directory-id={directory}"
             ))?;
         }
     }

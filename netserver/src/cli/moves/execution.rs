@@ -16,7 +16,7 @@ use super::watch::{Until, watch};
 use super::{Key, Plan, words};
 use crate::cli::Failure;
 use crate::cli::remote::{Remote, Target};
-use crate::cli::terminal::{Consent, remark, say, say_json};
+use crate::cli::terminal::{Consent, remark, say_json};
 
 /// The flags of every command that moves replicas.
 #[derive(clap::Args)]
@@ -212,12 +212,7 @@ impl Options {
         throttles::lift(remote, &self.state, cluster_id, When::Idle)
     }
 
-    /// Words for a person, which go to standard error where JSON has standard output.
     pub(super) fn tell(&self, text: &str) -> Result<(), Failure> {
-        if self.json {
-            remark(text);
-            return Ok(());
-        }
-        say(text)
+        words::tell(text, self.json)
     }
 }

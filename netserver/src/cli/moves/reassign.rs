@@ -183,7 +183,7 @@ fn cancel(Cancel { plan, topic: topics, consent, json, state, target }: Cancel) 
         plan.as_ref().map_or(topics.is_empty() || topics.contains(&key.0), |plan| plan.contains_key(key))
     });
 
-    let tell = |text: &str| if json { Ok(remark(text)) } else { say(text) };
+    let tell = |text: &str| words::tell(text, json);
     tell(&if moves.is_empty() { "Nothing is moving.".to_owned() } else { states_table(&survey, &moves).to_string() })?;
     let count = words::counted(moves.len(), "move");
     let is_agreed = !moves.is_empty() && consent.ask(format_args!("Cancel {count}?"))?;

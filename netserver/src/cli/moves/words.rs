@@ -4,9 +4,19 @@ use indicatif::DecimalBytes;
 use ringmill_wire::BrokerId;
 
 use super::Key;
-use crate::cli::terminal::plain;
+use crate::cli::Failure;
+use crate::cli::terminal::{plain, remark, say};
 
 const MOST_NAMED: usize = 3;
+
+/// Words for a person, which go to standard error where JSON has standard output.
+pub(super) fn tell(text: &str, is_json: bool) -> Result<(), Failure> {
+    if is_json {
+        remark(text);
+        return Ok(());
+    }
+    say(text)
+}
 
 pub(super) fn name((topic, index): &Key) -> String {
     format!("{}-{index}", plain(topic))

@@ -1,6 +1,6 @@
 //! Kafka's reassignment plans, as files.
 //!
-//! What an editor may do to a file, or a typist to a key, changes nothing. Whatever could be read in two ways is refused.
+//! What an editor may do to a file, or a typist to a key, changes nothing. What could be misread is refused.
 
 mod syntax;
 #[cfg(test)]

@@ -1,8 +1,8 @@
 //! Evens out how many items each broker holds, at the least cost. An item is a partition's replicas, or its leadership.
 //!
-//! This is a minimum-cost flow, solved by successive shortest paths over the brokers. An edge from one broker to another
-//! is an item that the first may hand to the second. A path of several edges matters where racks, or the replicas that
-//! a broker has already, forbid the direct one. For a given number of brokers, the time is linear in the items.
+//! This is a minimum-cost flow, solved by successive shortest paths over the brokers. An edge is an item that one
+//! broker may hand to another. A path of several edges matters where racks, or the replicas that a broker has already,
+//! forbid the direct one. For a given number of brokers, the time is linear in the items.
 
 use std::cmp::Reverse;
 

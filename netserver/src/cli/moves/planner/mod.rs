@@ -149,7 +149,8 @@ impl<'a> Site<'a> {
             let rank = |place: &usize| {
                 let shares_rack = held.iter().any(|holder| self.racks[*holder] == self.racks[*place]);
                 let (is_new, is_down) = (!home.contains(place), *place >= self.open);
-                (lacks_racks && shares_rack, is_new, shares_rack, is_down, loads.get(*place).copied())
+                let follows = home.first() != Some(place);
+                (lacks_racks && shares_rack, is_new, shares_rack, is_down, follows, loads.get(*place).copied())
             };
             let candidates = home.iter().copied().filter(stays).chain(0..self.open);
             let best = candidates.filter(|place| !held.contains(place)).min_by_key(rank).ok_or(held.len())?;

@@ -236,3 +236,10 @@ fn the_work_grows_no_faster_than_the_items() {
     };
     assert!(questions(16_000) < 20 * questions(1_000));
 }
+
+#[test]
+fn fewer_replicas_keep_the_preferred_leaders_where_those_are_even() {
+    let mut partitions = [vec![partition("topic", &[2, 1]); 2], vec![partition("topic", &[1, 2]); 2]].concat();
+    partitions.iter_mut().for_each(|partition| partition.wanted_replicas = 1);
+    assert_eq!(plan(&open(2), &partitions, Effort::Full).unwrap(), [[2], [2], [1], [1]]);
+}
