@@ -57,6 +57,9 @@ fn honest_counts_are_served_up_to_the_budget_and_no_further() {
     assert_eq!(fault(produce::Request::decode(list(&one_topic(8), most, 8), 3)), over);
     assert!(fetch::Request::decode(list(&one_topic(17), most - 1, 16).freeze(), 4).is_ok());
     assert_eq!(fault(fetch::Request::decode(list(&one_topic(17), most, 16).freeze(), 4)), over);
+    let numbers = |count| decode_request::<messages::DescribeLogDirsRequest>(list(&one_topic(0), count, 4).freeze(), 1);
+    assert!(numbers(most - 1).is_ok());
+    assert_eq!(fault(numbers(most)), over);
 }
 
 #[test]
