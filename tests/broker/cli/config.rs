@@ -34,6 +34,31 @@ fn each_source_overrides_the_one_below_it_until_its_key_is_removed() {
 }
 
 #[test]
+fn only_a_change_that_can_destroy_records_needs_consent() {
+    let broker = Broker::start();
+    let topic = format!("--topic {}", broker.client().new_topic(1, &[("retention.ms", "600000")]).name);
+    let set = |flags: &str| against(broker.address, &format!("config set {flags}"));
+    for change in
+        ["retention.ms=1000", "retention.bytes=1000", "cleanup.policy=compact", "--delete-config retention.ms"]
+    {
+        assert_tells(&set(&format!("{topic} {change}")).failure(), "--yes");
+    }
+    assert_tells(&set("--all-brokers log.retention.ms=1000").failure(), "--yes");
+    assert_tells(&set(&format!("{topic} retention.ms=1000 --dry-run")).output(), "retention.ms 600000 1000");
+
+    assert_tells(&set(&format!("{topic} retention.ms=700000 cleanup.policy=delete")).output(), "(it was 600000)");
+    set(&format!("{topic} retention.ms=-1")).output();
+    assert_tells(&set(&format!("{topic} retention.ms=1000 --yes")).output(), "(it was -1)");
+}
+
+#[test]
+fn a_misspelled_key_is_not_removed_from_all_brokers() {
+    let failure =
+        against(Broker::shared().address, "config set --all-brokers --delete-config log.retention.mss").failure();
+    assert_tells(&failure, "there is no config 'log.retention.mss' for all brokers");
+}
+
+#[test]
 fn a_refused_change_leaves_every_key_as_it_was() {
     let broker = Broker::shared();
     let set = |flags: &str| against(broker.address, &format!("config set --group readers {flags}"));
@@ -51,6 +76,7 @@ fn a_refused_change_leaves_every_key_as_it_was() {
     let kept = json!({ "value": "50000", "source": "group", "read_only": false, "sensitive": false });
     assert_eq!(get("--json").json()["configs"]["consumer.session.timeout.ms"], kept);
     assert_tells(&get("misspelled").failure(), "there is no config 'misspelled' for group readers");
+    assert_tells(&get("misspelled").failure(), "`ringmill config get --group readers --all`");
 }
 
 #[test]

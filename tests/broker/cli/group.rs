@@ -82,6 +82,7 @@ fn offsets_move_to_each_kind_of_destination_and_never_out_of_the_log() {
     let id = group.id.to_string();
     let reset = |flags: &str| against(broker.address, &format!("group reset {id} {flags}"));
     assert_tells(&reset("--to-earliest --yes").failure(), "there is no group");
+    assert_tells(&reset("--to-offset -1").stderr, "invalid value '-1'");
     let told = reset(&format!("--topic {}:0 --to-offset 3 --yes", topic.name)).output();
     assert_tells(&told, &format!("{} 0 - 3 7\nreset 1 offset of new group", topic.name));
 

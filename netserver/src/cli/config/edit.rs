@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use ringmill_config::broker_key;
 use serde_json::{Value, json};
 
 use super::get::shown;
+use super::loss::may_lose_records;
 use crate::cli::Failure;
-use crate::cli::remote::{Fault, Remote, Resource, Setting};
-use crate::cli::terminal::plain;
+use crate::cli::remote::{Fault, Output, Remote, Resource, Setting};
+use crate::cli::terminal::{Consent, Table, plain};
 
-/// An edit that the cluster would accept. The new values are never printed, since one may be a secret.
+/// An edit that the cluster would accept. A new value that may be a secret is never printed.
 pub(in crate::cli) struct Edit<'a> {
     resource: Resource,
     /// A key with no value is removed.
@@ -24,10 +26,16 @@ pub(in crate::cli) fn parse_assignment(text: &str) -> Result<(String, String), &
 
 pub(super) fn no_such_key(resource: &Resource, key: &str) -> Failure {
     let message = plain(&format!("there is no config '{key}' for {resource}"));
-    match resource {
-        Resource::BrokerDefaults => Failure::new(message, "only keys that were set are here: ask one --broker instead"),
-        _ => Failure::new(message, "`ringmill config get --all` lists the keys"),
-    }
+    let owner = match resource {
+        Resource::Topic(name) => format!("--topic {name}"),
+        Resource::Broker(id) => format!("--broker {id}"),
+        Resource::Group(id) => format!("--group {id}"),
+        Resource::BrokerDefaults => {
+            let help = "only keys that were set are here: `ringmill config get --broker ID --all` lists every key";
+            return Failure::new(message, help);
+        }
+    };
+    Failure::new(message, plain(&format!("`ringmill config get {owner} --all` lists the keys")))
 }
 
 impl<'a> Edit<'a> {
@@ -44,8 +52,9 @@ impl<'a> Edit<'a> {
         let refused = |fault: Fault| fault.during(format_args!("change the configs of {resource}"));
         let before = remote.configs(&resource, &keys).map_err(refused)?;
         // The cluster would agree to remove a misspelled key, and the key that was meant would stay.
-        let is_unknown = |key: &&String| resource != Resource::BrokerDefaults && !before.contains_key(key.trim());
-        if let Some(key) = removals.iter().find(is_unknown) {
+        let is_unset_default = |key: &str| resource == Resource::BrokerDefaults && broker_key(key).is_some();
+        let is_known = |key: &str| before.contains_key(key) || is_unset_default(key);
+        if let Some(key) = removals.iter().find(|key| !is_known(key.trim())) {
             return Err(no_such_key(&resource, key));
         }
         remote.validate_configs(&resource, &changes).map_err(refused)?;
@@ -59,6 +68,23 @@ impl<'a> Edit<'a> {
             Some(pair) => Err(Failure::new(format_args!("'{}' is named twice", plain(pair[0])), "name each key once")),
             None => Ok(()),
         }
+    }
+
+    /// Shows the changes that can destroy records, if there are any, and fails unless they are agreed to or a dry run.
+    pub(crate) fn confirm(&self, output: &Output, consent: &Consent) -> Result<(), Failure> {
+        let mut risky = self.changes.clone();
+        risky.retain(|(key, after)| may_lose_records(key, self.before.get(*key), *after));
+        if risky.is_empty() {
+            return Ok(());
+        }
+        let mut table = Table::new(&["KEY", "FROM", "TO"]);
+        for (key, after) in risky {
+            let before = self.before.get(key).and_then(|before| before.value.as_deref());
+            table.row(&[&key, &before.unwrap_or("(inherited)"), &after.unwrap_or("(inherited)")]);
+        }
+        let resource = plain(&self.resource.to_string());
+        let preview = format!("{table}\nThis may delete records of {resource} for good.");
+        output.propose(preview, consent, "Go ahead?").map(drop)
     }
 
     pub(crate) fn apply(&self, remote: &mut Remote) -> Result<(), Failure> {

@@ -3,6 +3,7 @@
 mod check;
 mod edit;
 mod get;
+mod loss;
 mod set;
 
 use ringmill_wire::BrokerId;

@@ -5,6 +5,7 @@ use serde_json::json;
 use super::{Edit, Owner, parse_assignment};
 use crate::cli::Failure;
 use crate::cli::remote::{Output, Target};
+use crate::cli::terminal::Consent;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Arguments {
@@ -16,9 +17,8 @@ pub(in crate::cli) struct Arguments {
     /// Removes a key, so that the next source's value holds again. May be repeated.
     #[arg(long = "delete-config", value_name = "KEY")]
     removals: Vec<String>,
-    /// Checks the change, and does not make it.
-    #[arg(long)]
-    dry_run: bool,
+    #[command(flatten)]
+    consent: Consent,
     #[command(flatten)]
     target: Target,
     #[command(flatten)]
@@ -29,9 +29,10 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
     let mut remote = arguments.target.connect()?;
     let resource = arguments.owner.find(&mut remote)?;
     let edit = Edit::checked(&mut remote, resource, &arguments.assignments, &arguments.removals)?;
-    if !arguments.dry_run {
+    edit.confirm(&arguments.output, &arguments.consent)?;
+    if !arguments.consent.dry_run {
         edit.apply(&mut remote)?;
     }
-    let json = json!({ "applied": !arguments.dry_run, "changes": edit.json() });
-    arguments.output.show(&json, edit.lines(arguments.dry_run).join("\n"))
+    let json = json!({ "applied": !arguments.consent.dry_run, "changes": edit.json() });
+    arguments.output.show(&json, edit.lines(arguments.consent.dry_run).join("\n"))
 }

@@ -43,6 +43,7 @@ struct Destination {
     to_latest: bool,
     /// To this offset.
     #[arg(long, value_name = "OFFSET", value_parser = clap::value_parser!(i64).range(0..))]
+    #[arg(allow_negative_numbers = true)]
     to_offset: Option<i64>,
     /// This many offsets on, or back if it is negative.
     #[arg(long, value_name = "COUNT", allow_negative_numbers = true)]

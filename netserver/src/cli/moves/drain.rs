@@ -22,7 +22,7 @@ pub(in crate::cli) struct Arguments {
     /// The node's id. If the node is down, it is also unregistered.
     #[arg(value_parser = clap::value_parser!(i32).range(0..))]
     node: i32,
-    /// Also writes the moves to a file, in Kafka's JSON.
+    /// Also writes the moves to a new file, in Kafka's JSON.
     #[arg(long, value_name = "FILE")]
     write_plan: Option<PathBuf>,
     #[command(flatten)]

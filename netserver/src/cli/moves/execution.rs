@@ -72,6 +72,12 @@ impl<'a> Execution<'a> {
         if let Some((obstacle, blockage)) = blockages(&blocked).next() {
             return Err(Failure::new(blockage, obstacle.cure()));
         }
+        let is_dead = |replicas: &[BrokerId]| !replicas.iter().any(|id| survey.is_up(*id));
+        if let Some((key, replicas)) = execution.reassignments().find(|(_, replicas)| is_dead(replicas)) {
+            let (name, ids) = (words::name(key), words::ids(replicas));
+            let message = format!("{name} would be left only on brokers that are down: {ids}");
+            return Err(Failure::new(message, "start one of them, or keep a replica on a live broker"));
+        }
         for (id, bytes) in incoming {
             if let Some(free) = survey.disks.get(&id).and_then(|disks| disks.free_bytes()).filter(|free| *free < bytes)
             {
@@ -83,7 +89,7 @@ impl<'a> Execution<'a> {
         Ok(execution)
     }
 
-    /// `afterwards` is what the caller will go on to do, if that too needs consent.
+    /// `afterwards` is what the caller will go on to do, if that too needs consent. It then lifts the throttles again.
     pub(super) fn run(&self, remote: &mut Remote, afterwards: Option<&str>) -> Result<Stage, Failure> {
         let Options { consent, no_wait, .. } = self.options;
         let cluster_id = &self.survey.cluster.id;
@@ -96,19 +102,32 @@ impl<'a> Execution<'a> {
         if consent.dry_run || !(is_idle || consent.ask("Go ahead?")?) {
             return Ok(Stage::Planned);
         }
+        let is_throttled =
+            self.options.throttle != Some(Rate::Unlimited) && !Needs::of(self.survey, &self.moves).is_empty();
+        let again =
+            format!("Run this again to wait for them{}.", if is_throttled { " and to lift the throttles" } else { "" });
         if *no_wait && !self.moves.is_empty() {
             let started = self.start(remote).and_then(|pending| watch(remote, &self.moves, pending, Until::Started));
             started.inspect_err(|_| _ = self.options.lift_throttles(remote, cluster_id))?;
-            self.options.tell("The moves are under way. Run this again to wait for them and to lift the throttles.")?;
+            self.options.tell(&format!("The moves are under way. {again}"))?;
             return Ok(Stage::Started);
         }
         if !is_idle {
-            let ended = self.start(remote).and_then(|pending| watch(remote, &self.moves, pending, Until::Finished));
+            let ended = self.start(remote).and_then(|pending| {
+                if !self.moves.is_empty() {
+                    self.options.tell(&format!("Ctrl-C stops only the waiting, not the moves. {again}"))?;
+                }
+                watch(remote, &self.moves, pending, Until::Finished)
+            });
             let elected = ended.and_then(|survey| self.elect(remote, &survey));
             elected.inspect_err(|_| _ = self.options.lift_throttles(remote, cluster_id))?;
-            self.options.tell("Every replica is in its place.")?;
+            self.options.tell(&match self.moves.len() {
+                0 => "No replica was moved.".to_owned(),
+                count => format!("Finished {}.", words::counted(count, "move")),
+            })?;
         }
-        self.options.lift_throttles(remote, cluster_id)?;
+        let when = if afterwards.is_some() { When::IdleQuietly } else { When::Idle };
+        throttles::lift(remote, &self.options.state, cluster_id, when)?;
         Ok(Stage::Finished)
     }
 
@@ -164,6 +183,8 @@ impl<'a> Execution<'a> {
     /// Returns the moves between directories that have yet to be accepted.
     fn start(&self, remote: &mut Remote) -> Result<DirectoryMoves<'_>, Failure> {
         let (state, cluster_id) = (&self.options.state, &self.survey.cluster.id);
+        // A rate left by an earlier run would be kept, as if the operator had set it.
+        throttles::lift(remote, state, cluster_id, When::IdleQuietly)?;
         let needs = Needs::of(self.survey, &self.moves);
         // It stays locked until the moves have begun, or another run might take their throttles for leftovers.
         let mut journal = None;

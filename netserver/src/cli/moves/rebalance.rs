@@ -26,7 +26,7 @@ pub(in crate::cli) struct Arguments {
     /// Gives each partition this many replicas.
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..))]
     replication_factor: Option<u16>,
-    /// Also writes the moves to a file, in Kafka's JSON.
+    /// Also writes the moves to a new file, in Kafka's JSON.
     #[arg(long, value_name = "FILE")]
     write_plan: Option<PathBuf>,
     #[command(flatten)]

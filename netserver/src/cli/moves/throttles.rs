@@ -109,6 +109,8 @@ pub(super) enum When {
     Now,
     /// Once nothing that they are for is moving.
     Idle,
+    /// The same, with no note of what stays, as the command will lift them again before it ends.
+    IdleQuietly,
 }
 
 /// Undoes what the journal lists. A broker that is down stays listed.
@@ -120,8 +122,13 @@ pub(super) fn lift(remote: &mut Remote, state: &StateDirectory, cluster_id: &str
     let (topics, brokers) = (&mut journal.entries.topics, &mut journal.entries.brokers);
     let is_in_use = survey.moves.keys().any(|(topic, _)| topics.contains_key(topic))
         || survey.futures().any(|(_, id)| brokers.get(&id.0).is_some_and(|edits| edits.contains_key(DIRECTORY_RATE)));
-    if when == When::Idle && is_in_use {
-        remark("note: the throttles stay, as moves are still under way");
+    let tell = |note: &str| {
+        if when != When::IdleQuietly {
+            remark(format_args!("note: {note}"));
+        }
+    };
+    if when != When::Now && is_in_use {
+        tell("the throttles stay, as moves are still under way");
         return Ok(());
     }
     let failed = |fault: Fault| fault.during("remove the throttles");
@@ -137,9 +144,7 @@ pub(super) fn lift(remote: &mut Remote, state: &StateDirectory, cluster_id: &str
             let settings = remote.configs(&Resource::Broker(id), &keys).map_err(failed)?;
             undo(remote, &Resource::Broker(id), &settings, &edits).map_err(failed)?;
         } else if survey.cluster.brokers.contains_key(&id) {
-            remark(format_args!(
-                "note: broker {id} is down, so its rate stays set until a later run, and slows nothing"
-            ));
+            tell(&format!("broker {id} is down, so its rate stays set until a later run, and slows nothing"));
             brokers.insert(number, edits);
         }
     }

@@ -123,7 +123,7 @@ impl Fault {
             InvalidTopicException => "choose a name of up to 249 letters, digits, '.', '_' and '-'",
             InvalidPartitions => "ask for at least one partition, and for more than the topic has",
             InvalidReplicationFactor | InvalidReplicaAssignment => "`ringmill cluster status` lists the brokers",
-            InvalidConfig => "`ringmill config get --all` lists the keys and their values",
+            InvalidConfig => "`ringmill config get --all`, with --topic NAME or --broker ID, lists the keys",
             TopicDeletionDisabled => "set delete.topic.enable=true on the brokers",
             MessageTooLarge | RecordListTooLarge => "raise the topic's max.message.bytes, or send less",
             GroupIdNotFound | InvalidGroupId => "`ringmill group list` lists the groups",

@@ -11,7 +11,7 @@ use super::check_ordinary;
 use crate::cli::Failure;
 use crate::cli::config::{Edit, parse_assignment};
 use crate::cli::remote::{Output, Remote, Resource, Target, To, check, counted, only};
-use crate::cli::terminal::plain;
+use crate::cli::terminal::{Consent, plain};
 
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("change").required(true).multiple(true))]
@@ -27,9 +27,8 @@ pub(in crate::cli) struct Arguments {
     /// Removes a config, so that the brokers' value holds again. May be repeated.
     #[arg(long = "delete-config", group = "change", value_name = "KEY")]
     removals: Vec<String>,
-    /// Checks the change, and does not make it.
-    #[arg(long)]
-    dry_run: bool,
+    #[command(flatten)]
+    consent: Consent,
     #[command(flatten)]
     target: Target,
     #[command(flatten)]
@@ -53,22 +52,23 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
     let resource = Resource::Topic(topic.name.clone());
     let edit = has_edit.then(|| Edit::checked(&mut remote, resource, &arguments.configs, &arguments.removals));
     let (edit, mut lines) = (edit.transpose()?, Vec::new());
+    edit.iter().try_for_each(|edit| edit.confirm(&arguments.output, &arguments.consent))?;
     if after > before {
-        grow(&mut remote, &topic.name, after, arguments.dry_run)?;
-        let verb = if arguments.dry_run { "would grow" } else { "grew" };
+        grow(&mut remote, &topic.name, after, arguments.consent.dry_run)?;
+        let verb = if arguments.consent.dry_run { "would grow" } else { "grew" };
         lines.push(format!("{verb} topic {name} from {before} to {after} partitions"));
     } else if arguments.partitions.is_some() {
         lines.push(format!("topic {name} has {} already", counted(before, "partition")));
     }
-    if let Some(edit) = edit.as_ref().filter(|_| !arguments.dry_run) {
+    if let Some(edit) = edit.as_ref().filter(|_| !arguments.consent.dry_run) {
         edit.apply(&mut remote).map_err(|failure| match &lines[..] {
             [grown] if after > before => Failure::new(format_args!("{grown}, but {}", failure.message), failure.help),
             _ => failure,
         })?;
     }
-    lines.extend(edit.iter().flat_map(|edit| edit.lines(arguments.dry_run)));
+    lines.extend(edit.iter().flat_map(|edit| edit.lines(arguments.consent.dry_run)));
     let json = json!({
-        "name": topic.name, "applied": !arguments.dry_run, "partition_count": after, "previous_partition_count": before,
+        "name": topic.name, "applied": !arguments.consent.dry_run, "partition_count": after, "previous_partition_count": before,
         "changes": edit.as_ref().map_or_else(|| json!([]), Edit::json),
     });
     arguments.output.show(&json, lines.join("\n"))

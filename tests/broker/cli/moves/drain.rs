@@ -1,3 +1,5 @@
+use serde_json::json;
+
 use super::{CRAWL, Operator, SETTINGS, fill, replicas};
 use crate::harness::{Cluster, eventually, ringmill_only};
 
@@ -39,7 +41,15 @@ fn a_dead_broker_loses_all_that_has_another_copy_and_the_rest_is_named() {
     assert!(rebalanced.status == 0 && rebalanced.stderr.contains("cluster drain 3"), "{rebalanced:?}");
     assert_eq!(replicas(&cluster, &topic), [[3, 1], [2, 3]]);
 
-    let failure = operator.run(&cluster, "cluster drain 3 -y").failure();
+    let file = operator.save(
+        json!({"version": 1, "partitions": [{"topic": topic.name, "partition": 0, "replicas": [3]}]}).to_string(),
+    );
+    let failure = operator.run(&cluster, &format!("partition reassign execute {file} -y")).failure();
+    assert!(failure.contains("only on brokers that are down: 3"), "{failure}");
+
+    let drained = operator.run(&cluster, "cluster drain 3 -y");
+    assert!(drained.stdout.contains("Finished 2 moves."), "{drained:?}");
+    let failure = drained.failure();
     assert!(failure.contains(&format!("{}-0 cannot move, as there is no leader", lone.name)), "{failure}");
     assert!(replicas(&cluster, &topic).iter().all(|ids| ids.len() == 2 && !ids.contains(&3)));
     cluster.wait_until_identical(&topic);

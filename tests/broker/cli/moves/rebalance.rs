@@ -1,3 +1,4 @@
+use std::fs;
 use std::process::{Command, Stdio};
 
 use ringmill_net::client::requests::text;
@@ -16,9 +17,14 @@ fn a_new_broker_gets_its_share_by_the_fewest_moves_once_someone_agrees() {
     (0..4).for_each(|partition| _ = cluster.produce(&topic, partition, "kept"));
     let before = replicas(&cluster, &topic);
 
-    let file = operator.save("");
+    let file = operator.save("earlier");
+    let write_plan = || operator.run(&cluster, &format!("cluster rebalance --dry-run --write-plan {file}"));
+    assert!(write_plan().failure().contains("exists already"));
+    assert_eq!(fs::read_to_string(&file).unwrap(), "earlier");
+    fs::remove_file(&file).unwrap();
     let preview = operator.run(&cluster, &format!("cluster rebalance --dry-run --json --write-plan {file}")).json();
     assert_eq!(preview["stage"], "planned");
+    assert!(write_plan().stderr.contains("is kept as it is"));
     let new_broker =
         json!({"id": 4, "replicas": {"before": 0, "after": 3}, "preferred_leaders": {"before": 0, "after": 1}});
     assert_eq!(preview["brokers"][3], new_broker);
@@ -29,6 +35,7 @@ fn a_new_broker_gets_its_share_by_the_fewest_moves_once_someone_agrees() {
 
     let output = operator.run(&cluster, "cluster rebalance --yes").output();
     assert!(output.contains("0 -> 3") && output.contains("50.00 MB/s"), "{output}");
+    assert!(output.contains("Ctrl-C stops only the waiting") && output.contains("Finished "), "{output}");
     let mut leaders = Vec::from_iter(cluster.wait_until_in_sync(&topic.name).iter().map(|roles| roles.leader));
     leaders.sort_unstable();
     assert_eq!(leaders, [1, 2, 3, 4]);
@@ -37,6 +44,21 @@ fn a_new_broker_gets_its_share_by_the_fewest_moves_once_someone_agrees() {
     operator.assert_no_throttles(&cluster, &topic);
     operator.run(&cluster, &format!("partition reassign verify {file}")).output();
     assert_eq!(operator.run(&cluster, "cluster rebalance").output(), "Nothing needs to move.\n");
+    fs::remove_file(&file).unwrap();
+    assert!(write_plan().stderr.contains("is not written") && !fs::exists(&file).unwrap());
+}
+
+#[test]
+fn a_throttle_left_by_a_finished_move_does_not_slow_the_next() {
+    ringmill_only!();
+    let (cluster, operator) = (Cluster::of_brokers(2, SETTINGS), Operator::new());
+    let topic = cluster.assigned_topic(&[&[1]], &[]);
+    operator.run(&cluster, &format!("cluster rebalance -y --brokers 2 --no-wait {CRAWL}")).output();
+    cluster.wait_for_roles(&topic, 2, &[2]);
+    eventually("the move is over", || operator.moving(&cluster).is_empty());
+
+    operator.run(&cluster, "cluster rebalance -y --brokers 1 --no-wait").output();
+    assert_eq!(throttles(&cluster, &topic)["1 follower.replication.throttled.rate"], "50000000");
 }
 
 #[test]

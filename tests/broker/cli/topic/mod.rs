@@ -87,10 +87,11 @@ fn a_topic_grows_and_changes_configs_together_or_not_at_all() {
     assert_tells(&alter("-p 3 --delete-config retention.mss").failure(), "there is no config 'retention.mss'");
     assert_tells(&alter("-p 3 -c segment.ms=70000 --dry-run").output(), "would grow");
     assert_tells(&alter("-p 2").output(), "has 2 partitions already");
+    assert_tells(&alter("-p 3 -c retention.ms=1000").failure(), "--yes");
     assert_eq!(alter("--json").status, 2);
     assert_eq!(describe(), before);
 
-    let told = alter("-p 3 -c segment.ms=70000 --delete-config retention.ms").output();
+    let told = alter("-p 3 -c segment.ms=70000 --delete-config retention.ms --yes").output();
     assert_tells(&told, &format!("removed retention.ms for topic {name} (it was 600000)"));
     let after = describe();
     assert_eq!(after["partitions"].as_array().unwrap().len(), 3);

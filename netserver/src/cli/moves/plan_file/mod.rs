@@ -7,7 +7,7 @@ mod syntax;
 mod tests;
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
 
 use ringmill_config::{decode_text, is_blank};
@@ -16,7 +16,7 @@ use serde_json::json;
 use self::syntax::{ANY_DIRECTORY, Document, VERSION};
 use super::{Key, Placement, Plan, words};
 use crate::cli::Failure;
-use crate::cli::terminal::plain;
+use crate::cli::terminal::{plain, remark};
 
 const MAX_BYTES: u64 = 128 << 20;
 const SHAPE: &str =
@@ -39,10 +39,37 @@ pub(super) fn read(path: &Path) -> Result<Plan, Failure> {
     parse(&bytes).map_err(refuse)
 }
 
+/// Never replaces a file, which may be the only record of an earlier move.
 pub(super) fn write(path: &Path, plan: &Plan) -> Result<(), Failure> {
-    fs::write(path, format(plan) + "\n").map_err(|error| {
-        Failure::new(plain(&format!("cannot write the plan {}: {error}", path.display())), "check the path")
-    })
+    let name = plain(&path.display().to_string());
+    if plan.is_empty() {
+        remark(format_args!("note: there are no moves, so {name} is not written"));
+        return Ok(());
+    }
+    // A pipe or a terminal has nothing to lose.
+    let is_stream = fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir());
+    let file = File::options().write(true).create_new(!is_stream).open(path);
+    match file.and_then(|mut file| file.write_all((format(plan) + "\n").as_bytes())) {
+        Ok(()) => Ok(()),
+        Err(error) if error.kind() != ErrorKind::AlreadyExists => {
+            Err(Failure::new(format_args!("cannot write the plan {name}: {error}"), "check the path"))
+        }
+        // An interrupted command is run again as it was.
+        Err(_) if holds(path, plan) => {
+            remark(format_args!("note: {name} is kept as it is, and these moves are among those in it"));
+            Ok(())
+        }
+        Err(_) => Err(Failure::new(
+            format_args!("{name} exists already, so it is kept, and nothing was changed"),
+            "give --write-plan a new file, or leave it out",
+        )),
+    }
+}
+
+fn holds(path: &Path, plan: &Plan) -> bool {
+    // Here `-` is a file's name.
+    let kept = read(&Path::new(".").join(path));
+    kept.is_ok_and(|kept| plan.iter().all(|(key, placement)| kept.get(key) == Some(placement)))
 }
 
 /// A line for each partition, so that it can be edited and compared.
