@@ -68,7 +68,8 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
     }
     lines.extend(edit.iter().flat_map(|edit| edit.lines(arguments.consent.dry_run)));
     let json = json!({
-        "name": topic.name, "applied": !arguments.consent.dry_run, "partition_count": after, "previous_partition_count": before,
+        "name": topic.name, "applied": !arguments.consent.dry_run,
+        "partition_count": after, "previous_partition_count": before,
         "changes": edit.as_ref().map_or_else(|| json!([]), Edit::json),
     });
     arguments.output.show(&json, lines.join("\n"))
