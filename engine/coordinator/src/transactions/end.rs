@@ -93,13 +93,14 @@ fn judge_explicit(transaction: &Transaction, producer: Producer, outcome: Outcom
     }
 }
 
-/// A repeat carries the epoch before the current one. A producer may abort with nothing open, as it cannot know
-/// whether a write that failed has opened a transaction.
+/// A repeat carries the epoch before the current one, if the last end raised that. If it did not, the current epoch is
+/// a successor's. A producer may abort with nothing open, as it cannot know whether a write that failed has opened a
+/// transaction.
 fn judge_implicit(transaction: &Transaction, producer: Producer, outcome: Outcome) -> Result<Verdict, ErrorCode> {
     let current = transaction.producer;
     let is_same_id = current.id == producer.id;
-    let is_repeat =
-        transaction.has_just_replaced(producer) || (is_same_id && producer.epoch.checked_add(1) == Some(current.epoch));
+    let was_raised = transaction.protocol == Protocol::Implicit && producer.epoch.checked_add(1) == Some(current.epoch);
+    let is_repeat = transaction.has_just_replaced(producer) || (is_same_id && was_raised);
     match transaction.state {
         State::Prepared(_) => Err(ErrorCode::ConcurrentTransactions),
         _ if !is_same_id && !is_repeat => Err(ErrorCode::InvalidProducerIdMapping),

@@ -23,6 +23,19 @@ fn a_successor_aborts_what_is_open_and_fences_its_predecessor() {
 }
 
 #[test]
+fn the_end_of_an_older_clients_transaction_does_not_give_its_epoch_to_its_predecessor() {
+    for outcome in [Abort, Commit] {
+        let mut coordinator = Scenario::new();
+        let zombie = coordinator.init(None).unwrap();
+        let successor = coordinator.init(None).unwrap();
+        coordinator.add(successor, Explicit, 0);
+        assert_eq!(coordinator.end(successor, Explicit, outcome), Ok(successor));
+        coordinator.write_markers();
+        assert_eq!(coordinator.end(zombie, Implicit, outcome), Err(ErrorCode::ProducerFenced));
+    }
+}
+
+#[test]
 fn raising_ones_own_epoch_is_safe_to_repeat_across_a_failover() {
     let mut coordinator = Scenario::new();
     let producer = coordinator.init(None).unwrap();
