@@ -141,7 +141,7 @@ impl Partition {
         if let Role::Following(following) = self.role.replace(next) {
             shard.leave_link(&following.link, self.id);
         }
-        self.show();
+        self.tell_watcher();
         self.turn_all_away(shard.absence(self.id));
         self.role_changed.notify();
         self.replicas_moved.notify();
@@ -187,13 +187,17 @@ impl Partition {
         Some(LogReport { id: self.id, leader_epoch: state.leader_epoch, last_epoch, end: self.log.end_offset() })
     }
 
-    /// Tells the watcher, if there is one, how the replica stands.
+    /// Tells the watcher, if there is one, how the replica stands. Once this is retired, another may stand for it.
     #[inline]
     pub(super) fn show(&self) {
-        if self.is_watched {
-            let shard = self.shard();
-            shard.watcher().into_iter().for_each(|watcher| watcher.replica(self.view(&shard)));
+        if self.is_watched && !self.is_retired() {
+            self.tell_watcher();
         }
+    }
+
+    fn tell_watcher(&self) {
+        let shard = self.shard();
+        shard.watcher().into_iter().for_each(|watcher| watcher.replica(self.view(&shard)));
     }
 
     fn view(&self, shard: &Shard) -> ReplicaView {

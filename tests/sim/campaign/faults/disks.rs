@@ -28,6 +28,7 @@ impl Nemesis {
         node.machine.set_disk_capacity(Some(node.machine.disk_used_bytes() + self.world().pick(0..400) as u64));
         self.linger().await;
         node.machine.set_disk_capacity(None);
+        self.cramped.borrow_mut().insert(node.id);
         // A node that has not ended must get over it unaided. One that is ending is given time to.
         if !node.is_ready() || self.run.happens(self.run.plan.session_timeout, || !node.is_ready()).await {
             self.repair(node).await;

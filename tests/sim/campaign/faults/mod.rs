@@ -90,12 +90,14 @@ struct Nemesis {
     budget: RefCell<Budget>,
     /// The nodes whose process or disk some fault has in hand.
     held: RefCell<BTreeSet<BrokerId>>,
+    /// The nodes whose disk has been full since they started. A log of theirs may have failed, and wait to be reopened.
+    cramped: RefCell<BTreeSet<BrokerId>>,
 }
 
 /// The tasks end once the time for faults is up and all are undone.
 pub fn start(run: &Rc<Run>) -> Vec<Task<()>> {
     let budget = RefCell::new(Budget::new(run.plan.promise));
-    let nemesis = Rc::new(Nemesis { run: run.clone(), budget, held: RefCell::default() });
+    let nemesis = Rc::new(Nemesis { run: run.clone(), budget, held: RefCell::default(), cramped: RefCell::default() });
     let end = run.world.rt.now() + run.plan.fault_time;
     let strike = |nemesis: Rc<Nemesis>| async move {
         while nemesis.world().rt.now() < end {

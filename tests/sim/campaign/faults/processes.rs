@@ -51,6 +51,7 @@ impl Nemesis {
 
     pub(super) fn restart(&self, node: &Broker) {
         tracing::info!("starting node {}", node.id);
+        self.cramped.borrow_mut().remove(&node.id);
         self.budget.borrow_mut().mend(node.id, &self.run.cluster.image());
         if self.world().one_in(4) {
             node.set_shards(self.world().pick(1..4));
@@ -69,8 +70,9 @@ impl Nemesis {
     }
 
     pub(super) async fn stop_and_start(&self, node: &Broker) {
-        if let Some(outcome) = self.stop(node).await {
-            outcome.unwrap_or_else(|error| panic!("node {} did not stop cleanly: {error}", node.id));
+        if let Some(Err(error)) = self.stop(node).await {
+            let is_excused = self.cramped.borrow().contains(&node.id) && error.to_string().contains("closed cleanly");
+            assert!(is_excused, "node {} did not stop cleanly: {error}", node.id);
         }
         self.linger().await;
         self.restart(node);
