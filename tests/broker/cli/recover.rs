@@ -3,6 +3,8 @@
 use std::fs;
 
 use ringmill_net::client::requests;
+use ringmill_wire::messages::AlterPartitionReassignmentsRequest;
+use ringmill_wire::messages::alter_partition_reassignments_request::{ReassignablePartition, ReassignableTopic};
 use serde_json::json;
 
 use super::run::{Ran, ringmill};
@@ -99,6 +101,33 @@ fn records_that_are_newer_than_the_survivors_metadata_are_kept() {
         values => Err(values),
     });
     assert!(cluster[1].client().new_producer().id > producer);
+    let [aside] = &files::ending_with(&cluster[4].data(), "-stray")[..] else { panic!("one directory is set aside") };
+    assert!(files::batches(aside).windows(6).any(|bytes| bytes == b"spared"));
+}
+
+#[test]
+fn a_replica_whose_move_the_survivor_never_saw_is_set_aside() {
+    ringmill_only!();
+    let mut cluster = Cluster::stopped(&[1, 2, 3, 4], &[1, 2, 3], &[]).started();
+    let topic = cluster.assigned_topic(&[&[2]], &[]);
+    cluster.produce(&topic, 0, "spared");
+    let knows_it = || cluster[1].client().call(&requests::metadata(None)).topics.iter().any(|it| it.error_code == 0);
+    eventually("the survivor knows the topic", knows_it);
+    cluster.kill(&[1]);
+    let partition = ReassignablePartition::default().with_replicas(Some(vec![4.into()]));
+    let moved = ReassignableTopic::default().with_name(requests::topic_name(&topic.name));
+    let request =
+        AlterPartitionReassignmentsRequest::default().with_topics(vec![moved.with_partitions(vec![partition])]);
+    eventually("the move is accepted", || cluster[4].client().call(&request).error_code == 0);
+    cluster.wait_for_roles(&topic, 4, &[4]);
+    eventually("the old replica is gone", || !cluster[2].data().join(format!("{}-0", topic.name)).exists());
+    cluster.kill(&[2, 3, 4]);
+
+    recover(&cluster[1], &["--yes", "--kept", "2"]).output();
+    fs::remove_dir_all(cluster[2].data().join("ringmill.metadata")).unwrap();
+    cluster.boot(&[1, 2]);
+    cluster.wait_for_roles(&topic, 2, &[2]);
+    cluster.boot(&[4]);
     let [aside] = &files::ending_with(&cluster[4].data(), "-stray")[..] else { panic!("one directory is set aside") };
     assert!(files::batches(aside).windows(6).any(|bytes| bytes == b"spared"));
 }

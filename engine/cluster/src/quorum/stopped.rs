@@ -14,13 +14,21 @@ use crate::{Image, Record, Voter};
 
 /// No quorum commits this many entries.
 const ENTRIES_PER_ERA: u64 = 1_000_000_000_000;
-/// The survivor's id picks one of these, so that two survivors which are both rebuilt do not both go on.
-const ERAS_PER_REBUILDING: u64 = 100;
+/// The survivor's id picks one of these, so that two survivors which are both rebuilt do not both go on. It is prime,
+/// as ids tend to differ by a round number.
+const ERAS_PER_REBUILDING: u64 = 101;
 /// More elections than the lost voters can have held unseen.
 const SKIPPED_TERMS: u64 = 100_000;
 
 pub(super) fn era_of(index: u64) -> u64 {
     index / ENTRIES_PER_ERA
+}
+
+impl LogIndex {
+    /// Whether the quorum has ever been rebuilt, so that the metadata may have forgotten what brokers acted on.
+    pub fn is_after_recovery(self) -> bool {
+        era_of(self.0) > 0
+    }
 }
 
 /// What a stopped voter's log holds.

@@ -124,9 +124,9 @@ mod tests {
 
     #[test]
     fn no_two_recoveries_number_their_entries_alike() {
-        let [first, rival] = [1, 2].map(|node| recovered(&survivor(node).0, &[]));
+        let [first, rival] = [100, 200].map(|node| recovered(&survivor(node).0, &[]));
         let again = recovered(&first, &[]);
         let eras = [first, rival, again].map(|log| log.last_entry.0 / 1_000_000_000_000);
-        assert_eq!(eras, [101, 102, 201]);
+        assert_eq!(eras, [201, 200, 302]);
     }
 }

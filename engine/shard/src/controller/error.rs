@@ -65,6 +65,12 @@ impl ControllerError {
                 cause: QuorumError::Decode(DecodeError::UnknownRecord(_) | DecodeError::UnknownVersion { .. }),
                 ..
             } => "a later release of Ringmill wrote it: run that release",
+            Self::Damaged { damage: Damage::Missing, .. } => {
+                "after `ringmill cluster recover` on another node, name that one in \
+                 controller.quorum.bootstrap.servers; otherwise, if there are other voters, start this node on empty \
+                 log.dirs and replace its vote with kafka-metadata-quorum; if not, restore log.dirs from a backup, or \
+                 move them aside to found a new, empty cluster; no partition has been touched"
+            }
             Self::Damaged { .. } | Self::Unusable { .. } => {
                 "if there are other voters, start this node on empty log.dirs and replace its vote with \
                  kafka-metadata-quorum; if not, restore log.dirs from a backup, or move them aside to found a new, \

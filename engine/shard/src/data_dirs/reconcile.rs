@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use ringmill_cluster::{Image, PartitionState};
+use ringmill_cluster::{Delta, Image, PartitionState};
 use ringmill_log::LogError;
 use ringmill_log::directory::{self, Kind};
 use ringmill_rt::Disk;
@@ -40,7 +40,8 @@ impl DataDirs {
 
     /// Marks as deleted the partitions of deleted topics and those that have moved away, and sets aside any others that
     /// this node is not to hold. Returns the directories that are to be removed.
-    pub(crate) fn reconcile(&self, disk: &Disk, image: &Image) -> Result<Vec<PathBuf>, DataDirError> {
+    pub(crate) fn reconcile(&self, disk: &Disk, metadata: &Delta) -> Result<Vec<PathBuf>, DataDirError> {
+        let image = &metadata.image;
         let deleted_names: BTreeSet<&str> = image.deleted_topics().map(|(_, topic)| &*topic.name).collect();
         let (mut doomed, mut kept) = (std::mem::take(&mut self.places().doomed), BTreeMap::new());
         self.in_each(disk, |place, dir| {
@@ -50,7 +51,7 @@ impl DataDirs {
                 let fate = match directory::kind(name) {
                     Kind::Partition { topic, index } if !is_given_up => {
                         let is_plain = !deleted_names.contains(topic) && !self.namesakes.contains_key(name);
-                        fate(image, dir.identity.node, (topic, index), is_plain, || directory::topic_id(disk, &path))
+                        fate(metadata, dir.identity.node, (topic, index), is_plain, || directory::topic_id(disk, &path))
                     }
                     Kind::Deleted | Kind::Future => {
                         doomed.push(path);
@@ -87,9 +88,10 @@ enum Fate {
 }
 
 /// The topic's id decides, as a new topic may have the name. A directory that cannot tell is never deleted. Nor is one
-/// that has moved away, unless the partition is well where it is. `is_plain` says that no other topic had the name.
+/// that has moved away, unless the partition is well where it is, and no recovery can have forgotten a move to here.
+/// `is_plain` says that no other topic had the name.
 fn fate(
-    image: &Image,
+    Delta { image, index: entry, .. }: &Delta,
     node: BrokerId,
     (topic, index): (&str, i32),
     is_plain: bool,
@@ -105,6 +107,7 @@ fn fate(
         (_, None) => Fate::SetAside("cluster"),
         (Some(found), Some((id, _))) if found != id => Fate::SetAside("cluster"),
         _ if is_assigned => Fate::Keep,
+        _ if entry.is_after_recovery() => Fate::SetAside("node"),
         (Some(_), Some((_, partition))) if partition.state() == PartitionState::Online => Fate::Delete,
         _ => Fate::SetAside("node"),
     }

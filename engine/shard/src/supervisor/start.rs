@@ -85,9 +85,9 @@ impl Life {
         if self.ending.is_open() {
             return Ok(false);
         }
-        let (image, was_clean) = (everything.image.clone(), self.on_disk(DataDirs::clean_epoch).await.is_some());
+        let (metadata, was_clean) = (everything.clone(), self.on_disk(DataDirs::clean_epoch).await.is_some());
         let prepared =
-            self.on_disk(move |dirs, disk| dirs.mark_in_use(disk).and_then(|()| dirs.reconcile(disk, &image)));
+            self.on_disk(move |dirs, disk| dirs.mark_in_use(disk).and_then(|()| dirs.reconcile(disk, &metadata)));
         prepared.await?.into_iter().for_each(|dir| data_dirs::remove_in_background(&self.rt, dir));
 
         let interrupt = async {
