@@ -84,6 +84,7 @@ _GROUPS = [
 ]
 
 _TRANSACTIONS = [
+    Rule("as its successor, of the older", "EndTxn", "before v5, from an older epoch"),
     Rule("names another epoch", "InitProducerId", "^bumping, ongoing, from a newer"),
     Rule("names another epoch", "DescribeTransactions", "^after bumping, ongoing, from a.* epoch"),
     Rule("DescribeProducers names a partition twice", "DescribeProducers", field=" again]"),
