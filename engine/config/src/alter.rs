@@ -1,6 +1,7 @@
 //! From a resource's stored configs and a client's edit to its new configs, or to Kafka's error.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use ringmill_wire::{ApiError, ErrorCode};
 
@@ -16,7 +17,7 @@ const MAX_BROKER_CONFIG_BYTES: usize = 1 << 20;
 type Configs = BTreeMap<String, String>;
 
 /// What to do to one key.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub enum ConfigOperation {
     /// Give it this value.
     Set(String),
@@ -26,6 +27,18 @@ pub enum ConfigOperation {
     Append(String),
     /// Take these items out of its list.
     Subtract(String),
+}
+
+/// A value that is set may be a password, so it is left out.
+impl fmt::Debug for ConfigOperation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Set(_) => f.debug_tuple("Set").finish_non_exhaustive(),
+            Self::Delete => f.write_str("Delete"),
+            Self::Append(items) => f.debug_tuple("Append").field(items).finish(),
+            Self::Subtract(items) => f.debug_tuple("Subtract").field(items).finish(),
+        }
+    }
 }
 
 /// A change to one resource's configs, which happens whole or not at all.

@@ -136,10 +136,8 @@ pub fn describe_broker(broker: &BrokerConfig) -> Vec<ConfigEntry> {
     let listed = broker_keys().filter(|key| !key.internal || settings.get(key.name).is_some());
     let mut entries: Vec<_> = listed.map(|key| broker_entry(broker, key).of_broker(key.name.into())).collect();
 
-    // The later layer is the stronger, and a map keeps the last of each name.
-    let dynamic = settings.cluster.iter().chain(&settings.broker);
-    let per_listener: BTreeMap<_, _> = dynamic.filter(|(name, setting)| *name != setting.key.name).collect();
-    entries.extend(per_listener.into_iter().map(|(name, Setting { key, text, .. })| {
+    let per_listener = settings.in_force().into_values().filter(|setting| setting.has_prefix());
+    entries.extend(per_listener.map(|Setting { key, name, text, .. }| {
         let own = settings.layers().into_iter().filter_map(|layer| layer.get(name));
         let own = own.map(|setting| ConfigSynonym::set(name.clone(), setting));
         let synonyms = own.chain(synonyms(settings, key.name, &[key.name])).collect();

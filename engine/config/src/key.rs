@@ -103,8 +103,8 @@ pub struct Refusal {
 pub enum Condition {
     /// Any value but the default or an empty one.
     Changed,
-    /// A count of zero, alone or in a list of `host:count`.
-    Zero,
+    /// Any value but these or an empty one.
+    NoneOf(&'static [&'static str]),
 }
 
 /// Where Kafka lets a broker key be changed while the broker runs.
@@ -210,6 +210,24 @@ impl Key {
     /// Whether its value must never be shown.
     pub fn is_sensitive(&self) -> bool {
         self.config_type == ConfigType::Password
+    }
+
+    /// Whether it says how a listener's connections are encrypted or authenticated.
+    pub(crate) fn is_about_security(&self) -> bool {
+        self.name.starts_with("ssl.")
+            || self.name.starts_with("sasl.")
+            || matches!(self.name, "connections.max.reauth.ms" | "ringmill.scram.bootstrap.users")
+    }
+
+    /// Whether it names a key store or a trust store, or opens one. Those change at run time, for one listener.
+    pub fn is_about_stores(&self) -> bool {
+        ["ssl.keystore.", "ssl.truststore.", "ssl.key."].iter().any(|start| self.name.starts_with(start))
+    }
+
+    /// Whether `listener.name.NAME.` before it sets it for that listener.
+    pub(crate) fn is_per_listener(&self) -> bool {
+        (self.is_about_security() && !self.name.starts_with("sasl.mechanism."))
+            || matches!(self.name, "max.connections" | "max.connection.creation.rate")
     }
 
     const fn new(name: &'static str, config_type: ConfigType) -> Self {

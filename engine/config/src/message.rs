@@ -41,7 +41,7 @@ impl fmt::Display for Origin {
 pub struct ConfigError {
     origin: Option<Origin>,
     /// The key to blame, if it was set.
-    pub(crate) key: Option<&'static str>,
+    pub(crate) key: Option<String>,
     /// That key and its value, as they may be shown.
     setting: Option<String>,
     cause: String,
@@ -65,8 +65,8 @@ impl ConfigError {
         Self { origin: Some(origin), ..Self::new(cause.to_string(), help) }
     }
 
-    pub(crate) fn blaming(self, key: &'static str, setting: String) -> Self {
-        Self { key: Some(key), setting: Some(setting), ..self }
+    pub(crate) fn blaming(self, key: &str, setting: String) -> Self {
+        Self { key: Some(key.to_owned()), setting: Some(setting), ..self }
     }
 
     /// The cause alone, without the place and the setting.

@@ -109,9 +109,8 @@ impl Value {
             let text = self.to_string();
             match refusal.when {
                 Condition::Changed => !text.is_empty() && Some(text.as_str()) != key.default,
-                Condition::Zero => {
-                    let mut counts = text.split(',').filter_map(|item| item.rsplit(':').next());
-                    counts.any(|count| count.trim().parse() == Ok(0_i64))
+                Condition::NoneOf(known) => {
+                    !text.is_empty() && !known.iter().any(|one| one.eq_ignore_ascii_case(&text))
                 }
             }
         })

@@ -136,6 +136,11 @@ impl Stream {
         poll_fn(|cx| self.backend.poll_hung_up(cx)).await;
     }
 
+    /// As [`Stream::write`], but it fails with `WouldBlock` rather than wait.
+    pub fn try_write(&self, bytes: &[u8], more: bool) -> io::Result<usize> {
+        self.backend.try_write(bytes, more)
+    }
+
     /// Writes some of `bytes`, waiting for room if there is none. With `more`, the kernel holds back a last partial
     /// packet for what follows. Dropping the future writes nothing.
     pub async fn write(&self, bytes: &[u8], more: bool) -> io::Result<usize> {
@@ -198,8 +203,13 @@ impl Stream {
         self.backend.set_cork(corked);
     }
 
+    /// Ready when a write is worth trying.
+    pub fn poll_writable(&self, cx: &mut Context<'_>) -> Poll<()> {
+        self.backend.poll_writable(cx)
+    }
+
     /// Ends when a write is worth trying.
     pub async fn writable(&self) {
-        poll_fn(|cx| self.backend.poll_writable(cx)).await;
+        poll_fn(|cx| self.poll_writable(cx)).await;
     }
 }

@@ -40,6 +40,8 @@ pub enum Lane {
     Cleaner,
     /// Resolving host names, which can take seconds.
     Names,
+    /// The cryptography of TLS handshakes and logins, which anybody who can connect can ask for.
+    Handshakes,
 }
 
 /// Room for one task, for [`Rt::run_or_spawn_in`].

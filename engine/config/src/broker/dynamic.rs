@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use ringmill_wire::{ApiError, ErrorCode};
 
+use super::limits::{self, CREATION_RATE, MAX_CONNECTIONS, OVERRIDES, PER_ADDRESS};
 use super::settings::Setting;
-use super::{BrokerConfig, CleaningConfig, DISK_RESERVE, ThrottleRates, TransactionConfig};
+use super::{BrokerConfig, CleaningConfig, ConnectionLimits, DISK_RESERVE, ThrottleRates, TransactionConfig};
 use crate::key::{Key, Status, UpdateMode};
 use crate::keys::{broker_key, declared, per_listener_key};
 use crate::message::Origin;
@@ -35,9 +36,11 @@ impl BrokerConfig {
         // Kafka always has this one among the cluster's defaults, where tools show it. It starts as the file's.
         let value = self.settings.value(MIN_ISR);
         let (key, origin, text) = (declared(MIN_ISR), Origin::DynamicDefault, value.to_string());
-        settings.cluster.entry(MIN_ISR.to_owned()).or_insert(Setting { key, origin, text, value: Some(value) });
+        let min_isr = Setting { key, name: MIN_ISR.to_owned(), origin, text, value: Some(value) };
+        settings.cluster.entry(MIN_ISR.to_owned()).or_insert(min_isr);
         Self {
-            max_connections: settings.value("max.connections").number(),
+            max_connections: settings.value(MAX_CONNECTIONS).number(),
+            limits: ConnectionLimits::new(&settings),
             producer_id_expiration: Duration::from_millis(settings.value("producer.id.expiration.ms").number()),
             disk_reserve_bytes: settings.explicit(DISK_RESERVE).map(Value::number),
             throttle_rates: ThrottleRates::new(&settings),
@@ -57,7 +60,7 @@ fn layer(configs: &BTreeMap<String, String>, scope: BrokerScope) -> BTreeMap<Str
     let setting = |(name, text): (&String, &String)| {
         let key = dynamic_key(name).filter(|key| obstacle(name, key, scope).is_none())?;
         let value = Some(read(name, key, text).ok()?);
-        Some((name.clone(), Setting { key, origin, text: text.clone(), value }))
+        Some((name.clone(), Setting { key, name: name.clone(), origin, text: text.clone(), value }))
     };
     configs.iter().filter_map(setting).collect()
 }
@@ -78,7 +81,16 @@ pub(crate) fn validate(configs: &BTreeMap<String, String>, scope: BrokerScope) -
         let names: Vec<_> = obstacles.filter(|(obstacle, _)| *obstacle == first).map(|(_, name)| name).collect();
         return Err(invalid_request(format!("{}: [{:.1000}]", first.message(), names.join(", "))));
     }
-    keys.into_iter().try_for_each(|(name, key, text)| read(name, key, text).map(drop))
+    let has_overrides =
+        configs.get(OVERRIDES).and_then(|text| limits::parse_overrides(text)).is_some_and(|list| !list.is_empty());
+    for (name, key, text) in keys {
+        if read(name, key, text)? == Value::Number(0) && name == PER_ADDRESS && !has_overrides {
+            return Err(invalid_request(format!(
+                "requirement failed: {PER_ADDRESS} can be set to zero only if {OVERRIDES} is set with it"
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// Kafka stores a broker key that it does not know, for the sake of plugins. Here it could only be a mistake.
@@ -110,13 +122,13 @@ impl Obstacle {
 
 fn obstacle(name: &str, key: &Key, scope: BrokerScope) -> Option<Obstacle> {
     let is_plain = name == key.name;
-    let is_store_key = ["ssl.keystore.", "ssl.truststore.", "ssl.key."].iter().any(|start| name.starts_with(start));
     match key.update_mode {
         UpdateMode::ClusterWide => None,
         UpdateMode::ReadOnly if is_plain => Some(Obstacle::ReadOnly),
-        _ if is_store_key => Some(Obstacle::NeedsListener),
+        _ if is_plain && key.is_about_stores() => Some(Obstacle::NeedsListener),
         _ if scope == BrokerScope::Cluster => Some(Obstacle::NeedsBroker),
-        _ => (is_plain && key.status == Status::Applied).then_some(Obstacle::NeedsRestart),
+        _ if key.is_about_stores() => None,
+        _ => ((is_plain || key.is_per_listener()) && key.status == Status::Applied).then_some(Obstacle::NeedsRestart),
     }
 }
 
@@ -129,7 +141,10 @@ fn read(name: &str, key: &Key, text: &str) -> Result<Value, ApiError> {
     let requirement = match (name, &value) {
         ("log.retention.ms", Value::Number(0)) => "must be unlimited (-1) or, greater than or equal to 1",
         ("log.cleaner.io.max.bytes.per.second", Value::Fraction(..=0.0)) => "must be greater than 0",
-        ("max.connections", Value::Number(0)) => "must be at least 1, or nobody could connect to raise it",
+        (MAX_CONNECTIONS | CREATION_RATE, Value::Number(0)) => {
+            "must be at least 1, or nobody could connect to raise it"
+        }
+        (OVERRIDES, Value::Text(text)) if limits::parse_overrides(text).is_none() => "must be a list of host:count",
         _ => return Ok(value),
     };
     Err(invalid_request(format!("requirement failed: {name} {requirement}")))

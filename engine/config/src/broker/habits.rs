@@ -1,5 +1,6 @@
 //! Habits from other file formats whose meaning is beyond doubt: a comment after the value, quotes around it.
 
+use super::access::{NODE_PRINCIPALS, SUPER_USERS};
 use crate::key::{Bounds, ConfigType, Key};
 use crate::properties::{is_blank, trim};
 
@@ -15,7 +16,7 @@ pub(super) fn undress(key: &Key, written: &str) -> Option<(String, String)> {
         }
     };
     take(comment_start(key, text).map(|start| &text[..start]), "the comment", &mut text);
-    take(text.strip_suffix(';'), "the semicolon", &mut text);
+    take(text.strip_suffix(';').filter(|_| !lists_principals(key)), "the semicolon", &mut text);
     take(unquote(text), "the quotes", &mut text);
     let mut value = text.to_owned();
     if key.config_type == ConfigType::List {
@@ -25,6 +26,11 @@ pub(super) fn undress(key: &Key, written: &str) -> Option<(String, String)> {
         value = items.map_or_else(|| text.to_owned(), |items| items.join(","));
     }
     (!marks.is_empty()).then(|| (value, marks.join(" and ")))
+}
+
+/// Whether its items are separated by semicolons, since a certificate's subject has commas.
+pub(super) fn lists_principals(key: &Key) -> bool {
+    [SUPER_USERS, NODE_PRINCIPALS].contains(&key.name)
 }
 
 /// Where a comment begins, unless a quote that is still open holds it.

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv6Addr};
 
+use ringmill_wire::SecurityProtocol;
+
 use super::quorum::Roles;
 use super::settings::Settings;
 use crate::keys::SECURITY_PROTOCOLS;
@@ -15,11 +17,13 @@ const PROTOCOL_MAP: &str = "listener.security.protocol.map";
 pub(super) const CONTROLLER_NAMES: &str = "controller.listener.names";
 const MAX_LISTENERS: usize = 64;
 
-/// A PLAINTEXT listener.
+/// A port that this node serves.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Listener {
     /// Its name, in upper case.
     pub name: String,
+    /// How its connections are protected.
+    pub protocol: SecurityProtocol,
     /// The host name or IP address to bind, without brackets. Empty means every interface.
     pub host: String,
     /// The port to bind. 0 means any free port.
@@ -75,6 +79,7 @@ pub(super) fn resolve(settings: &Settings, roles: Roles, notices: &mut Vec<Notic
         }
         let listener = Listener {
             name: endpoint.name.clone(),
+            protocol: protocol_of(settings, &endpoint.name),
             host: endpoint.host.clone(),
             port: endpoint.port,
             advertised_host: (!is_wildcard(&told.host)).then(|| told.host.clone()),
@@ -91,13 +96,18 @@ pub(super) fn resolve(settings: &Settings, roles: Roles, notices: &mut Vec<Notic
 /// Splits `host:port`, where the host is empty, a name, an IPv4 address, or an IPv6 address in brackets.
 pub(super) fn split_address(text: &str) -> Option<(&str, u16)> {
     let (host, port) = text.rsplit_once(':')?;
+    Some((split_host(host)?, port.parse().ok()?))
+}
+
+/// The host without its brackets, if it is one.
+pub(super) fn split_host(host: &str) -> Option<&str> {
     let host = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
     let valid = if host.contains(':') {
         host.split('%').next()?.parse::<Ipv6Addr>().is_ok()
     } else {
         host.len() <= 255 && host.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
     };
-    valid.then_some((host, port.parse().ok()?))
+    valid.then_some(host)
 }
 
 pub(super) fn is_wildcard(host: &str) -> bool {
@@ -205,19 +215,34 @@ fn check_ports(settings: &Settings, bound: &[Endpoint]) -> Result<(), ConfigErro
     Ok(())
 }
 
-fn protocol_map(settings: &Settings) -> Result<BTreeMap<String, String>, ConfigError> {
+/// The name and the protocol of each listener that the node binds, and of the controller listener that it dials.
+pub(super) fn in_use(settings: &Settings) -> Result<Vec<(String, SecurityProtocol)>, ConfigError> {
+    let map = protocol_map(settings)?;
+    let mut names: Vec<_> = endpoints(settings, LISTENERS)?.into_iter().map(|endpoint| endpoint.name).collect();
+    let dialled = settings.value(CONTROLLER_NAMES).list().first().map(|name| name.to_ascii_uppercase());
+    names.extend(dialled.filter(|name| !names.contains(name)));
+    Ok(names.into_iter().map(|name| (name.clone(), map.get(&name).copied().unwrap_or_default())).collect())
+}
+
+/// Once [`resolve`] has passed, only a controller listener can be missing from the map.
+pub(super) fn protocol_of(settings: &Settings, listener: &str) -> SecurityProtocol {
+    protocol_map(settings).ok().and_then(|map| map.get(&listener.to_ascii_uppercase()).copied()).unwrap_or_default()
+}
+
+fn protocol_map(settings: &Settings) -> Result<BTreeMap<String, SecurityProtocol>, ConfigError> {
     let mut map = BTreeMap::new();
     let text = settings.value(PROTOCOL_MAP).text().to_ascii_uppercase();
     for item in text.split(',').map(trim).filter(|item| !item.is_empty()) {
-        let pair = item.split_once(':').map(|(name, protocol)| (trim(name), trim(protocol)));
-        let Some((name, protocol)) = pair.filter(|(_, protocol)| SECURITY_PROTOCOLS.contains(protocol)) else {
+        let pair =
+            item.split_once(':').map(|(name, protocol)| (trim(name), SecurityProtocol::from_name(trim(protocol))));
+        let Some((name, Some(protocol))) = pair else {
             return Err(settings.error(
                 PROTOCOL_MAP,
                 format_args!("`{}` is not NAME:PROTOCOL", excerpt(item)),
                 format!("the protocols are {}", SECURITY_PROTOCOLS.join(", ")),
             ));
         };
-        if map.insert(name.to_owned(), protocol.to_owned()).is_some_and(|earlier| earlier != protocol) {
+        if map.insert(name.to_owned(), protocol).is_some_and(|earlier| earlier != protocol) {
             let cause = format_args!("{} has two protocols", excerpt(name));
             return Err(settings.error(PROTOCOL_MAP, cause, "keep one of them"));
         }
@@ -228,29 +253,21 @@ fn protocol_map(settings: &Settings) -> Result<BTreeMap<String, String>, ConfigE
 fn check_protocols(settings: &Settings, bound: &[Endpoint], controller_names: &[String]) -> Result<(), ConfigError> {
     let map = protocol_map(settings)?;
     // A plain broker connects to a controller listener that it does not have.
-    let names = bound.iter().map(|endpoint| (LISTENERS, &endpoint.name));
-    for (key, name) in names.chain(controller_names.first().map(|name| (CONTROLLER_NAMES, name))) {
-        let shown = excerpt(name);
-        match map.get(name).map(String::as_str) {
-            Some("PLAINTEXT") => {}
-            Some(protocol) => {
-                return Err(settings.error(
-                    key,
-                    format_args!("listener {shown} uses {protocol}, and this version serves PLAINTEXT only"),
-                    "remove that listener if you can do without it, or keep this broker on Kafka",
-                ));
-            }
-            None if controller_names.contains(name) && settings.get(PROTOCOL_MAP).is_none() => {}
-            None => {
-                return Err(settings.error(
-                    key,
-                    format_args!("listener {shown} has no security protocol"),
-                    format!("add {shown}:PLAINTEXT to {PROTOCOL_MAP}"),
-                ));
-            }
+    let own = bound.iter().map(|endpoint| (LISTENERS, &endpoint.name));
+    let mut names = own.chain(controller_names.first().map(|name| (CONTROLLER_NAMES, name)));
+    // As in Kafka, the quorum of a secured node is left open only if the file says so.
+    let is_open = |(_, name): (_, &String)| map.get(name).is_none_or(|&one| one == SecurityProtocol::Plaintext);
+    let has_default = settings.get(PROTOCOL_MAP).is_none() && names.clone().all(is_open);
+    let has_protocol = |name: &String| map.contains_key(name) || (has_default && controller_names.contains(name));
+    match names.find(|(_, name)| !has_protocol(name)) {
+        None => Ok(()),
+        Some((key, name)) => {
+            let name = excerpt(name);
+            let help =
+                format!("add {name}:PLAINTEXT to {PROTOCOL_MAP}, or the same with SSL, SASL_PLAINTEXT or SASL_SSL");
+            Err(settings.error(key, format_args!("listener {name} has no security protocol"), help))
         }
     }
-    Ok(())
 }
 
 fn inter_broker(settings: &Settings, clients: &[Listener], advertised: &[Endpoint]) -> Result<String, ConfigError> {

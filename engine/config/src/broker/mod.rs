@@ -1,16 +1,20 @@
 //! The broker's configuration, as typed fields.
 
+mod access;
 mod cleaning;
 pub(crate) mod cluster;
 mod consistency;
 pub(crate) mod dynamic;
 mod groups;
 mod habits;
+mod limits;
 mod listeners;
 mod quorum;
 mod rates;
 mod read;
+mod relevance;
 mod review;
+mod security;
 mod settings;
 mod spelling;
 mod transactions;
@@ -20,23 +24,26 @@ mod typing;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ringmill_wire::BrokerId;
+use ringmill_wire::{BrokerId, SecurityProtocol};
 
+pub use self::access::AccessConfig;
 pub use self::cleaning::CleaningConfig;
 pub use self::cluster::ClusterConfig;
 use self::cluster::{OFFSETS_REPLICAS, ONE_OFFSETS_REPLICA};
 pub use self::dynamic::BrokerScope;
 pub use self::groups::{Assignor, GroupConfig, GroupSpan};
+pub use self::limits::{ConnectionLimits, ListenerLimits};
 pub use self::listeners::Listener;
 pub use self::quorum::QuorumAddress;
 pub use self::rates::ThrottleRates;
 pub use self::read::BUILT_IN_SETTINGS;
 pub use self::review::{Finding, Review, Verdict};
+pub use self::security::SecuritySettings;
 pub use self::settings::{Setting, Settings};
 use self::transactions::TRANSACTION_REPLICAS;
 pub use self::transactions::TransactionConfig;
 pub use self::tuning::{AppendPath, Cpus, HttpListener, SendPath};
-use crate::message::{ConfigError, Notice};
+use crate::message::{ConfigError, Notice, NoticeKind};
 use crate::value::Value;
 
 const DISK_RESERVE: &str = "ringmill.disk.reserve.bytes";
@@ -90,6 +97,10 @@ pub struct BrokerConfig {
     pub connections_max_idle: Option<Duration>,
     /// `max.connections`.
     pub max_connections: usize,
+    /// The other limits on connections.
+    pub limits: ConnectionLimits,
+    /// ACLs, and the links between nodes.
+    pub access: AccessConfig,
     /// `fetch.max.bytes`.
     pub fetch_max_bytes: usize,
     /// `max.incremental.fetch.session.cache.slots`.
@@ -138,7 +149,27 @@ impl BrokerConfig {
             }
         }
         let config = Self::from_settings(settings, &mut notices)?;
+        notices.extend(relevance::idle(&config.settings).into_iter().map(|(setting, reason)| Notice {
+            kind: NoticeKind::Ignored,
+            origin: setting.origin,
+            message: format!("{} has no effect: {reason}", setting.name),
+        }));
         Ok(Loaded { config, notices })
+    }
+
+    /// The protocol of one of this node's listeners, or of the controller listener that it dials.
+    pub fn protocol_of(&self, listener: &str) -> SecurityProtocol {
+        listeners::protocol_of(&self.settings, listener)
+    }
+
+    /// The `ssl.*` and `sasl.*` keys as this listener sees them, dynamic configs included.
+    pub fn security_of(&self, listener: &str) -> SecuritySettings {
+        SecuritySettings::of_listener(&self.settings, listener)
+    }
+
+    /// The limits that are set with this listener's prefix.
+    pub fn limits_of(&self, listener: &str) -> ListenerLimits {
+        ListenerLimits::new(&self.settings, listener)
     }
 
     /// What to say of a default that cannot be honoured. It has no line, so it is not among the notices.
@@ -158,6 +189,8 @@ impl BrokerConfig {
         let has_controller_listener = !listeners.controllers.is_empty();
         let cluster = ClusterConfig::new(&settings, roles, founders, listeners.inter_broker, has_controller_listener);
         consistency::conflicts(&settings).into_iter().next().map_or(Ok(()), Err)?;
+        limits::check(&settings)?;
+        relevance::check(&settings, notices)?;
 
         let value = |name| settings.value(name);
         let millis = |name| u64::try_from(value(name).number::<i64>()).ok().map(Duration::from_millis);
@@ -184,6 +217,8 @@ impl BrokerConfig {
             socket_listen_backlog: value("socket.listen.backlog.size").number(),
             connections_max_idle: millis("connections.max.idle.ms"),
             max_connections: value("max.connections").number(),
+            limits: ConnectionLimits::new(&settings),
+            access: AccessConfig::new(&settings, notices)?,
             fetch_max_bytes: value("fetch.max.bytes").number(),
             max_incremental_fetch_session_cache_slots: value("max.incremental.fetch.session.cache.slots").number(),
             max_request_partition_size_limit: value("max.request.partition.size.limit").number(),

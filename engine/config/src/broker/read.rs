@@ -63,11 +63,13 @@ pub(super) fn read(
             // As in Kafka, a value that loses is not looked at.
             _ if winners[name] != index => Ok(line.loses_to(properties[winners[name]].origin)),
             Meaning::Prefixed(reason) => Ok(line.has_no_effect(reason)),
-            Meaning::PerListener(key) => typing::check(key, property).map(|_| match key.status {
-                Status::Ignored(reason) => line.has_no_effect(reason),
-                Status::Applied => line.has_no_effect("this version has no settings per listener"),
-            }),
-            Meaning::Declared(key) => line.sets(key, &mut settings),
+            Meaning::PerListener(key) if !key.is_per_listener() => {
+                typing::check(key, name, property).map(|_| match key.status {
+                    Status::Ignored(reason) => line.has_no_effect(reason),
+                    Status::Applied => line.has_no_effect("it cannot be set for one listener"),
+                })
+            }
+            Meaning::Declared(key) | Meaning::PerListener(key) => line.sets(key, &mut settings),
         };
         findings.push(Finding {
             origin: property.origin,
@@ -118,7 +120,7 @@ impl Line<'_> {
     fn sets(&mut self, key: &'static Key, settings: &mut Settings) -> Result<Verdict, ConfigError> {
         let name = self.name;
         self.value = (!key.is_sensitive()).then(|| excerpt(&self.property.value));
-        let Some((setting, left_out)) = typing::check(key, self.property)? else {
+        let Some((setting, left_out)) = typing::check(key, name, self.property)? else {
             self.notice(NoticeKind::Caution, format!("{name}= has no value, so it keeps its default"));
             return Ok(Verdict::Ignored("the value is empty".to_owned()));
         };

@@ -2,7 +2,10 @@
 
 use super::BrokerConfig;
 use super::settings::Settings;
-use super::{CleaningConfig, GroupConfig, consistency, listeners, log_dirs, quorum, read, tuning};
+use super::{
+    AccessConfig, CleaningConfig, GroupConfig, consistency, limits, listeners, log_dirs, quorum, read, relevance,
+    tuning,
+};
 use crate::message::{ConfigError, Notice, NoticeKind, Origin};
 
 /// What becomes of one setting.
@@ -53,6 +56,11 @@ impl Review {
         let mut review = Self { findings, ..Self::default() };
         // With a refused key left out, the other listeners' keys would seem to contradict each other.
         let has_listeners = !review.refused().any(|finding| finding.key.as_ref().is_some_and(|key| is_listener(key)));
+        for (setting, reason) in relevance::idle(&settings).into_iter().filter(|_| has_listeners) {
+            if let Some(finding) = review.last(Some(&setting.name)) {
+                finding.verdict = Verdict::Ignored(reason);
+            }
+        }
         let mut later = Vec::new();
         match BrokerConfig::from_settings(settings.clone(), &mut later) {
             Ok(config) => {
@@ -85,8 +93,9 @@ impl Review {
         self.findings.iter_mut().rfind(|finding| key.is_some() && finding.key.as_deref() == key)
     }
 
-    fn refuse(&mut self, error: ConfigError) {
-        match self.last(error.key).filter(|finding| !matches!(finding.verdict, Verdict::Refused(_))) {
+    /// Adds a fault, such as one in a file that a setting names.
+    pub fn refuse(&mut self, error: ConfigError) {
+        match self.last(error.key.as_deref()).filter(|finding| !matches!(finding.verdict, Verdict::Refused(_))) {
             Some(finding) => finding.verdict = Verdict::Refused(error),
             None => self.errors.push(error),
         }
@@ -106,7 +115,7 @@ impl Review {
 }
 
 fn is_listener(key: &str) -> bool {
-    key.contains("listener") || key == "security.inter.broker.protocol"
+    (key.contains("listener") && !key.starts_with("listener.name.")) || key == "security.inter.broker.protocol"
 }
 
 /// The first fault that each independent check finds.
@@ -127,6 +136,8 @@ fn conflicts(settings: &Settings, has_listeners: bool, notices: &mut Vec<Notice>
         log_dirs(settings).err(),
         GroupConfig::from_settings(settings).err(),
         CleaningConfig::from_settings(settings).err(),
+        AccessConfig::new(settings, notices).err(),
+        limits::check(settings).err(),
         tuning::cpus(settings).err(),
         tuning::http_listener(settings).err(),
     ];

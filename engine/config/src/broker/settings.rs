@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::key::Key;
+use crate::key::{Key, Status};
 use crate::keys::declared;
 use crate::message::{ConfigError, Notice, NoticeKind, Origin, excerpt};
 use crate::value::Value;
@@ -13,10 +13,12 @@ use crate::value::Value;
 pub struct Setting {
     /// Its declaration.
     pub key: &'static Key,
+    /// The key's name, with the prefix of a listener if it was given one.
+    pub(crate) name: String,
     /// Where it was set.
     pub origin: Origin,
     pub(crate) text: String,
-    /// `None` for a `${...}` placeholder in a key that has no effect.
+    /// `None` for a `${...}` placeholder in a key that may have no effect.
     pub(crate) value: Option<Value>,
 }
 
@@ -26,14 +28,23 @@ impl Setting {
         (!self.key.is_sensitive()).then_some(&self.text)
     }
 
+    pub(crate) fn has_prefix(&self) -> bool {
+        self.name != self.key.name
+    }
+
+    /// Whether it holds a placeholder where a value would be read.
+    pub(crate) fn is_unexpanded(&self) -> bool {
+        self.value.is_none() && self.key.status == Status::Applied
+    }
+
     pub(crate) fn error(&self, cause: impl fmt::Display, help: impl Into<String>) -> ConfigError {
-        ConfigError::at(self.origin, cause, help).blaming(self.key.name, self.to_string())
+        ConfigError::at(self.origin, cause, help).blaming(&self.name, self.to_string())
     }
 }
 
 impl fmt::Display for Setting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}={}", self.key.name, self.text().map_or_else(|| "[hidden]".to_owned(), excerpt))
+        write!(f, "{}={}", excerpt(&self.name), self.text().map_or_else(|| "[hidden]".to_owned(), excerpt))
     }
 }
 
@@ -48,7 +59,7 @@ type Layer = BTreeMap<String, Setting>;
 /// What is set for a broker, after validation.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings {
-    /// Its own dynamic configs. In this layer and the next, a name may carry a listener's prefix.
+    /// Its own dynamic configs. In every layer, a name may carry a listener's prefix.
     pub(crate) broker: Layer,
     /// The dynamic defaults of all brokers.
     pub(crate) cluster: Layer,
@@ -67,8 +78,13 @@ impl Settings {
         [&self.broker, &self.cluster, &self.started_with]
     }
 
+    /// The strongest setting of each name.
+    pub(crate) fn in_force(&self) -> BTreeMap<&str, &Setting> {
+        self.layers().into_iter().rev().flatten().map(|(name, setting)| (name.as_str(), setting)).collect()
+    }
+
     pub(crate) fn insert(&mut self, setting: Setting) {
-        self.started_with.insert(setting.key.name.to_owned(), setting);
+        self.started_with.insert(setting.name.clone(), setting);
     }
 
     /// The value that was set, with no regard to the default.

@@ -34,7 +34,7 @@ pub(super) fn explain(property: &Property, after_secret: bool) -> Result<String,
     }
 
     let name = excerpt(&property.key);
-    match suggest(&property.key) {
+    match suggest(&property.key).or_else(|| suggest_per_listener(&written)) {
         Some((key, true)) if key.critical => Err(ConfigError::at(
             property.origin,
             format_args!("{name} is not a broker key, but looks like {}, which guards access or data", key.name),
@@ -46,6 +46,13 @@ pub(super) fn explain(property: &Property, after_secret: bool) -> Result<String,
         }
         None => Ok(format!("{name} is not a broker key, and is ignored")),
     }
+}
+
+/// The same for what follows the name of a listener, or of a listener and a mechanism.
+fn suggest_per_listener(name: &str) -> Option<(&'static Key, bool)> {
+    let rest = name.strip_prefix("listener.name.")?;
+    let keys = rest.match_indices('.').take(2).filter_map(|(dot, _)| suggest(&rest[dot + 1..]));
+    keys.into_iter().find(|(key, _)| key.is_per_listener())
 }
 
 /// The key that was probably meant, and whether there is little doubt of it.

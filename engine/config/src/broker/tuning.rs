@@ -1,6 +1,7 @@
 //! The values of Ringmill's own keys.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use super::listeners::split_address;
@@ -10,6 +11,7 @@ use crate::properties::trim;
 
 /// The size of the kernel's `cpu_set_t`, as the C library declares it.
 const MAX_CPUS: usize = 1024;
+const HTTP_CREDENTIALS: &str = "ringmill.http.credentials";
 
 /// `ringmill.cpus`: where shards are pinned.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,12 +25,21 @@ pub enum Cpus {
 }
 
 /// `ringmill.http.listener`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct HttpListener {
     /// The address to bind. Port 0 means any free port.
     pub address: SocketAddr,
     /// Whether nobody asked for this address, so that failing to bind it is only worth a warning.
     pub is_default: bool,
+    /// `ringmill.http.credentials`: the user and the password that requests must show.
+    pub credentials: Option<(String, String)>,
+}
+
+impl fmt::Debug for HttpListener {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("HttpListener");
+        fields.field("address", &self.address).field("is_default", &self.is_default).finish_non_exhaustive()
+    }
 }
 
 /// `ringmill.append.path`: how records are written.
@@ -94,7 +105,20 @@ pub(super) fn http_listener(settings: &Settings) -> Result<Option<HttpListener>,
             "write it like 127.0.0.1:9644 or [::]:9644, or `none`",
         )
     })?;
-    Ok(Some(HttpListener { address, is_default: settings.get(KEY).is_none() }))
+    let credentials = http_credentials(settings)?;
+    if credentials.is_none() && !address.ip().to_canonical().is_loopback() {
+        let help = format!("set {HTTP_CREDENTIALS}=USER:PASSWORD, or listen on 127.0.0.1");
+        return Err(settings.error(KEY, "other machines could read the endpoints without a password", help));
+    }
+    Ok(Some(HttpListener { address, is_default: settings.get(KEY).is_none(), credentials }))
+}
+
+fn http_credentials(settings: &Settings) -> Result<Option<(String, String)>, ConfigError> {
+    let Some(value) = settings.explicit(HTTP_CREDENTIALS) else { return Ok(None) };
+    match value.text().split_once(':').filter(|(user, password)| !user.is_empty() && !password.is_empty()) {
+        Some((user, password)) => Ok(Some((user.to_owned(), password.to_owned()))),
+        None => Err(settings.error(HTTP_CREDENTIALS, "this is not a user and a password", "write USER:PASSWORD")),
+    }
 }
 
 fn parse_socket_address(text: &str) -> Option<SocketAddr> {

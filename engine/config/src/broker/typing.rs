@@ -9,9 +9,15 @@ use crate::message::{ConfigError, excerpt};
 use crate::properties::{Property, is_blank, trim};
 use crate::value::{Invalid, Value};
 
+const MAPPING_RULES: &str = "ssl.principal.mapping.rules";
+
 /// The setting, and the marks that were left out of its value. `None` if it is empty, and is to keep its default.
-pub(super) fn check(key: &'static Key, property: &Property) -> Result<Option<(Setting, Option<String>)>, ConfigError> {
-    let is_literal = key.is_sensitive() || (!matters(key) && Value::parse(key, &tidy(key, &property.value)).is_ok());
+pub(super) fn check(
+    key: &'static Key,
+    name: &str,
+    property: &Property,
+) -> Result<Option<(Setting, Option<String>)>, ConfigError> {
+    let is_literal = is_verbatim(key) || (!matters(key) && Value::parse(key, &tidy(key, &property.value)).is_ok());
     let (property, left_out) = match habits::undress(key, &property.value).filter(|_| !is_literal) {
         Some((value, marks)) => (Property { value, ..property.clone() }, Some(marks)),
         None => (property.clone(), None),
@@ -20,15 +26,41 @@ pub(super) fn check(key: &'static Key, property: &Property) -> Result<Option<(Se
     if property.value.is_empty() && !key.critical && Value::parse(key, "").is_err() {
         return Ok(None);
     }
-    Ok(Some((check_plain(key, &property)?, left_out)))
+    Ok(Some((check_plain(key, name, &property)?, left_out)))
 }
 
 fn matters(key: &Key) -> bool {
     key.status == Status::Applied || key.refusal.is_some()
 }
 
-fn check_plain(key: &'static Key, property: &Property) -> Result<Setting, ConfigError> {
-    let mut setting = Setting { key, origin: property.origin, text: tidy(key, &property.value), value: None };
+/// Secrets and patterns may hold any sign.
+fn is_verbatim(key: &Key) -> bool {
+    key.is_sensitive() || key.name == MAPPING_RULES
+}
+
+fn has_placeholder(key: &Key, text: &str) -> bool {
+    let Some((_, rest)) = text.split_once("${") else { return false };
+    match key.name {
+        // `${name}` is a group of the pattern, and a provider's placeholder has a colon.
+        MAPPING_RULES => text.starts_with("${") || rest.split('}').next().is_some_and(|name| name.contains(':')),
+        _ => !key.is_sensitive() || rest.contains('}'),
+    }
+}
+
+/// The error for a `${...}` in a value that is needed.
+pub(super) fn unexpanded(setting: &Setting) -> ConfigError {
+    let help = match (setting.key.is_sensitive(), setting.key.is_about_security()) {
+        (false, false) => {
+            format!("write the value itself, or let the shell expand it in `--override {}=...`", setting.key.name)
+        }
+        _ => "write the value itself, in a file that only its owner can read".to_owned(),
+    };
+    setting.error("Ringmill does not expand `${...}`", help)
+}
+
+fn check_plain(key: &'static Key, name: &str, property: &Property) -> Result<Setting, ConfigError> {
+    let mut setting =
+        Setting { key, name: name.to_owned(), origin: property.origin, text: tidy(key, &property.value), value: None };
     let matters = matters(key);
     if !key.is_sensitive()
         && let Some(swallowed) = swallowed_key(&property.value).filter(|_| !has_comment(&property.value))
@@ -38,19 +70,16 @@ fn check_plain(key: &'static Key, property: &Property) -> Result<Setting, Config
             "give each setting a line of its own, and end a line with `\\` only to continue its value",
         ));
     }
-    if property.value.contains("${") {
-        if !matters {
-            return Ok(setting);
-        }
-        return Err(setting.error(
-            "Ringmill does not expand `${...}`",
-            format!("write the value itself, or let the shell expand it in `--override {}=...`", key.name),
-        ));
+    if has_placeholder(key, &property.value) {
+        // Whether a security key is read depends on the listeners, which are not known yet.
+        let may_be_idle = key.is_about_security() && key.refusal.is_none();
+        return if !matters || may_be_idle { Ok(setting) } else { Err(unexpanded(&setting)) };
     }
 
     let parsed = Value::parse(key, &setting.text);
     if (matters || parsed.is_err())
-        && let Some((cause, help)) = slip(property)
+        && !is_verbatim(key)
+        && let Some((cause, help)) = slip(key, property)
     {
         return Err(setting.error(cause, help));
     }
@@ -90,7 +119,7 @@ fn has_comment(text: &str) -> bool {
 }
 
 /// The cause and the cure, if the value shows a habit from another file format.
-fn slip(property: &Property) -> Option<(&'static str, &'static str)> {
+fn slip(key: &Key, property: &Property) -> Option<(&'static str, &'static str)> {
     let text = &property.value;
     if has_comment(text) {
         Some(("it is unclear whether a comment follows the value", "move the comment to a line of its own"))
@@ -98,7 +127,7 @@ fn slip(property: &Property) -> Option<(&'static str, &'static str)> {
         Some(("quotes would be part of the value", "remove the quotes"))
     } else if text.starts_with('[') && text.ends_with(']') {
         Some(("brackets would be part of the value", "remove the brackets"))
-    } else if text.contains(';') {
+    } else if text.contains(';') && !habits::lists_principals(key) {
         Some(("a semicolon would be part of the value", "remove it; the items of a list are separated by commas"))
     } else if text.starts_with(['=', '>']) {
         Some(("the value starts with a stray sign", "put a single `=` between the key and the value"))

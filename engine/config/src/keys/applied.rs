@@ -39,7 +39,7 @@ pub(super) const NETWORK: Family = Family {
     keys: &[
         list("listeners").default("PLAINTEXT://:9092").per_broker().critical().about(
             "Where to listen, as `NAME://host:port`. An empty host means every interface, and port 0 any free \
-                 port. An IPv6 address goes in brackets. Every listener must be PLAINTEXT.",
+                 port. An IPv6 address goes in brackets.",
         ),
         list("advertised.listeners").about(
             "The address that clients are told, for each listener; by default, the one that it listens on. An \
@@ -50,8 +50,8 @@ pub(super) const NETWORK: Family = Family {
             .per_broker()
             .critical()
             .about(
-                "Each listener's security protocol, as `NAME:PROTOCOL`. While it is not set, controller listeners \
-                 are PLAINTEXT.",
+                "Each listener's security protocol, as `NAME:PROTOCOL`. While it is not set and no listener \
+                 is secured, controller listeners are PLAINTEXT.",
             ),
         list("controller.listener.names").default("").required_by_kafka().about(
             "The listeners that belong to the quorum. Nodes use the first. A controller must have each in \
@@ -85,7 +85,7 @@ pub(super) const NETWORK: Family = Family {
             .default("2147483647")
             .at_least(0)
             .cluster_wide()
-            .about("How many client connections may be open at once."),
+            .about("How many client connections may be open at once. With a listener's prefix, on that listener."),
         int("fetch.max.bytes")
             .default("57671680")
             .at_least(1024)

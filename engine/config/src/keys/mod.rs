@@ -5,18 +5,19 @@ mod cleaning;
 mod cluster;
 mod foreign;
 mod groups;
+mod limits;
 mod removed;
 mod resources;
 mod ringmill;
 mod security;
 mod topic;
 mod transactions;
-mod unbuilt;
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 pub(crate) use self::resources::{CLIENT_METRICS_KEYS, GROUP_KEYS, GROUP_SYNONYMS, group_key};
+pub(crate) use self::security::CLIENT_KEYS;
 use crate::key::{Family, Key};
 
 /// Kafka's way to say "no limit": the largest long.
@@ -34,6 +35,10 @@ const NO_TIERED_STORAGE: &str = "Ringmill has no tiered storage";
 pub static BROKER_FAMILIES: &[Family] = &[
     applied::NODE,
     applied::NETWORK,
+    security::TLS,
+    security::SASL,
+    security::ACCESS,
+    limits::LIMITS,
     cluster::QUORUM,
     cluster::MEMBERSHIP,
     cluster::REPLICATION,
@@ -45,10 +50,14 @@ pub static BROKER_FAMILIES: &[Family] = &[
     ringmill::RINGMILL,
     cluster::REBALANCING,
     cluster::THROTTLES,
-    unbuilt::QUOTAS,
-    security::ACCESS,
-    security::TLS,
-    security::SASL,
+    limits::OTHER_QUOTAS,
+    security::CLASSES,
+    security::STORE_TYPES,
+    security::RELOADS,
+    security::CONTEXT,
+    security::EARLY_START,
+    security::KERBEROS,
+    security::TOKEN_RETRIEVAL,
     foreign::JVM,
     cleaning::THREADS,
     groups::TUNING,
@@ -112,7 +121,15 @@ pub fn broker_key(name: &str) -> Option<&'static Key> {
 pub(crate) fn per_listener_key(name: &str) -> Option<&'static Key> {
     let rest = name.strip_prefix("listener.name.")?;
     // The key follows the listener's name, and for SASL a mechanism's name as well.
-    rest.match_indices('.').take(2).find_map(|(dot, _)| broker_key(&rest[dot + 1..]))
+    let mut keys = rest.match_indices('.').map(|(dot, _)| broker_key(&rest[dot + 1..]));
+    let near = keys.by_ref().take(2).flatten().next();
+    // A listener's name may have dots of its own.
+    near.or_else(|| keys.take(8).flatten().find(|key| key.is_per_listener()))
+}
+
+/// What stands before a key to set it for this listener alone.
+pub(crate) fn listener_prefix(listener: &str) -> String {
+    format!("listener.name.{}.", listener.to_ascii_lowercase())
 }
 
 /// The declaration of the topic key with exactly this name.

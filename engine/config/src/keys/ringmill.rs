@@ -1,6 +1,6 @@
 //! The broker keys that Kafka does not have.
 
-use crate::key::{Family, int, internal, long, string};
+use crate::key::{Family, int, internal, long, password, string};
 
 pub(super) const RINGMILL: Family = Family {
     title: "Ringmill's own keys",
@@ -15,8 +15,27 @@ pub(super) const RINGMILL: Family = Family {
         ),
         string("ringmill.http.listener").default("127.0.0.1:9644").about(
             "The IP address and port of the HTTP endpoints, or `none`. If the default is taken, the broker warns and \
-             goes on without them.",
+             goes on without them. An address that is not loopback needs `ringmill.http.credentials`.",
         ),
+        password("ringmill.http.credentials")
+            .critical()
+            .about("The `user:password` that the HTTP endpoints ask for, by basic authentication."),
+        string("ringmill.node.principals").critical().about(
+            "The principals of the other nodes, written as `super.users` is. It is needed where they differ from this \
+             node's own.",
+        ),
+        password("ringmill.scram.bootstrap.users").about(
+            "SCRAM users that may log in while the cluster has no credential of their name, like \
+             `SCRAM-SHA-256=[name=admin,password=secret]`, with semicolons between them.",
+        ),
+        int("ringmill.ssl.reload.interval.ms")
+            .default("10000")
+            .at_least(-1)
+            .about("How often the files of key stores and trust stores are checked for changes, or -1 for never."),
+        int("ringmill.handshake.timeout.ms")
+            .default("10000")
+            .at_least(1)
+            .about("How long a new connection has for its TLS handshake and its login."),
         string("ringmill.append.path").default("auto").one_of(&["auto", "ring", "inline"]).about(
             "How records are written: through io_uring (`ring`), by a plain system call (`inline`), or by whichever \
              suits each write (`auto`).",

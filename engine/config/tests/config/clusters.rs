@@ -96,7 +96,6 @@ fn roles_voters_and_listeners_that_do_not_fit_together_are_refused() {
         (&format!("{CONTROLLER}{THREE}{COMBINED}"), "this node is only a controller"),
         (&format!("{CONTROLLER}{THREE}advertised.listeners=PLAINTEXT://a:1"), "no listener named PLAINTEXT"),
         (&format!("{BROKER}{THREE}node.id=4\n{map}"), "add C:PLAINTEXT"),
-        (&format!("{BROKER}{THREE}node.id=4\n{map},C:SSL"), "listener C uses SSL"),
         ("controller.quorum.voters=a:1", "is not id@host:port"),
         ("controller.quorum.voters=1@:1", "is not id@host:port"),
         ("controller.quorum.bootstrap.servers=1@a:1", "is not host:port"),

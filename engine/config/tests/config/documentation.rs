@@ -2,17 +2,14 @@
 
 #![allow(clippy::disallowed_methods, reason = "this keeps a file of the source tree, and runs in no node")]
 
+use std::collections::BTreeSet;
+
 use ringmill_config::{
     BROKER_FAMILIES, BUILT_IN_SETTINGS, Bounds, Condition, Family, IGNORED_PREFIXES, Key, Status, TOPIC_FAMILIES,
     UpdateMode, broker_keys, topic_keys,
 };
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/configuration.md");
-
-const STRUCTURAL_REFUSALS: [[&str; 3]; 2] = [
-    ["`listeners`", "One is SSL, SASL_PLAINTEXT or SASL_SSL", "This version serves PLAINTEXT only"],
-    ["`controller.listener.names`", "The first is not PLAINTEXT", "Nodes reach each other by PLAINTEXT only"],
-];
 
 #[test]
 fn the_configuration_page_matches_the_declarations() {
@@ -30,7 +27,6 @@ fn page() -> String {
     let built_in = BUILT_IN_SETTINGS.iter().map(|(key, value)| format!("{key}={value}\n"));
     let critical = broker_keys().filter(|key| key.critical).map(|key| format!("- `{}`\n", key.name));
     let prefixes = IGNORED_PREFIXES.iter().map(|(prefix, reason)| vec![format!("`{prefix}*`"), capitalize(reason)]);
-    let structural = STRUCTURAL_REFUSALS.map(|row| row.map(str::to_owned).to_vec());
     let (applied, ignored): (Vec<_>, Vec<_>) =
         BROKER_FAMILIES.iter().partition(|family| family.keys[0].status == Status::Applied);
     let sections = [
@@ -45,7 +41,7 @@ fn page() -> String {
             .to_owned(),
         families(TOPIC_FAMILIES),
         "## Refused settings\n\nThese stop the start:\n".to_owned(),
-        table(&["Key", "When", "Why"], structural.into_iter().chain(broker_keys().filter_map(refusal))),
+        table(&["Key", "When", "Why"], broker_keys().filter_map(refusal)),
         "These topic overrides get `INVALID_CONFIG`:\n".to_owned(),
         table(&["Key", "When", "Message"], topic_keys().filter_map(refusal)),
         "## Critical keys\n\nAn unknown key stops the start if it is within two letters of one of these (one letter, \
@@ -85,7 +81,8 @@ fn row(key: &Key) -> [String; 7] {
     };
     let dynamic = match key.update_mode {
         UpdateMode::ReadOnly => "",
-        // The listeners, which take a restart here.
+        UpdateMode::PerBroker if key.is_about_stores() => "per listener",
+        // The listeners and their other settings, which take a restart here.
         UpdateMode::PerBroker if key.status == Status::Applied => "",
         UpdateMode::PerBroker => "per broker",
         UpdateMode::ClusterWide => "cluster-wide",
@@ -104,7 +101,13 @@ fn row(key: &Key) -> [String; 7] {
 fn refusal(key: &Key) -> Option<Vec<String>> {
     let refusal = key.refusal?;
     let when = match (refusal.when, key.default) {
-        (Condition::Zero, _) => "A count is 0",
+        (Condition::NoneOf(known), _) => {
+            let short = known
+                .iter()
+                .map(|class| class.rsplit_once('.').filter(|_| class.len() > 8).map_or(*class, |(_, name)| name));
+            let names: BTreeSet<_> = short.map(|name| format!("`{name}`")).collect();
+            &format!("It is not Kafka's or Java's {}", Vec::from_iter(names).join(" or "))
+        }
         (Condition::Changed, None | Some("")) => "It is set",
         (Condition::Changed, Some("false")) => "It is `true`",
         (Condition::Changed, Some(_)) => "It is not the default",

@@ -139,7 +139,12 @@ fn a_broker_key_that_cannot_be_set_is_refused_with_the_reason() {
         (Broker, "log.segment.bytes=5", InvalidRequest, "Invalid value 5 for configuration log.segment.bytes"),
         (Broker, "log.retention.ms=0", InvalidRequest, "must be unlimited (-1)"),
         (Cluster, "max.connections=0", InvalidRequest, "nobody could connect"),
-        (Broker, "max.connections.per.ip=0", InvalidConfig, "would be let in"),
+        (Broker, "max.connections.per.ip=0", InvalidRequest, "only if max.connections.per.ip.overrides"),
+        (Broker, "max.connections.per.ip.overrides=a", InvalidRequest, "a list of host:count"),
+        (Cluster, "max.connection.creation.rate=0", InvalidRequest, "nobody could connect"),
+        (Broker, "listener.name.a.ssl.client.auth=none", InvalidRequest, "change these in its file"),
+        (Broker, "listener.name.a.plain.sasl.jaas.config=y", InvalidRequest, "change these in its file"),
+        (Broker, "listener.name.a.ssl.engine.factory.class=a.B", InvalidConfig, "cannot load a Java class"),
         (Broker, "min.insync.replicas=2", InvalidConfig, "Broker-level min.insync.replicas cannot be altered"),
         (Cluster, "no.such.key=1", InvalidConfig, "Unknown config name: no.such.key"),
     ] {
@@ -162,12 +167,13 @@ fn every_applied_key_that_can_be_set_changes_what_the_broker_or_a_topic_runs_wit
     let fields = |broker: BrokerConfig| {
         (TopicConfig::resolve(&broker, &overrides("")), BrokerConfig { settings: Default::default(), ..broker })
     };
-    let settable = broker_keys().filter(|key| key.status == Status::Applied && key.update_mode != UpdateMode::ReadOnly);
+    let settable =
+        broker_keys().filter(|key| key.status == Status::Applied && key.update_mode == UpdateMode::ClusterWide);
     for key in settable {
-        let values = ["2097152", "5", "0.25", "true", "false", "compact", "lz4", "LogAppendTime"];
+        let values = ["2097152", "5", "0.25", "true", "false", "compact", "lz4", "LogAppendTime", "a:1"];
         let alter = |value| alter_broker_configs(&overrides(""), &set(&format!("{}={value}", key.name)), Cluster).ok();
         let changes = |stored| fields(load("").config.with_dynamic(&stored, &overrides(""))) != fields(load("").config);
-        assert_ne!(values.into_iter().filter_map(alter).any(changes), key.name.starts_with("listener"), "{}", key.name);
+        assert!(values.into_iter().filter_map(alter).any(changes), "{}", key.name);
     }
 }
 

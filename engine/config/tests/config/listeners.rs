@@ -6,7 +6,14 @@ use crate::{assert_refused, load};
 
 fn listener(name: &str, host: &str, port: u16, advertised_host: Option<&str>, advertised_port: u16) -> Listener {
     let advertised_host = advertised_host.map(str::to_owned);
-    Listener { name: name.to_owned(), host: host.to_owned(), port, advertised_host, advertised_port }
+    Listener {
+        name: name.to_owned(),
+        protocol: Default::default(),
+        host: host.to_owned(),
+        port,
+        advertised_host,
+        advertised_port,
+    }
 }
 
 #[test]

@@ -4,9 +4,11 @@ mod clusters;
 mod documentation;
 mod dynamic;
 mod files;
+mod limits;
 mod listeners;
 mod refusals;
 mod reviews;
+mod security;
 mod topics;
 mod values;
 

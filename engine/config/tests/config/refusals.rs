@@ -7,14 +7,15 @@ use crate::{assert_refused, load};
 #[test]
 fn a_security_setting_that_cannot_be_honoured_stops_the_start() {
     assert_refused(&[
-        ("listeners=PLAINTEXT://:1,SSL://:2", "listener SSL uses SSL"),
-        ("listener.security.protocol.map=PLAINTEXT:SASL_SSL", "uses SASL_SSL"),
         ("security.inter.broker.protocol=SSL", "no advertised client listener is named SSL"),
-        ("authorizer.class.name=a.StandardAuthorizer", "every client would be allowed everything"),
+        ("authorizer.class.name=a.StandardAuthorizer", "its rules would not hold"),
+        ("listener.name.a.plain.sasl.server.callback.handler.class=a.Ldap", "its checks would not be made"),
+        ("sasl.oauthbearer.jwt.validator.class=a.Validator", "its checks would not be made"),
+        ("ssl.engine.factory.class=a.Factory", "its checks would not be made"),
+        ("ssl.trustmanager.algorithm=Spiffe", "its checks would not be made"),
         ("create.topic.policy.class.name=a.Policy", "would not be enforced"),
         ("alter.config.policy.class.name=a.Policy", "would not be enforced"),
-        ("listener.name.plaintext.principal.builder.class=a.Builder", "anonymous"),
-        ("max.connections.per.ip.overrides=a:5,10.0.0.9:0", "would be let in"),
+        ("listener.name.plaintext.principal.builder.class=a.Builder", "would get other names"),
     ]);
 }
 
@@ -24,7 +25,7 @@ fn security_settings_that_guard_nothing_in_kafka_either_only_get_a_notice() {
         "authorizer.class.name=\nssl.client.auth=required\nlistener.name.x.ssl.keystore.location=/k\n\
          listener.name.x.scram-sha-256.sasl.jaas.config=M required a=\"b\";\nsuper.users=User:a;User:b",
     );
-    assert_eq!(loaded.notices.iter().map(|notice| notice.kind).collect::<Vec<_>>(), [NoticeKind::Ignored; 5]);
+    assert_eq!(loaded.notices.iter().map(|notice| notice.kind).collect::<Vec<_>>(), [NoticeKind::Ignored; 4]);
 }
 
 #[test]
@@ -40,6 +41,7 @@ fn a_near_miss_of_a_security_or_durability_key_stops_the_start() {
     assert_refused(&[
         ("authoriser.class.name=x", "looks like authorizer.class.name"),
         ("listener=SSL://:1", "looks like listeners"),
+        ("listener.name.a.ssl.client.auht=required", "looks like ssl.client.auth"),
         ("log_dirs=/data", "looks like log.dirs"),
         ("min.insync.replica=2", "looks like min.insync.replicas"),
         ("flush.messages=1", "write log.flush.interval.messages"),

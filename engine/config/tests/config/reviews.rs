@@ -14,7 +14,7 @@ fn verdicts(review: &Review) -> Vec<String> {
 
 #[test]
 fn a_review_goes_on_past_each_refusal() {
-    let file = "num.partitions=x\nnum.io.threads=8\nlisteners=SSL://:1\nlog.retention.hours=0\nacme.colour=red\n\
+    let file = "num.partitions=x\nnum.io.threads=8\nlisteners=TLS://:1\nlog.retention.hours=0\nacme.colour=red\n\
                 process.roles=broker\nlog.dirs=/a\nlog.dirs=/b\nlog_dirs=/c\ngroup.consumer.assignors=a.Mine";
     let review = Review::of(file.as_bytes(), &["ringmill.cpus=x".to_owned()]);
     let expected = "line 1 refused,line 2 ignored,line 3 refused,line 4 refused,line 5 ignored,line 6 refused,\

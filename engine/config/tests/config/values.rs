@@ -31,7 +31,7 @@ fn an_empty_file_has_kafkas_defaults_and_says_so() {
     assert_eq!(config.connections_max_idle, Some(Duration::from_secs(600)));
     assert_eq!((config.shards, config.cpus, config.memory_bytes), (None, Cpus::Allowed, 256 << 20));
     let address = "127.0.0.1:9644".parse().unwrap();
-    assert_eq!(config.http_listener, Some(HttpListener { address, is_default: true }));
+    assert_eq!(config.http_listener, Some(HttpListener { address, is_default: true, credentials: None }));
 }
 
 #[test]
@@ -87,7 +87,10 @@ fn our_own_keys_are_read() {
     )
     .config;
     assert_eq!((config.shards, config.cpus), (Some(4), Cpus::List(vec![8, 0, 1, 2])));
-    assert_eq!(config.http_listener, Some(HttpListener { address: "[::1]:0".parse().unwrap(), is_default: false }));
+    assert_eq!(
+        config.http_listener,
+        Some(HttpListener { address: "[::1]:0".parse().unwrap(), is_default: false, credentials: None })
+    );
     assert_eq!((config.append_path, config.send_path), (AppendPath::Ring, SendPath::Copy));
     assert_eq!((config.spin, config.memory_bytes), (Duration::from_micros(50), 1 << 20));
 

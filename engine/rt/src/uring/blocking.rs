@@ -24,6 +24,7 @@ pub(super) struct BlockingHelpers {
     background: flume::Sender<BlockingJob>,
     cleaner: flume::Sender<BlockingJob>,
     names: flume::Sender<BlockingJob>,
+    handshakes: flume::Sender<BlockingJob>,
 }
 
 impl BlockingHelpers {
@@ -35,6 +36,7 @@ impl BlockingHelpers {
             background: start_lane("io-slow", DISK_THREADS, disk)?,
             cleaner: start_lane("cleaner", 1, disk)?,
             names: start_lane("resolver", RESOLVER_THREADS, disk)?,
+            handshakes: start_lane("handshake", COMPUTE_THREADS, disk)?,
         };
         helpers.run(Lane::Cleaner, Box::new(|_| lower_priority()));
         Ok(helpers)
@@ -48,6 +50,7 @@ impl BlockingHelpers {
             Lane::Background => &self.background,
             Lane::Cleaner => &self.cleaner,
             Lane::Names => &self.names,
+            Lane::Handshakes => &self.handshakes,
         };
         assert!(queue.send(job).is_ok(), "every helper of a lane has panicked");
     }

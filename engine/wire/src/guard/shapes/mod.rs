@@ -13,6 +13,7 @@ macro_rules! kind {
     (i16) => { Kind::Fixed(2) };
     (i32) => { Kind::Fixed(4) };
     (i64) => { Kind::Fixed(8) };
+    (f64) => { Kind::Fixed(8) };
     (uuid) => { Kind::Fixed(16) };
     (string) => { Kind::String };
     (bytes) => { Kind::Bytes };
@@ -59,4 +60,5 @@ macro_rules! apis {
 mod administration;
 mod groups;
 mod records;
+mod security;
 mod transactions;
