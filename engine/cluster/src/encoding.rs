@@ -8,7 +8,8 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use ringmill_wire::{
-    ApiError, BrokerId, ClusterId, DirectoryId, ErrorCode, LeaderEpoch, Offset, PartitionId, ProducerId, TopicId,
+    ApiError, BrokerId, ClusterId, DirectoryId, ErrorCode, LeaderEpoch, Offset, PartitionId, ProducerId,
+    ScramCredential, ScramMechanism, TopicId,
 };
 use uuid::Uuid;
 
@@ -30,6 +31,9 @@ pub enum DecodeError {
         version: u8,
     },
 }
+
+/// The longest name that every version of Kafka's messages can carry.
+pub(crate) const MAX_TEXT_BYTES: usize = i16::MAX as usize;
 
 const TRUNCATED: DecodeError = DecodeError::Malformed("a field runs past the end of its data");
 
@@ -96,7 +100,7 @@ macro_rules! numbers {
         }
     )*};
 }
-numbers!(u8, u16, u32, u64, u128, i16, i32, i64);
+numbers!(u8, u16, u32, u64, u128, i8, i16, i32, i64);
 
 /// Gives each struct the binary form of its fields, in the order listed.
 macro_rules! fields {
@@ -158,7 +162,15 @@ fields! {
     Offset { 0 }
     PartitionId { topic, index }
     ProducerId { 0 }
+    ScramCredential { salt, stored_key, server_key, iterations }
     TopicId { 0 }
+}
+
+variants! {
+    ScramMechanism {
+        1 => Sha256,
+        2 => Sha512,
+    }
 }
 
 impl Field for bool {

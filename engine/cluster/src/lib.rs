@@ -6,6 +6,8 @@
 //!
 //! Nothing here does I/O, or knows of clocks or ambient randomness: events come in, and decisions go out.
 
+pub mod acl;
+mod address;
 pub mod calls;
 mod controller;
 mod encoding;
@@ -13,20 +15,24 @@ mod greeting;
 pub mod log_file;
 mod metadata;
 mod quorum;
+pub mod quota;
 pub mod replication;
 
 pub use controller::{
-    ConfigResource, Controller, ControllerRequest, ControllerResponse, ControllerSettings, CreatedTopic, Decision,
-    DeletedTopic, Election, IsrProposal, LogReport, MAX_PARTITIONS_PER_OPERATION, NewPartitions, NewTopic,
-    PRODUCER_ID_BLOCK_SIZE, ReplicaReport, TopicResult, TopicToDelete, misled_partitions,
+    ConfigResource, Controller, ControllerRequest, ControllerResponse, ControllerSettings, CreatedTopic,
+    CredentialChange, Decision, DeletedTopic, Election, IsrProposal, LogReport, MAX_PARTITIONS_PER_OPERATION,
+    NewPartitions, NewTopic, PRODUCER_ID_BLOCK_SIZE, QuotaChange, ReplicaReport, TopicResult, TopicToDelete,
+    misled_partitions,
 };
 pub use encoding::DecodeError;
 pub use metadata::{
-    ApplyError, Broker, BrokerDefaults, BrokerEpoch, BrokerState, DeletedReplicas, Delta, Endpoint, Image, Partition,
-    PartitionEpoch, PartitionState, Reassignment, Record, Registration, RemovedTopic, ReplicaState, Slot, Topic, Voter,
+    ApplyError, Broker, BrokerDefaults, BrokerEpoch, BrokerState, DeletedReplicas, Delta, DynamicConfigs, Endpoint,
+    Image, Partition, PartitionEpoch, PartitionState, Reassignment, Record, Registration, RemovedTopic, ReplicaState,
+    Slot, Topic, Voter,
 };
 pub use quorum::{
     Halt, LinkId, LogIndex, Member, MemberOptions, MemberStatus, Misfit, PEER_PREFACE, Question, QuorumEffect,
     QuorumError, QuorumEvent, QuorumRequest, QuorumResponse, QuorumStatus, Reply, Status, StoppedVoter, Ticket, Write,
     founding_checkpoint,
 };
+pub use quota::{Direction, Quota, Quotas};

@@ -7,7 +7,7 @@ use ringmill_wire::topic::validate_name;
 use ringmill_wire::{ApiError, BrokerId, ErrorCode};
 
 use super::{ConfigResource, Controller, MAX_CONFIG_BYTES, MAX_PARTITIONS_PER_OPERATION, oversized_operation, policy};
-use crate::{Record, Topic};
+use crate::{DynamicConfigs, Record, Topic};
 
 impl Controller {
     pub(super) fn alter_configs(
@@ -38,7 +38,7 @@ impl Controller {
     fn emit_configs(&mut self, record: Record) {
         let (topic, before, after) = match &record {
             Record::TopicConfigs(id, configs) => (Some(*id), self.image.topic_by_id(*id).map(Topic::configs), configs),
-            Record::BrokerConfigs(id, configs) => (None, Some(self.image.broker_configs(*id)), configs),
+            Record::BrokerConfigs(id, configs) => (None, Some(self.image.broker_configs(*id)), &configs.0),
             Record::GroupConfigs(_, configs) => (None, None, configs),
             _ => unreachable!("the record holds no configs"),
         };
@@ -81,7 +81,7 @@ impl Controller {
         *bytes += size(current);
         let configs = alter_broker_configs(current, edit, id.map_or(BrokerScope::Cluster, |_| BrokerScope::Broker))?;
         *bytes += size(&configs).saturating_sub(size(current));
-        Ok((configs != *current).then_some(Record::BrokerConfigs(id, configs)))
+        Ok((configs != *current).then_some(Record::BrokerConfigs(id, DynamicConfigs(configs))))
     }
 
     fn altered_group(&self, name: &str, edit: &ConfigEdit, bytes: &mut usize) -> Result<Option<Record>, ApiError> {

@@ -3,8 +3,8 @@
 use ringmill_config::{ConfigEdit, ConfigOperation};
 
 use super::{
-    ConfigResource, ControllerRequest, ControllerResponse, CreatedTopic, DeletedTopic, Election, IsrProposal,
-    LogReport, NewPartitions, NewTopic, ReplicaReport, TopicResult, TopicToDelete,
+    ConfigResource, ControllerRequest, ControllerResponse, CreatedTopic, CredentialChange, DeletedTopic, Election,
+    IsrProposal, LogReport, NewPartitions, NewTopic, QuotaChange, ReplicaReport, TopicResult, TopicToDelete,
 };
 use crate::Registration;
 use crate::encoding::{DecodeError, Field, decode, encode, fields, variants};
@@ -50,6 +50,10 @@ variants! {
         12 => Reassign { moves, keeps_factor },
         13 => ElectLeaders { partitions, election },
         14 => UnregisterBroker(broker),
+        15 => CreateAcls(acls),
+        16 => DeleteAcls(filters),
+        17 => AlterCredentials(changes),
+        18 => AlterQuotas { changes, validate_only },
     }
     ControllerResponse as "a controller response", version 0 {
         0 => Sync,
@@ -67,6 +71,10 @@ variants! {
         12 => Reassign(results),
         13 => ElectLeaders(results),
         14 => UnregisterBroker(result),
+        15 => CreateAcls(results),
+        16 => DeleteAcls(result),
+        17 => AlterCredentials(results),
+        18 => AlterQuotas(results),
     }
     Election {
         0 => Preferred,
@@ -88,11 +96,13 @@ variants! {
 fields! {
     ConfigEdit { replace, operations }
     CreatedTopic { id, partitions, replication_factor, configs }
+    CredentialChange { user, mechanism, credential }
     DeletedTopic { name, id, result }
     IsrProposal { id, leader_epoch, partition_epoch, isr, added, abdicates }
     LogReport { id, leader_epoch, last_epoch, end }
     NewPartitions { name, count, assignments }
     NewTopic { name, partitions, replication_factor, assignments, configs }
+    QuotaChange { entity, values }
     Registration { id, incarnation, directories, rack, endpoints, peer_listener, shards, defaults, clean_epoch, replaces }
     ReplicaReport { offline, restored, reopened, logs, deleted }
     TopicToDelete { name, id }

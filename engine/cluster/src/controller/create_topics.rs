@@ -70,7 +70,8 @@ impl Controller {
             Some(other) if other == name => {
                 Err(ApiError::new(ErrorCode::TopicAlreadyExists, format!("Topic '{name}' already exists.")))
             }
-            Some(other) => Err(invalid(format!("Topic '{name}' collides with existing topic: {other}"))),
+            // The other is not named, as the client may have no right to know of it.
+            Some(_) => Err(invalid(format!("Topic '{name}' collides with one that differs only in '.' and '_'."))),
         }
     }
 

@@ -63,13 +63,23 @@ impl Controller {
     }
 
     fn find(&self, request: &TopicToDelete, repeated: bool) -> Result<&Topic, ApiError> {
+        request.check_form()?;
         match (&request.name, request.id) {
-            (None, TopicId::ZERO) => Err(invalid("Neither topic name nor id were specified.")),
             (None, _) if repeated => Err(invalid("Duplicate topic id.")),
             (None, id) => self.image.topic_by_id(id).ok_or(ErrorCode::UnknownTopicId.into()),
-            (Some(_), TopicId::ZERO) if repeated => Err(duplicate_name()),
-            (Some(name), TopicId::ZERO) => self.image.topic(name).ok_or(ErrorCode::UnknownTopicOrPartition.into()),
-            (Some(_), _) => Err(invalid("You may not specify both topic name and topic id.")),
+            (Some(_), _) if repeated => Err(duplicate_name()),
+            (Some(name), _) => self.image.topic(name).ok_or(ErrorCode::UnknownTopicOrPartition.into()),
+        }
+    }
+}
+
+impl TopicToDelete {
+    /// It must have a name or an id, and not both.
+    pub fn check_form(&self) -> Result<(), ApiError> {
+        match (&self.name, self.id) {
+            (None, TopicId::ZERO) => Err(invalid("Neither topic name nor id were specified.")),
+            (None, _) | (_, TopicId::ZERO) => Ok(()),
+            _ => Err(invalid("You may not specify both topic name and topic id.")),
         }
     }
 }

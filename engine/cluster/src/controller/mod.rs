@@ -2,11 +2,13 @@
 //!
 //! Error codes and messages are Kafka's, and so is the order of the checks, since clients and scripts match on them.
 
+mod acls;
 mod alter_configs;
 mod brokers;
 mod codec;
 mod create_partitions;
 mod create_topics;
+mod credentials;
 mod delete_topics;
 mod elections;
 mod holdings;
@@ -14,6 +16,7 @@ mod notices;
 mod partitions;
 mod placement;
 mod policy;
+mod quotas;
 mod reassignments;
 mod request;
 mod revision;
@@ -30,9 +33,11 @@ use ringmill_wire::topic::collision_key;
 use ringmill_wire::{ApiError, ErrorCode, PartitionId, TopicId};
 
 pub use self::brokers::PRODUCER_ID_BLOCK_SIZE;
+pub use self::credentials::CredentialChange;
 pub use self::elections::misled_partitions;
 use self::holdings::Holdings;
 use self::notices::Notices;
+pub use self::quotas::QuotaChange;
 pub use self::request::{
     ConfigResource, ControllerRequest, ControllerResponse, CreatedTopic, DeletedTopic, Election, IsrProposal,
     LogReport, NewPartitions, NewTopic, ReplicaReport, TopicResult, TopicToDelete,
@@ -41,10 +46,11 @@ use self::revision::Reaches;
 use self::slots::Slots;
 use crate::{Image, Partition, Record};
 
-/// The most partitions that one request may create, move or give leaders, and the most topics that it may delete.
+/// The most partitions that one request may create, move or give leaders, and the most topics, ACLs, users
+/// or quotas that it may change.
 pub const MAX_PARTITIONS_PER_OPERATION: usize = 10_000;
 
-/// The most config text in one request, all of which goes into one entry of the log.
+/// The most text in one request, all of which goes into one entry of the log.
 const MAX_CONFIG_BYTES: usize = 8 << 20;
 
 /// The broker configs that the controller goes by.
@@ -67,7 +73,7 @@ pub struct Decision {
     pub records: Vec<Record>,
     /// To be sent once these records and all earlier ones are committed.
     pub response: ControllerResponse,
-    /// To be logged as warnings: elections that may have lost records.
+    /// To be logged as warnings: elections that may have lost records, and settings that do nothing.
     pub notices: Vec<String>,
 }
 
@@ -161,6 +167,12 @@ impl Controller {
                 Response::ElectLeaders(each_of(partitions, |id| self.elect_leader(id, election)))
             }
             Request::UnregisterBroker(broker) => Response::UnregisterBroker(self.unregister_broker(broker)),
+            Request::CreateAcls(acls) => Response::CreateAcls(self.create_acls(acls)),
+            Request::DeleteAcls(filters) => Response::DeleteAcls(self.delete_acls(&filters)),
+            Request::AlterCredentials(changes) => Response::AlterCredentials(self.alter_credentials(&changes)),
+            Request::AlterQuotas { changes, validate_only } => {
+                Response::AlterQuotas(self.alter_quotas(&changes, validate_only))
+            }
         }
     }
 
@@ -225,6 +237,13 @@ fn each_of<T>(items: Vec<T>, decide: impl FnMut(T) -> Result<(), ApiError>) -> V
         return vec![Err(oversized_operation()); items.len()];
     }
     items.into_iter().map(decide).collect()
+}
+
+/// Refuses a request that has too many items, or too much text.
+fn check_size<T>(items: &[T], bytes: impl Fn(&T) -> usize) -> Result<(), ApiError> {
+    let fits =
+        items.len() <= MAX_PARTITIONS_PER_OPERATION && items.iter().map(bytes).sum::<usize>() <= MAX_CONFIG_BYTES;
+    if fits { Ok(()) } else { Err(oversized_operation()) }
 }
 
 fn duplicate_name() -> ApiError {

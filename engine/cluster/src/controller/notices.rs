@@ -1,4 +1,4 @@
-//! Sums up the elections of one decision that may have lost records.
+//! Sums up what one decision has to warn of: elections that may have lost records, and settings that do nothing.
 
 use std::collections::BTreeMap;
 
@@ -13,6 +13,8 @@ const MOST_NAMED: usize = 100;
 pub(super) struct Notices {
     /// How many elections there were, and the first of them.
     elections: BTreeMap<Risk, (usize, Vec<String>)>,
+    /// How many settings do nothing, and what to say of the first.
+    idle_settings: Option<(usize, String)>,
 }
 
 impl Notices {
@@ -24,7 +26,11 @@ impl Notices {
         }
     }
 
-    /// One line for each kind of election since the last call.
+    pub(super) fn add_idle_setting(&mut self, describe: impl FnOnce() -> String) {
+        self.idle_settings.get_or_insert_with(|| (0, describe())).0 += 1;
+    }
+
+    /// One line for each kind of notice since the last call.
     pub(super) fn take(&mut self) -> Vec<String> {
         let describe = |(risk, (count, named)): (Risk, (usize, Vec<String>))| {
             let what = match risk {
@@ -40,6 +46,10 @@ impl Notices {
             let more = if count > named.len() { format!(" and {} more", count - named.len()) } else { String::new() };
             format!("{what}: {}{more}", named.join(", "))
         };
-        std::mem::take(&mut self.elections).into_iter().map(describe).collect()
+        let idle_settings = self.idle_settings.take().map(|(count, first)| match count {
+            1 => first,
+            _ => format!("{first} (and {} more of the kind)", count - 1),
+        });
+        std::mem::take(&mut self.elections).into_iter().map(describe).chain(idle_settings).collect()
     }
 }

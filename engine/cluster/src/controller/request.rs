@@ -6,7 +6,11 @@ use std::ops::Range;
 use ringmill_config::ConfigEdit;
 use ringmill_wire::{ApiError, BrokerId, LeaderEpoch, Offset, PartitionId, ProducerId, TopicId};
 
-use super::distinct;
+use super::credentials::refuse_users;
+use super::quotas::refuse_entities;
+use super::{CredentialChange, QuotaChange, distinct};
+use crate::acl::{Acl, AclFilter};
+use crate::quota::EntityParts;
 use crate::{BrokerEpoch, PartitionEpoch, Registration};
 
 /// A request to change the metadata. Its answer is the [`ControllerResponse`] of the same name.
@@ -107,6 +111,19 @@ pub enum ControllerRequest {
     },
     /// Forgets a broker that has stopped, and has no replica.
     UnregisterBroker(BrokerId),
+    /// Creates ACLs. Each succeeds or fails by itself, and one that exists already succeeds.
+    CreateAcls(Vec<Acl>),
+    /// Deletes the ACLs that any of these filters picks, all or none.
+    DeleteAcls(Vec<AclFilter>),
+    /// Sets and deletes SCRAM credentials. Each user succeeds or fails by itself.
+    AlterCredentials(Vec<CredentialChange>),
+    /// Changes client quotas. Each entity succeeds or fails by itself.
+    AlterQuotas {
+        /// The changes.
+        changes: Vec<QuotaChange>,
+        /// Answer as usual, but change nothing.
+        validate_only: bool,
+    },
 }
 
 /// An election that is asked for.
@@ -160,7 +177,26 @@ impl ControllerRequest {
             Self::Reassign { moves, .. } => Response::Reassign(vec![Err(error); moves.len()]),
             Self::ElectLeaders { partitions, .. } => Response::ElectLeaders(vec![Err(error); partitions.len()]),
             Self::UnregisterBroker(_) => Response::UnregisterBroker(Err(error)),
+            Self::CreateAcls(acls) => Response::CreateAcls(vec![Err(error); acls.len()]),
+            Self::DeleteAcls(_) => Response::DeleteAcls(Err(error)),
+            Self::AlterCredentials(changes) => Response::AlterCredentials(refuse_users(changes, &error)),
+            Self::AlterQuotas { changes, .. } => Response::AlterQuotas(refuse_entities(changes, &error)),
         }
+    }
+
+    /// Whether, if it were decided a second time, it could undo what another client has done since the first.
+    pub(crate) fn may_undo_later_changes(&self) -> bool {
+        matches!(
+            self,
+            Self::CreateTopics { .. }
+                | Self::DeleteTopics(_)
+                | Self::CreatePartitions { .. }
+                | Self::AlterConfigs { .. }
+                | Self::CreateAcls(_)
+                | Self::DeleteAcls(_)
+                | Self::AlterCredentials(_)
+                | Self::AlterQuotas { .. }
+        )
     }
 }
 
@@ -171,7 +207,8 @@ fn refuse_each<T, R>(topics: &[T], name: fn(&T) -> &String, error: &ApiError) ->
 
 /// The answer to a [`ControllerRequest`].
 ///
-/// Results come in the order of the request. A topic that the request repeats has one result, which is an error.
+/// Results come in the order of the request. A topic, a user or an entity that the request repeats has one result,
+/// which is an error.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ControllerResponse {
     /// All earlier decisions are committed.
@@ -204,6 +241,14 @@ pub enum ControllerResponse {
     ElectLeaders(Vec<Result<(), ApiError>>),
     /// Whether the broker is forgotten.
     UnregisterBroker(Result<(), ApiError>),
+    /// Whether each ACL now exists.
+    CreateAcls(Vec<Result<(), ApiError>>),
+    /// The ACLs that each filter picked.
+    DeleteAcls(Result<Vec<Vec<Acl>>, ApiError>),
+    /// What became of each user.
+    AlterCredentials(Vec<(String, Result<(), ApiError>)>),
+    /// What became of each entity.
+    AlterQuotas(Vec<(EntityParts, Result<(), ApiError>)>),
 }
 
 /// The ISR that a leader wants for one partition. It is ignored unless both epochs are current.

@@ -40,6 +40,17 @@ impl Default for BrokerDefaults {
     }
 }
 
+/// The configs that are set on brokers while they run.
+#[derive(Clone, PartialEq, Eq)]
+pub struct DynamicConfigs(pub BTreeMap<String, String>);
+
+/// Some values are passwords, so only the keys are shown.
+impl fmt::Debug for DynamicConfigs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
+}
+
 /// What a broker may be trusted with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BrokerState {

@@ -92,6 +92,10 @@ impl<'a> DeltaBuilder<'a> {
             | Record::BrokerRemoval(_)
             | Record::BrokerEpochs(_)
             | Record::ClusterName(_)
+            | Record::Acl(_)
+            | Record::AclRemoval(_)
+            | Record::Credential(..)
+            | Record::Quotas(..)
             | Record::Voters(_)
             | Record::ReplicasDeleted(..)
             | Record::DeletedTopic(..) => None,

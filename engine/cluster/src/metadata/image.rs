@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use imbl::OrdMap;
-use ringmill_wire::{BrokerId, ClusterId, PartitionId, ProducerId, TopicId};
+use ringmill_wire::{BrokerId, ClusterId, PartitionId, ProducerId, ScramCredential, ScramMechanism, TopicId};
 
-use super::{Broker, BrokerEpoch, BrokerState, DeletedReplicas, Partition, Record, Topic, Voter};
+use super::{Broker, BrokerEpoch, BrokerState, DeletedReplicas, DynamicConfigs, Partition, Record, Topic, Voter};
+use crate::acl::Acls;
+use crate::quota::Quotas;
 
 /// A record that contradicts the ones before it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -33,9 +35,13 @@ pub struct Image {
     deleted_topics: OrdMap<TopicId, Arc<DeletedReplicas>>,
     next_producer_id: ProducerId,
     /// None of them is empty.
-    broker_configs: OrdMap<Option<BrokerId>, Arc<BTreeMap<String, String>>>,
+    broker_configs: OrdMap<Option<BrokerId>, Arc<DynamicConfigs>>,
     /// Nor is any of these.
     group_configs: OrdMap<Arc<str>, Arc<BTreeMap<String, String>>>,
+    /// Nor any of these, which are by user.
+    credentials: OrdMap<Arc<str>, Arc<BTreeMap<ScramMechanism, ScramCredential>>>,
+    acls: Acls,
+    quotas: Quotas,
 }
 
 static NO_CONFIGS: BTreeMap<String, String> = BTreeMap::new();
@@ -110,7 +116,7 @@ impl Image {
 
     /// The dynamic configs of a broker, or with no id the defaults of all brokers.
     pub fn broker_configs(&self, broker: Option<BrokerId>) -> &BTreeMap<String, String> {
-        self.broker_configs.get(&broker).map_or(&NO_CONFIGS, Arc::as_ref)
+        self.broker_configs.get(&broker).map_or(&NO_CONFIGS, |configs| &configs.0)
     }
 
     /// The configs set on a group.
@@ -121,6 +127,26 @@ impl Image {
     /// The groups that have any, in order of name.
     pub fn configured_groups(&self) -> impl Iterator<Item = &str> {
         self.group_configs.keys().map(Arc::as_ref)
+    }
+
+    /// Every ACL.
+    pub fn acls(&self) -> &Acls {
+        &self.acls
+    }
+
+    /// What checks a user's password by this mechanism.
+    pub fn scram_credential(&self, user: &str, mechanism: ScramMechanism) -> Option<&ScramCredential> {
+        self.credentials.get(user)?.get(&mechanism)
+    }
+
+    /// The users that have any SCRAM credential, in order of name.
+    pub fn scram_users(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.credentials.keys().map(Arc::as_ref)
+    }
+
+    /// Every client quota.
+    pub fn quotas(&self) -> &Quotas {
+        &self.quotas
     }
 
     /// The lowest producer id that no block holds.
@@ -147,9 +173,15 @@ impl Image {
         records.extend(self.brokers().cloned().map(Record::Broker));
         records.push(Record::BrokerEpochs(self.last_broker_epoch));
         records
-            .extend(self.broker_configs.keys().map(|id| Record::BrokerConfigs(*id, self.broker_configs(*id).clone())));
+            .extend(self.broker_configs.iter().map(|(id, it)| Record::BrokerConfigs(*id, DynamicConfigs::clone(it))));
         let groups = self.configured_groups();
         records.extend(groups.map(|id| Record::GroupConfigs(id.to_owned(), self.group_configs(id).clone())));
+        records.extend(self.acls.iter().cloned().map(Record::Acl));
+        for (user, credentials) in &self.credentials {
+            let credentials = credentials.iter().map(|(mechanism, credential)| (*mechanism, Some(credential.clone())));
+            records.extend(credentials.map(|(mechanism, it)| Record::Credential(user.to_string(), mechanism, it)));
+        }
+        records.extend(self.quotas.iter().map(|(entity, limits)| Record::Quotas(entity, limits.clone())));
         for topic in self.topics() {
             records.push(Record::Topic(topic.id, topic.name().to_owned()));
             if !topic.configs.is_empty() {
@@ -201,14 +233,29 @@ impl Image {
                 require(*next >= self.next_producer_id, "producer ids would be given out again")?;
                 self.next_producer_id = *next;
             }
-            Record::BrokerConfigs(id, configs) if configs.is_empty() => _ = self.broker_configs.remove(id),
+            Record::BrokerConfigs(id, configs) if configs.0.is_empty() => _ = self.broker_configs.remove(id),
             Record::BrokerConfigs(id, configs) => _ = self.broker_configs.insert(*id, Arc::new(configs.clone())),
             Record::GroupConfigs(id, configs) if configs.is_empty() => _ = self.group_configs.remove(id.as_str()),
             Record::GroupConfigs(id, configs) => {
                 self.group_configs.insert(id.as_str().into(), Arc::new(configs.clone()));
             }
+            Record::Acl(acl) => self.acls.add(acl)?,
+            Record::AclRemoval(acl) => self.acls.remove(acl)?,
+            Record::Credential(user, mechanism, credential) => self.set_credential(user, *mechanism, credential),
+            Record::Quotas(entity, limits) => self.quotas.set(entity, limits)?,
         }
         Ok(())
+    }
+
+    fn set_credential(&mut self, user: &str, mechanism: ScramMechanism, credential: &Option<ScramCredential>) {
+        let credentials = Arc::make_mut(self.credentials.entry(user.into()).or_default());
+        match credential {
+            Some(credential) => credentials.insert(mechanism, credential.clone()),
+            None => credentials.remove(&mechanism),
+        };
+        if credentials.is_empty() {
+            self.credentials.remove(user);
+        }
     }
 
     fn register_broker(&mut self, broker: &Broker) -> Result<(), &'static str> {

@@ -11,7 +11,7 @@ mod topic;
 #[cfg(test)]
 mod tests;
 
-pub use broker::{Broker, BrokerDefaults, BrokerEpoch, BrokerState, Endpoint, Registration, Voter};
+pub use broker::{Broker, BrokerDefaults, BrokerEpoch, BrokerState, DynamicConfigs, Endpoint, Registration, Voter};
 pub(crate) use delta::DeltaBuilder;
 pub use delta::{Delta, RemovedTopic};
 pub use image::{ApplyError, Image};

@@ -5,13 +5,15 @@
 
 use std::collections::BTreeMap;
 
-use ringmill_wire::{BrokerId, ClusterId, PartitionId, ProducerId, TopicId};
+use ringmill_wire::{BrokerId, ClusterId, PartitionId, ProducerId, ScramCredential, ScramMechanism, TopicId};
 
 use super::{
-    Broker, BrokerDefaults, BrokerEpoch, BrokerState, DeletedReplicas, Endpoint, Partition, PartitionEpoch,
-    Reassignment, Slot, Voter,
+    Broker, BrokerDefaults, BrokerEpoch, BrokerState, DeletedReplicas, DynamicConfigs, Endpoint, Partition,
+    PartitionEpoch, Reassignment, Slot, Voter,
 };
+use crate::acl::Acl;
 use crate::encoding::{DecodeError, Field, fields, get_version, variants};
+use crate::quota::{Limits, QuotaEntity};
 
 /// One change to the metadata.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,7 +35,7 @@ pub enum Record {
     /// A block of producer ids is given out: every id below this one is now taken.
     ProducerIds(ProducerId),
     /// All the dynamic configs of a broker, or with no id the defaults of all brokers, in place of those before.
-    BrokerConfigs(Option<BrokerId>, BTreeMap<String, String>),
+    BrokerConfigs(Option<BrokerId>, DynamicConfigs),
     /// A registered broker's new state. It is fenced only after it has left every ISR.
     BrokerState(BrokerId, BrokerState),
     /// All the members of the quorum, in place of those before.
@@ -50,6 +52,14 @@ pub enum Record {
     BrokerEpochs(BrokerEpoch),
     /// What clients are told that the cluster's id is. Kafka takes any text for one, and an adopted cluster keeps its own.
     ClusterName(String),
+    /// A new ACL.
+    Acl(Acl),
+    /// An ACL is deleted.
+    AclRemoval(Acl),
+    /// A user's SCRAM credential for one mechanism, in place of the one before. With none, that is deleted.
+    Credential(String, ScramMechanism, Option<ScramCredential>),
+    /// All the quotas of an entity, in place of those before.
+    Quotas(QuotaEntity, Limits),
 }
 
 fields! {
@@ -57,6 +67,7 @@ fields! {
     BrokerDefaults { min_isr, unclean_election }
     BrokerEpoch { 0 }
     DeletedReplicas { name, brokers }
+    DynamicConfigs { 0 }
     Endpoint { host, port }
     Partition {
         replicas, isr, elr, last_known, offline, leader, leader_epoch, partition_epoch, min_isr, slot, heir, reassignment
@@ -120,4 +131,8 @@ records! {
     15, 0 => BrokerRemoval(broker);
     16, 0 => BrokerEpochs(last);
     17, 0 => ClusterName(name);
+    18, 0 => Acl(acl);
+    19, 0 => AclRemoval(acl);
+    20, 0 => Credential(user, mechanism, credential);
+    21, 0 => Quotas(entity, limits);
 }

@@ -2,10 +2,15 @@ use std::collections::BTreeMap;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use ringmill_wire::{BrokerId, ClusterId, DirectoryId, LeaderEpoch, PartitionId, ProducerId, TopicId, Uuid};
+use ringmill_wire::{
+    BrokerId, ClusterId, DirectoryId, LeaderEpoch, PartitionId, ProducerId, ScramCredential, ScramMechanism, TopicId,
+    Uuid,
+};
 
 use super::*;
+use crate::acl::{Acl, Operation, PatternType, Permission, ResourceType};
 use crate::encoding::{decode, encode};
+use crate::quota::{QuotaEntity, QuotaKey, Rate};
 use crate::{DecodeError, LogIndex};
 
 const A: TopicId = TopicId(Uuid::from_u128(0xa));
@@ -51,12 +56,30 @@ fn change(change: Partition) -> Record {
 }
 
 fn broker_configs(broker: Option<BrokerId>) -> Record {
-    Record::BrokerConfigs(broker, BTreeMap::from([("k".into(), "v".into())]))
+    Record::BrokerConfigs(broker, DynamicConfigs(BTreeMap::from([("k".into(), "v".into())])))
+}
+
+fn acl(name: &str) -> Acl {
+    Acl {
+        resource_type: ResourceType::Topic,
+        pattern_type: PatternType::Prefixed,
+        name: name.into(),
+        principal: "U:p".into(),
+        host: "*".into(),
+        operation: Operation::Create,
+        permission: Permission::Allow,
+    }
+}
+
+fn producer_quota(entity: QuotaEntity) -> Record {
+    Record::Quotas(entity, [(QuotaKey::ProducerByteRate, Rate::new(2.0))].into())
 }
 
 /// One record of each type. It leaves broker 1 active, broker 2 fenced, and topic `a` with one partition.
 fn history() -> Vec<Record> {
     let reassignment = Some(Box::new(Reassignment { origin: ids(&[1]), target: ids(&[1, 2]) }));
+    let credential =
+        ScramCredential { salt: vec![201], stored_key: vec![202], server_key: vec![203], iterations: 4096 };
     vec![
         Record::Founding(ClusterId(Uuid::from_u128(0xc))),
         Record::Broker(broker(1)),
@@ -79,6 +102,12 @@ fn history() -> Vec<Record> {
         Record::BrokerRemoval(BrokerId(3)),
         Record::BrokerEpochs(BrokerEpoch(7)),
         Record::ClusterName("n".into()),
+        Record::Acl(acl("a")),
+        Record::Acl(acl("b")),
+        Record::AclRemoval(acl("b")),
+        Record::Credential("u".into(), ScramMechanism::Sha512, Some(credential)),
+        Record::Credential("u".into(), ScramMechanism::Sha256, None),
+        producer_quota(QuotaEntity::UserClient("u".into(), String::new())),
     ]
 }
 
@@ -102,6 +131,7 @@ fn each_record_keeps_its_bytes() {
     let places = "01 00000001 72 00000001 00000001 50 00000001 68 2384 00000001 50";
     let broker = format!("0000000000000002 {e} 00 00000001 {d} {places} 00000004 00000001 00");
     let (lead, moving) = ("00000001 00000003", format!("01 {one} {both}"));
+    let grant = "00000003 553a70 00000001 2a 05 03";
     let golden = [
         format!("0100 {c}"),
         format!("0200 00000001 {broker}"),
@@ -124,6 +154,12 @@ fn each_record_keeps_its_bytes() {
         "0f00 00000003".to_owned(),
         "1000 0000000000000007".to_owned(),
         "1100 00000001 6e".to_owned(),
+        format!("1200 02 04 00000001 61 {grant}"),
+        format!("1200 02 04 00000001 62 {grant}"),
+        format!("1300 02 04 00000001 62 {grant}"),
+        "1400 00000001 75 02 01 00000001 c9 00000001 ca 00000001 cb 00001000".to_owned(),
+        "1400 00000001 75 01 00".to_owned(),
+        "1500 02 00000001 75 00000000 00000001 00 4000000000000000".to_owned(),
     ];
     assert_eq!(history().len(), golden.len());
     for (record, golden) in history().into_iter().zip(golden) {
@@ -136,7 +172,7 @@ fn each_record_keeps_its_bytes() {
 #[test]
 fn a_change_of_broker_configs_touches_every_topic() {
     let before = image_of(&history());
-    let delta = delta_of(&before, &[Record::BrokerConfigs(None, BTreeMap::new())]);
+    let delta = delta_of(&before, &[Record::BrokerConfigs(None, DynamicConfigs(BTreeMap::new()))]);
     assert_eq!((delta.broker_configs_changed, delta.changed), (true, vec![A]));
     assert_eq!((delta.image.broker_configs(None).len(), delta.image.broker_configs(Some(BrokerId(1))).len()), (0, 1));
     assert!(!delta_of(&before, &[change(next())]).broker_configs_changed);
@@ -190,6 +226,9 @@ fn a_record_that_contradicts_the_image_is_refused_and_changes_nothing() {
         Record::Voters(Vec::new()),
         Record::TopicRemoval(B),
         Record::ProducerIds(ProducerId(999)),
+        Record::Acl(acl("a")),
+        Record::AclRemoval(acl("b")),
+        producer_quota(QuotaEntity::Ip("::1".into())),
     ];
     for record in contradictions {
         let mut changed = image.clone();
@@ -197,6 +236,15 @@ fn a_record_that_contradicts_the_image_is_refused_and_changes_nothing() {
         assert_eq!(changed, image);
     }
     assert!(Image::default().apply(&Record::Topic(A, "a".into())).is_err());
+}
+
+#[test]
+fn no_secret_shows_in_a_record_an_image_or_an_error() {
+    let password = Record::BrokerConfigs(None, DynamicConfigs([("ssl.key.password".into(), "hunter2".into())].into()));
+    let records = [history(), vec![password.clone()]].concat();
+    let shown = format!("{records:?} {:?} {}", image_of(&records), Image::default().apply(&password).unwrap_err());
+    assert!(shown.contains("ssl.key.password"), "{shown}");
+    assert!(["hunter2", "[201]", "[202]", "[203]"].iter().all(|secret| !shown.contains(secret)), "{shown}");
 }
 
 #[test]
@@ -243,7 +291,7 @@ fn comparing_two_images_finds_what_the_records_between_them_touched() {
         vec![change(next())],
         vec![Record::TopicRemoval(A), Record::Topic(B, "a".into())],
         vec![Record::BrokerState(BrokerId(2), BrokerState::Active)],
-        vec![Record::BrokerConfigs(None, BTreeMap::new())],
+        vec![Record::BrokerConfigs(None, DynamicConfigs(BTreeMap::new()))],
     ];
     for records in stories {
         let delta = delta_of(&before, &records);

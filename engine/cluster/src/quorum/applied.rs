@@ -1,12 +1,14 @@
 //! What an entry of the log holds, and the state that the committed entries add up to.
 
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 use raft::prelude::{ConfState, Entry, EntryType};
 use ringmill_wire::{ClusterId, DirectoryId};
 
-use super::stored::{Position, StoredSnapshot, Version};
+use super::stored::{Position, StoredSnapshot, Version, check_head};
 use super::{LogIndex, QuorumError, raft_id};
-use crate::encoding::{decode, fields};
+use crate::encoding::{DecodeError, decode, fields};
 use crate::metadata::DeltaBuilder;
 use crate::{Delta, Image, Record, Voter};
 
@@ -32,6 +34,13 @@ impl Roster {
         self.voters.iter().any(|voter| voter.directory == directory)
     }
 
+    /// Refuses one that no quorum can have.
+    pub(super) fn check(&self) -> Result<(), DecodeError> {
+        let mut ids = BTreeSet::new();
+        let is_sound = !self.voters.is_empty() && self.members().all(|member| ids.insert(raft_id(member.directory)));
+        if is_sound { Ok(()) } else { Err(DecodeError::Malformed("a quorum has no voter, or has a member twice")) }
+    }
+
     pub(super) fn conf_state(&self) -> ConfState {
         let id = |member: &Voter| raft_id(member.directory);
         let (voters, learners) = (self.voters.iter().map(id).collect(), self.learner.iter().map(id).collect());
@@ -40,7 +49,12 @@ impl Roster {
 
     /// The roster that `entry` brings in, if it is of that kind. It rides in the context, which Raft never parses.
     pub(super) fn of(entry: &Entry) -> Result<Option<Self>, QuorumError> {
-        Ok((entry.entry_type == EntryType::EntryConfChange).then(|| decode(&entry.context)).transpose()?)
+        if entry.entry_type != EntryType::EntryConfChange {
+            return Ok(None);
+        }
+        let roster: Self = decode(&entry.context)?;
+        roster.check()?;
+        Ok(Some(roster))
     }
 }
 
@@ -82,6 +96,7 @@ impl Applied {
     }
 
     pub(super) fn restored(snapshot: StoredSnapshot) -> Result<Self, QuorumError> {
+        check_head(snapshot.position, &snapshot.roster)?;
         let mut image = Image::default();
         snapshot.records.iter().try_for_each(|record| image.apply(record))?;
         Ok(Self { position: snapshot.position, roster: snapshot.roster, image })

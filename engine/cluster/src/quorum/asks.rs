@@ -11,7 +11,7 @@ use ringmill_wire::{ApiError, ErrorCode};
 
 use super::message::Ask;
 use super::{LinkId, Question, QuorumEffect, Reply, Ticket};
-use crate::{ControllerRequest, ControllerResponse};
+use crate::ControllerResponse;
 
 /// The way to the controller of one epoch. With no link, it is this node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,12 +57,9 @@ impl Asks {
     /// A snapshot may have taken the place of answers. A broker's own questions do no harm if they are asked anew. A
     /// client's might, say by deleting a topic that has been created again, so its outcome is left open.
     pub(super) fn handle_snapshot(&mut self, effects: &mut Vec<QuorumEffect>) {
-        use ControllerRequest::{AlterConfigs, CreatePartitions, CreateTopics, DeleteTopics};
         for pending in mem::take(&mut self.pending).into_values() {
             match &pending.question {
-                Question::Controller(
-                    request @ (CreateTopics { .. } | DeleteTopics(_) | CreatePartitions { .. } | AlterConfigs { .. }),
-                ) if pending.has_been_sent => {
+                Question::Controller(request) if pending.has_been_sent && request.may_undo_later_changes() => {
                     let lost = ApiError::new(ErrorCode::RequestTimedOut, "The controller's answer was lost.");
                     effects.push(QuorumEffect::Answer(pending.ticket, Reply::Controller(request.refused(lost))));
                 }

@@ -170,6 +170,10 @@ impl Consensus {
             MessageType::MsgHeartbeat if message.term >= self.term() && message.commit > self.last_index() => {
                 return Err(Misfit::LogOutdated(self.owner.0));
             }
+            // A follower acknowledges only what it was sent.
+            MessageType::MsgAppendResponse if message.term == self.term() && message.index > self.last_index() => {
+                return Ok(());
+            }
             MessageType::MsgTimeoutNow if !self.may_campaign() => return Ok(()),
             _ => {}
         }
@@ -264,7 +268,7 @@ impl Consensus {
             self.node.on_persist_ready(self.last_ready);
         }
         for entry in committed {
-            Roster::of(&entry)?.inspect(|roster| self.seat(roster));
+            Roster::of(&entry)?.iter().try_for_each(|roster| self.seat(roster))?;
             self.seated_up_to = entry.index;
         }
         Ok(())
@@ -275,7 +279,7 @@ impl Consensus {
     }
 
     /// Makes Raft's own roster this one.
-    fn seat(&mut self, roster: &Roster) {
+    fn seat(&mut self, roster: &Roster) -> Result<(), QuorumError> {
         let (old, new) = (self.node.raft.prs().conf().to_conf_state(), roster.conf_state());
         let stays = |id: &u64| new.voters.contains(id) || new.learners.contains(id);
         let removed = old.voters.iter().chain(&old.learners).filter(|id| !stays(id));
@@ -286,7 +290,8 @@ impl Consensus {
             .chain(learners.map(|id| (ConfChangeType::AddLearnerNode, *id)));
         for (change_type, node_id) in changes {
             let change = ConfChange { change_type, node_id, ..ConfChange::default() };
-            self.node.apply_conf_change(&change).expect("each change leaves a voter");
+            // It refuses to leave no voter, which only a roster that does not follow from the last one can ask.
+            self.node.apply_conf_change(&change).map_err(|_| QuorumError::Disordered)?;
             // After a restart, this node must not wait for the vote of one that has gone.
             self.saving.require(Unsaved::State);
         }
@@ -294,6 +299,7 @@ impl Consensus {
         if self.is_leader() && !self.node.raft.promotable() {
             self.step_down();
         }
+        Ok(())
     }
 
     fn step_down(&mut self) {

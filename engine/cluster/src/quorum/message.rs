@@ -11,7 +11,7 @@ use ringmill_wire::{BrokerId, ClusterId, DirectoryId};
 
 use super::applied::Roster;
 use super::consensus::MAX_ENTRY_BYTES;
-use super::stored::raft_snapshot;
+use super::stored::{get_ordinal, raft_snapshot};
 use super::{LinkId, Question, QuorumResponse};
 use crate::encoding::{DecodeError, Field, decode, fields, put_list, variants};
 use crate::{BrokerEpoch, Endpoint, Voter};
@@ -203,12 +203,12 @@ impl Field for RaftMessage {
         let kind = RAFT_KINDS.get(usize::from(u8::get(input)?));
         let mut message = Self {
             msg_type: *kind.ok_or(DecodeError::Malformed("an unknown kind of Raft message"))?,
-            term: Field::get(input)?,
-            log_term: Field::get(input)?,
-            index: Field::get(input)?,
-            commit: Field::get(input)?,
-            commit_term: Field::get(input)?,
-            reject_hint: Field::get(input)?,
+            term: get_ordinal(input)?,
+            log_term: get_ordinal(input)?,
+            index: get_ordinal(input)?,
+            commit: get_ordinal(input)?,
+            commit_term: get_ordinal(input)?,
+            reject_hint: get_ordinal(input)?,
             reject: Field::get(input)?,
             context: Field::get(input)?,
             entries: Vec::get(input)?.into(),
@@ -217,9 +217,20 @@ impl Field for RaftMessage {
         if message.msg_type == MessageType::MsgSnapshot {
             message.set_snapshot(raft_snapshot(Field::get(input)?)?);
         }
+        if message.msg_type == MessageType::MsgAppend && !is_in_order(&message) {
+            return Err(DecodeError::Malformed("the entries of an append are out of order"));
+        }
         // Raft takes a message of term 0 for one of its own.
         if message.term == 0 { Err(DecodeError::Malformed("a Raft message has no term")) } else { Ok(message) }
     }
+}
+
+/// Whether an append's entries follow the one that it names. Raft takes that on trust, and term 0 for that of any
+/// entry that it lacks.
+fn is_in_order(append: &RaftMessage) -> bool {
+    let numbered = append.entries.iter().zip(append.index + 1..).all(|(entry, due)| entry.index == due);
+    let terms = append.entries.iter().map(|entry| entry.term);
+    numbered && [1, append.log_term].into_iter().chain(terms).chain([append.term]).is_sorted()
 }
 
 /// Whole milliseconds.

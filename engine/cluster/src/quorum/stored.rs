@@ -49,14 +49,28 @@ pub(super) struct Checkpoint {
 
 fields! {
     Checkpoint { version, owner, snapshot, rest }
-    Position { index, term }
     StoredAppend { version, state, entries }
     StoredSnapshot { version, position, roster, records }
+}
+
+/// Reads an index or a term. No quorum gets near the limit, which leaves Raft room to add to them.
+pub(super) fn get_ordinal(input: &mut &[u8]) -> Result<u64, DecodeError> {
+    let ordinal = u64::get(input)?;
+    if ordinal < 1 << 62 { Ok(ordinal) } else { Err(DecodeError::Malformed("an index or a term is too large")) }
+}
+
+/// Refuses the head of a snapshot that Raft would panic on.
+pub(super) fn check_head(position: Position, roster: &Roster) -> Result<(), DecodeError> {
+    if position.index == 0 || position.term == 0 {
+        return Err(DecodeError::Malformed("a snapshot is of no entry"));
+    }
+    roster.check()
 }
 
 /// Wraps an encoded [`StoredSnapshot`] for Raft, which needs to know only its head.
 pub(super) fn raft_snapshot(data: Bytes) -> Result<Snapshot, DecodeError> {
     let (Version, (position, roster)) = <(Version, (Position, Roster))>::get(&mut &data[..])?;
+    check_head(position, &roster)?;
     let mut snapshot = Snapshot { data, ..Snapshot::default() };
     let metadata = snapshot.mut_metadata();
     (metadata.index, metadata.term) = (position.index, position.term);
@@ -74,13 +88,23 @@ impl Field for Version {
     }
 }
 
+impl Field for Position {
+    fn put(&self, out: &mut Vec<u8>) {
+        (self.index, self.term).put(out);
+    }
+
+    fn get(input: &mut &[u8]) -> Result<Self, DecodeError> {
+        Ok(Self { index: get_ordinal(input)?, term: get_ordinal(input)? })
+    }
+}
+
 impl Field for HardState {
     fn put(&self, out: &mut Vec<u8>) {
         [self.term, self.vote, self.commit].iter().for_each(|number| number.put(out));
     }
 
     fn get(input: &mut &[u8]) -> Result<Self, DecodeError> {
-        Ok(Self { term: u64::get(input)?, vote: u64::get(input)?, commit: u64::get(input)?, ..Self::default() })
+        Ok(Self { term: get_ordinal(input)?, vote: u64::get(input)?, commit: get_ordinal(input)?, ..Self::default() })
     }
 }
 

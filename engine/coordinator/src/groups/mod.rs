@@ -33,7 +33,7 @@ use ringmill_config::GroupConfig;
 use ringmill_wire::transaction::Outcome;
 use ringmill_wire::{ProducerId, StrBytes};
 
-pub use self::consumer::Pattern;
+pub use self::consumer::{Pattern, Sight};
 use self::group::Group;
 pub use self::offsets::producer_of;
 use self::offsets::{CommitKind, Offsets};

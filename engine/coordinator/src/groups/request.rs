@@ -15,6 +15,8 @@ use ringmill_wire::messages::{
 };
 use ringmill_wire::transaction::Marker;
 
+use super::Sight;
+
 /// Who asks.
 #[derive(Clone, Debug, Default)]
 pub struct Caller {
@@ -24,6 +26,8 @@ pub struct Caller {
     pub client_id: String,
     /// The client's address as Kafka writes it: `/127.0.0.1`.
     pub client_host: String,
+    /// The topics that its regular expression may match.
+    pub sight: Sight,
 }
 
 /// One group's part of an OffsetFetch.

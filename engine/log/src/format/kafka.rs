@@ -61,7 +61,8 @@ pub(crate) fn parse_producer_snapshot(mut bytes: &[u8], last_write_ms: i64) -> O
     }
     let count = bytes.try_get_u32().ok()? as usize;
     let entries = bytes.chunks(SNAPSHOT_ENTRY_BYTES).map(|entry| parse_snapshot_entry(entry, last_write_ms));
-    (bytes.len() == count * SNAPSHOT_ENTRY_BYTES).then(|| Producers::new(entries.collect(), Endings::default()))
+    let is_whole = bytes.len() == count * SNAPSHOT_ENTRY_BYTES;
+    is_whole.then(|| Producers::new(entries.collect(), Endings::default())).filter(Producers::has_possible_offsets)
 }
 
 fn parse_snapshot_entry(mut entry: &[u8], last_write_ms: i64) -> (ProducerId, ProducerState) {

@@ -17,6 +17,14 @@ pub(crate) const ARRIVING: &str = "arriving";
 /// Ends the names of the files that a compaction or a truncation is still writing.
 pub(crate) const STAGED_SUFFIX: &str = ".cleaned";
 
+/// No log gets this far. A file that claims to is not believed, so that adding to a stored offset cannot overflow.
+const MAX_OFFSET: Offset = Offset(1 << 62);
+
+/// Whether a log can have this offset.
+pub(crate) fn is_possible(offset: Offset) -> bool {
+    (Offset(0)..=MAX_OFFSET).contains(&offset)
+}
+
 /// The files that are named by an offset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum FileKind {
@@ -70,7 +78,8 @@ impl FileKind {
         let (digits, extension) = name.split_once('.')?;
         let kind = Self::ALL.into_iter().find(|kind| kind.extension() == extension)?;
         let is_offset = digits.len() == 20 && digits.bytes().all(|byte| byte.is_ascii_digit());
-        Some((kind, Offset(digits.parse().ok().filter(|_| is_offset)?)))
+        let offset = Offset(digits.parse().ok()?);
+        (is_offset && is_possible(offset)).then_some((kind, offset))
     }
 }
 

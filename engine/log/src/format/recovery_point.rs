@@ -23,7 +23,7 @@ use bytes::{Buf, BufMut, TryGetError};
 use ringmill_rt::BytePosition;
 use ringmill_wire::{LeaderEpoch, Offset, ProducerId};
 
-use super::Swap;
+use super::{Swap, is_possible};
 use crate::Marks;
 use crate::epochs::Epochs;
 use crate::index::{AbortDigest, TimeEntry};
@@ -58,6 +58,23 @@ impl RecoveryPoint {
 
     pub(crate) fn encode(&self) -> Vec<u8> {
         encode(self.segments.iter(), &self.epochs, &self.producers, self.compacted, self.marks, self.tail)
+    }
+
+    /// Whether it holds what a log takes for granted. The checksum shows only that these are the bytes once written.
+    fn is_coherent(&self) -> bool {
+        let is_sound = |Segment { summary, .. }: &Segment| {
+            is_possible(summary.base)
+                && is_possible(summary.end)
+                && summary.base <= summary.end
+                && summary.last_indexed_position <= summary.size
+        };
+        let follows = |one: &Segment, next: &Segment| {
+            one.summary.base < next.summary.base && one.summary.end == next.summary.base
+        };
+        !self.segments.is_empty()
+            && self.segments.iter().all(is_sound)
+            && self.segments.is_sorted_by(follows)
+            && self.producers.has_possible_offsets()
     }
 }
 
@@ -143,10 +160,8 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<RecoveryPoint, DecodeError> {
     let compacted = Compacted { first_dirty, latest_swap };
     let (marks, tail) = if version < 2 { (Marks::default(), Tail::Dense) } else { get_marks_and_tail(input)? };
     let producers = Producers::new(producers, if version < 3 { Endings::default() } else { get_endings(input)? });
-    if segments.is_empty() || !input.is_empty() {
-        return Err(DecodeError::Damaged);
-    }
-    Ok(RecoveryPoint { segments, epochs: Epochs(epochs), producers, compacted, marks, tail })
+    let point = RecoveryPoint { segments, epochs: Epochs(epochs), producers, compacted, marks, tail };
+    if input.is_empty() && point.is_coherent() { Ok(point) } else { Err(DecodeError::Damaged) }
 }
 
 fn get_marks_and_tail(input: &mut &[u8]) -> Result<(Marks, Tail), DecodeError> {

@@ -18,6 +18,7 @@ pub(crate) use self::endings::Endings;
 pub use self::permits::Permit;
 pub(crate) use self::permits::Permits;
 pub use self::rules::MarkerCheck;
+use crate::format::is_possible;
 use crate::index::AbortedEntry;
 
 /// A producer may have this many requests in flight, so any of its last five batches can come again.
@@ -161,6 +162,13 @@ impl Producers {
 
     pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = (&ProducerId, &ProducerState)> {
         self.by_id.iter()
+    }
+
+    /// For those that were read from a file.
+    pub(crate) fn has_possible_offsets(&self) -> bool {
+        let mut batches = self.by_id.values().flat_map(|producer| &producer.batches);
+        batches.all(|batch| is_possible(batch.base_offset) && batch.last_offset_delta >= 0)
+            && self.open.iter().copied().all(is_possible)
     }
 
     pub(crate) fn has_open_transaction(&self) -> bool {

@@ -1,5 +1,6 @@
 //! What opening a log reads, and what it does about damage on either side of the recovery point.
 
+use ringmill_log::files::snapshot_producers;
 use ringmill_log::{
     LeaderEpoch, Log, LogConfig, LogError, LogOptions, Offset, ReadError, ReadLimits, Recovery, TopicId,
 };
@@ -200,6 +201,45 @@ fn a_damaged_point_is_rebuilt_if_the_whole_log_is_sound() {
         assert_eq!(segment_bytes_read_by_opening(&rig).1.scanned_bytes, 25 * BATCH_BYTES as u64);
         assert_eq!(opens_with(&rig, model, 25), Recovery::default());
     }
+}
+
+#[test]
+fn a_point_that_no_log_can_have_written_is_damaged_whatever_its_checksum() {
+    const SEGMENT_BYTES: usize = 102;
+    let (base, end, last_indexed_position) = (0, 8, 44);
+    let lies = [(0, base, i64::MIN), (0, end, 3), (1, base, 0), (2, end, 5), (2, end, i64::MAX)];
+    for (segment, field, value) in lies.into_iter().chain([(2, last_indexed_position, 1 << 20)]) {
+        let (rig, model) = closed_log();
+        rig.edit(POINT, |bytes| {
+            bytes[10 + segment * SEGMENT_BYTES + field..][..8].copy_from_slice(&value.to_be_bytes());
+            bytes.truncate(bytes.len() - 4);
+            bytes.extend(crc32c::crc32c(bytes).to_be_bytes());
+        });
+        assert_eq!(opens_with(&rig, model, 25).scanned_bytes, 25 * BATCH_BYTES as u64);
+    }
+}
+
+#[test]
+fn a_file_that_is_named_by_an_offset_which_no_log_reaches_is_not_the_logs() {
+    let rig = Rig::new(1);
+    rig.write(&name(i64::MAX, "log"), &[]);
+    rig.write(&name(i64::MAX, "start"), &[]);
+    rig.run(async |process| {
+        let log = process.open(config()).await;
+        log.append(batch(0)).await.unwrap();
+        assert_eq!(log.end_offset(), Offset(1));
+    });
+}
+
+#[test]
+fn a_snapshot_with_an_offset_that_no_log_reaches_is_damaged() {
+    let snapshot = |last_offset: i64, open_since: i64| {
+        let entry = [&[0; 14][..], &last_offset.to_be_bytes(), &[0, 0, 0, 1], &[0; 12], &open_since.to_be_bytes()];
+        let covered = [&[0, 0, 0, 1], &entry.concat()[..]].concat();
+        snapshot_producers(&[&[0, 1][..], &crc32c::crc32c(&covered).to_be_bytes(), &covered].concat())
+    };
+    assert!(snapshot(1, 0).is_some());
+    assert_eq!([snapshot(0, 0), snapshot(i64::MAX, 0), snapshot(1, i64::MAX)], [None, None, None]);
 }
 
 #[test]

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use ringmill_cluster::Record;
+use ringmill_cluster::{DynamicConfigs, Record};
 use ringmill_config::{
     BrokerScope, ConfigEdit, ConfigOperation, alter_broker_configs, alter_group_configs, broker_key, topic_key,
     validate_topic_config,
@@ -18,6 +18,9 @@ use super::kraft::{ConfigOwner, KafkaMetadata};
 type Configs = BTreeMap<String, String>;
 
 const CHANGE_IT: &str = "start Kafka, change or delete that config with kafka-configs.sh, and stop it";
+const MOVE_IT: &str = "put that config into server.properties if the broker needs it; then start Kafka, delete the \
+    dynamic one with kafka-configs.sh, and stop it";
+const SPARED_ADDRESSES: &str = "max.connections.per.ip.overrides";
 
 /// They follow the records of the topics.
 pub(super) fn records(metadata: &KafkaMetadata, node: BrokerId, findings: &mut Findings) -> Vec<Record> {
@@ -64,23 +67,26 @@ fn of_topic(topic: &str, configs: &Configs, findings: &mut Findings) -> Configs 
     kept
 }
 
-fn of_broker(scope: BrokerScope, configs: &Configs, findings: &mut Findings) -> Configs {
+fn of_broker(scope: BrokerScope, configs: &Configs, findings: &mut Findings) -> DynamicConfigs {
     let mut kept = Configs::new();
     for (key, value) in configs {
+        // A limit of no connections is valid only with the addresses that are spared it.
+        let spared = configs.get_key_value(SPARED_ADDRESSES).filter(|_| key == "max.connections.per.ip");
+        let beside = spared.map(|(key, value)| (key.clone(), value.clone())).into_iter().collect();
         // No client may set it on one broker, but one that Kafka stored earlier is honoured.
         let scope = if key == "min.insync.replicas" { BrokerScope::Cluster } else { scope };
-        match alter_broker_configs(&Configs::new(), &setting(key, value), scope) {
+        match alter_broker_configs(&beside, &setting(key, value), scope) {
             Ok(alone) => kept.extend(alone),
             Err(_) if broker_key(key).is_none() && !key.starts_with("listener.name.") => {
                 findings.note(format_args!("the broker has the unknown config {key}, which is left out"));
             }
             Err(error) => {
                 let why = error.message_or_default();
-                findings.refuse(format_args!("the broker cannot keep its dynamic config {key}: {why}"), CHANGE_IT);
+                findings.refuse(format_args!("the broker cannot keep its dynamic config {key}: {why}"), MOVE_IT);
             }
         }
     }
-    kept
+    DynamicConfigs(kept)
 }
 
 /// No config of a group guards anything that lasts.

@@ -7,6 +7,7 @@
 //!
 //! Nothing records how far a run has come. The next one surveys again, and finds less to do.
 
+mod access;
 mod batches;
 mod configs;
 mod conversion;
@@ -50,8 +51,21 @@ pub struct Adopted {
     pub topics: Vec<AdoptedTopic>,
     /// The transactions that were open, and are aborted.
     pub aborted_transactions: usize,
+    /// The ACLs, users and quotas.
+    pub access: AdoptedAccess,
     /// What is left out, cut or set aside, a sentence each.
     pub notes: Vec<String>,
+}
+
+/// How many ACLs, users and quotas there are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct AdoptedAccess {
+    /// The ACLs.
+    pub acls: usize,
+    /// The users that have a SCRAM credential.
+    pub scram_users: usize,
+    /// The users, client ids and addresses that have a quota.
+    pub quota_entities: usize,
 }
 
 /// One topic.

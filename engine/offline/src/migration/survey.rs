@@ -16,7 +16,7 @@ use super::error::{Findings, MigrationError, Refusal};
 use super::kraft::{self, KafkaTopic};
 use super::placement::{self, Place, Renames};
 use super::segments::{Bounds, Files, Segments};
-use super::{Adopted, AdoptedTopic, Progress, configs, unserved};
+use super::{Adopted, AdoptedTopic, Progress, access, configs, unserved};
 
 /// All that the conversion needs.
 pub(super) struct Plan {
@@ -65,8 +65,8 @@ pub(super) fn survey(
     unserved::refuse_larger_cluster(&metadata, node, &mut findings);
     // Its partitions are elsewhere, and nothing else that is wrong would matter.
     findings.stop_if_refused()?;
-    unserved::refuse_access_rules(&metadata, &mut findings);
-    let mut other_records = configs::records(&metadata, node, &mut findings);
+    let (mut other_records, access) = access::records(&metadata.access, &mut findings);
+    other_records.extend(configs::records(&metadata, node, &mut findings));
     other_records.push(Record::ClusterName(directories.cluster_name(disk)?));
     let (places, renames) = placement::find(disk, directories, &metadata, &mut findings)?;
 
@@ -103,7 +103,7 @@ pub(super) fn survey(
     let mut records = topic_records(directories, &topics, &logs);
     records.extend(other_records.into_iter().chain([Record::ProducerIds(metadata.next_producer_id)]));
     let checkpoint = founding_checkpoint(Voter { node, directory: directories.home().id, endpoint: None }, records)?;
-    let adopted = Adopted { topics, aborted_transactions: survey.endings.aborted, notes: findings.notes };
+    let adopted = Adopted { topics, aborted_transactions: survey.endings.aborted, access, notes: findings.notes };
     Ok(Plan { adopted, outdated, renames, logs, endings: survey.endings, checkpoint })
 }
 

@@ -24,16 +24,3 @@ pub(super) fn refuse_larger_cluster(metadata: &KafkaMetadata, node: BrokerId, fi
         );
     }
 }
-
-/// Dropping any of these would let clients do what Kafka denied them.
-pub(super) fn refuse_access_rules(metadata: &KafkaMetadata, findings: &mut Findings) {
-    let rules = [
-        (metadata.acls.len(), "ACLs", "remove the ACLs with kafka-acls.sh"),
-        (metadata.scram_credentials.len(), "SCRAM credentials", "remove the credentials with kafka-configs.sh"),
-        (metadata.quotas.len(), "client quotas", "remove the quotas with kafka-configs.sh"),
-        (metadata.delegation_tokens.len(), "delegation tokens", "expire the tokens with kafka-delegation-tokens.sh"),
-    ];
-    for (count, what, cure) in rules.into_iter().filter(|(count, ..)| *count > 0) {
-        findings.refuse(format_args!("Kafka has {what} ({count}), which Ringmill does not support"), cure);
-    }
-}

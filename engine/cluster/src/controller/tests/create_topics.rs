@@ -47,7 +47,7 @@ fn a_bad_topic_gets_kafkas_error_and_changes_nothing() {
     let replicated = |replication_factor| NewTopic { replication_factor, ..topic("t", 1) };
     let cases = [
         (topic("a.b", 0), TopicAlreadyExists, "Topic 'a.b' already exists."),
-        (topic("a_b", 1), InvalidTopicException, "collides with existing topic: a.b"),
+        (topic("a_b", 1), InvalidTopicException, "'a_b' collides with one that differs"),
         (topic("a/b", 1), InvalidTopicException, "'a/b' contains"),
         (topic("", 1), InvalidTopicException, "empty"),
         (topic("__cluster_metadata", 1), InvalidRequest, "prohibited"),

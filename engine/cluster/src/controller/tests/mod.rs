@@ -1,5 +1,6 @@
 //! Scenarios in which every decision commits at once.
 
+mod access;
 mod alter_configs;
 mod brokers;
 mod create_partitions;

@@ -225,3 +225,13 @@ fn another_voters_state_and_a_log_with_a_gap_are_refused() {
     appends.remove(1);
     assert_eq!(Consensus::restore(owner(1), TIMING, checkpoint, appends).err(), Some(QuorumError::Disordered));
 }
+
+#[test]
+fn an_acknowledgement_of_entries_that_were_never_sent_is_ignored() {
+    let mut voters = Voters::founded(2);
+    let term = voters.node(1).consensus.term();
+    let msg_type = MessageType::MsgAppendResponse;
+    voters.deliver(RaftMessage { msg_type, from: 2, to: 1, term, index: 1000, ..RaftMessage::default() });
+    voters.create(1, 'a');
+    assert_eq!(voters.topics(), ["a", "a"]);
+}

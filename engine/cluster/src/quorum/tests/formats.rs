@@ -1,9 +1,12 @@
 use bytes::BytesMut;
 use proptest::prelude::*;
+use raft::prelude::{Entry, MessageType};
 
 use super::*;
 use crate::DecodeError;
+use crate::quorum::applied::Roster;
 use crate::quorum::message::{MAX_HELLO_BYTES, Message, Pulse};
+use crate::quorum::stored::{Position, StoredSnapshot, Version, raft_snapshot};
 
 fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
@@ -53,6 +56,33 @@ fn a_frame_is_taken_whole_and_unchanged_or_not_at_all() {
 fn a_later_version_is_named() {
     let refusal = decode::<Message>(&[1, 6, 0]).unwrap_err();
     assert_eq!(refusal, DecodeError::UnknownVersion { what: "a message between nodes", version: 1 });
+}
+
+#[test]
+fn an_append_whose_entries_do_not_follow_each_other_is_refused() {
+    let reads = |log_term, entries: &[(u64, u64)]| {
+        let entries = entries.iter().map(|&(index, term)| Entry { index, term, ..Entry::default() }).collect();
+        let append = RaftMessage { msg_type: MessageType::MsgAppend, term: 3, index: 4, ..RaftMessage::default() };
+        decode::<RaftMessage>(&encode(&RaftMessage { log_term, entries, ..append })).is_ok()
+    };
+    assert!(reads(1, &[]) && reads(1, &[(5, 2), (6, 3)]));
+    assert!(!reads(0, &[]));
+    for entries in [&[(1 << 43, 2)][..], &[(4, 2)], &[(5, 2), (7, 2)], &[(5, 3), (6, 2)], &[(5, 4)]] {
+        assert!(!reads(1, entries), "{entries:?}");
+    }
+}
+
+#[test]
+fn a_snapshot_that_no_quorum_can_have_made_is_refused() {
+    let reads = |index, voters: &[u64]| {
+        let roster = Roster { voters: voters.iter().copied().map(voter).collect(), learner: None };
+        let position = Position { index, term: 1 };
+        let bytes = encode(&StoredSnapshot { version: Version, position, roster, records: Vec::new() });
+        let is_restored = decode(&bytes).is_ok_and(|snapshot| Applied::restored(snapshot).is_ok());
+        [is_restored, raft_snapshot(bytes.into()).is_ok()]
+    };
+    assert_eq!(reads(1, &[1, 2]), [true; 2]);
+    assert_eq!([reads(0, &[1]), reads(u64::MAX, &[1]), reads(1, &[]), reads(1, &[1, 1])], [[false; 2]; 4]);
 }
 
 proptest! {

@@ -16,6 +16,7 @@ use ringmill_wire::{ErrorCode, TopicId};
 use super::heartbeat::Admitted;
 use super::member::{ClassicTerms, Member, MemberState};
 use super::record::ConsumerRecord;
+use super::sight::Sight;
 use super::{ConsumerGroup, Event, Timeout};
 use crate::groups::classic::{introduction, join_refusal, needs_id_first};
 use crate::groups::embedded::{CONSUMER_PROTOCOL_TYPE, Subscription, encode_assignment};
@@ -136,10 +137,12 @@ impl ConsumerGroup {
 
         let replaces = holder.filter(|_| request.member_id.is_empty()).cloned();
         let (profile, protocols) = introduction(caller, request);
-        let subscription = Subscription::decode(&protocols[0].metadata, event.context.image).map_err(|error| {
+        let mut subscription = Subscription::decode(&protocols[0].metadata, event.context.image).map_err(|error| {
             tracing::debug!(group = ?self.id, "refused a member whose subscription cannot be read: {error}");
             ErrorCode::UnknownServerError
         })?;
+        // An assignment would tell it that a topic exists. Once it may describe that, it finds it, and joins again.
+        subscription.topics.retain(|topic| caller.sight.includes(event.context.image, topic));
         let old = state.members.get(replaces.as_deref().unwrap_or(id));
         // It was removed, and does not know. Let in, it would commit its old positions as it gave the partitions up.
         if old.is_none() && !request.member_id.is_empty() && !subscription.owned.is_empty() {
@@ -154,7 +157,15 @@ impl ConsumerGroup {
         let record = ConsumerRecord::Member(id.to_owned(), Some(member.clone()));
         self.check_size(event, &record).map_err(|error| error.code)?;
         let (update, owned) = ((old != Some(&member)).then_some(member), Some(subscription.owned));
-        Ok(Admitted { id: id.to_owned(), update, replaces, pattern: None, owned, is_full: true })
+        Ok(Admitted {
+            id: id.to_owned(),
+            update,
+            replaces,
+            pattern: None,
+            sight: Sight::Unlimited,
+            owned,
+            is_full: true,
+        })
     }
 
     fn identify_classic(&self, id: &str, instance: Option<&str>, generation: i32) -> Result<&ClassicTerms, ErrorCode> {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ringmill_cluster::Image;
+use ringmill_cluster::acl::Acls;
 use ringmill_wire::messages::OffsetCommitRequest;
 use ringmill_wire::messages::offset_fetch_request::OffsetFetchRequestGroup;
 use ringmill_wire::{ErrorCode, PartitionId};
@@ -11,6 +12,7 @@ use super::Event;
 use super::member::CurrentAssignment;
 use super::pattern::Pattern;
 use super::record::ConsumerRecord;
+use super::sight::Sight;
 use super::state::State;
 use crate::groups::Name;
 use crate::groups::offsets::CommitKind;
@@ -28,11 +30,22 @@ pub(in crate::groups) struct ConsumerGroup {
     pub(super) patterns: BTreeMap<String, Pattern>,
     /// The topics of interest that have changed since the last heartbeat. A load makes up for their loss.
     pub(super) touched_topics: BTreeSet<String>,
+    /// Of the members with an expression that have been heard since the load.
+    pub(super) sights: BTreeMap<String, Sight>,
+    /// By expression, the ACLs as of the last heartbeat of one of its members.
+    pub(super) acls: BTreeMap<String, Acls>,
 }
 
 impl ConsumerGroup {
     pub(super) fn new(id: Name) -> Self {
-        Self { id, state: State::default(), patterns: BTreeMap::new(), touched_topics: BTreeSet::new() }
+        Self {
+            id,
+            state: State::default(),
+            patterns: BTreeMap::new(),
+            touched_topics: BTreeSet::new(),
+            sights: BTreeMap::new(),
+            acls: BTreeMap::new(),
+        }
     }
 
     /// Appends a record and applies it.

@@ -13,6 +13,7 @@ use super::member::{
 };
 use super::pattern::Pattern;
 use super::record::{ConsumerRecord, TargetEpoch};
+use super::sight::{Audience, Sight};
 use super::{ConsumerGroup, Event, Timeout, by_topic};
 use crate::groups::record::write_bytes;
 use crate::groups::timers::millis;
@@ -27,6 +28,7 @@ pub(super) struct Admitted {
     pub replaces: Option<String>,
     /// The member's expression, if it is new to the group.
     pub pattern: Option<Pattern>,
+    pub sight: Sight,
     pub owned: Option<BTreeSet<PartitionId>>,
     /// A member sends every field when it joins, or may have missed a response.
     pub is_full: bool,
@@ -73,7 +75,7 @@ impl ConsumerGroup {
         }
         let subscribes = request.subscribed_topic_names.is_some() || request.subscribed_topic_regex.is_some();
         let is_full = request.rebalance_timeout_ms != -1 && subscribes && owned.is_some();
-        Ok(Admitted { id, update, replaces: replaces.cloned(), pattern, owned, is_full })
+        Ok(Admitted { id, update, replaces: replaces.cloned(), pattern, sight: caller.sight.clone(), owned, is_full })
     }
 
     pub(super) fn check_room(&self, event: &Event, id: &str) -> Result<(), ApiError> {
@@ -119,14 +121,15 @@ impl ConsumerGroup {
 
     /// Brings the group and the member up to date. Returns whether the member's assigned partitions have changed.
     pub(super) fn step(&mut self, event: &mut Event, admitted: Admitted) -> bool {
-        let Admitted { id, update, replaces, pattern, owned, .. } = admitted;
+        let Admitted { id, update, replaces, pattern, sight, owned, .. } = admitted;
         if let Some(old_id) = replaces {
             self.replace_member(event, &old_id, &id);
         }
         let (assignor, has_new_pattern) = (self.assignor(event.config), pattern.is_some());
         let topics_changed = self.refresh_topics(event);
-        let subscription_changed = update.is_some_and(|member| self.update_member(event, &id, member, pattern));
-        if topics_changed || subscription_changed || assignor != self.assignor(event.config) {
+        let subscription_changed = update.is_some_and(|member| self.update_member(event, &id, member, pattern, &sight));
+        let sights_changed = self.review_sights(event, &id, sight);
+        if topics_changed || subscription_changed || sights_changed || assignor != self.assignor(event.config) {
             self.bump_epoch(event);
         }
         self.update_target(event);
@@ -155,7 +158,14 @@ impl ConsumerGroup {
     }
 
     /// Returns whether the member is new, or its subscription is.
-    fn update_member(&mut self, event: &mut Event, id: &str, member: Member, pattern: Option<Pattern>) -> bool {
+    fn update_member(
+        &mut self,
+        event: &mut Event,
+        id: &str,
+        member: Member,
+        pattern: Option<Pattern>,
+        sight: &Sight,
+    ) -> bool {
         let old = self.state.members.get(id);
         let changed = old.is_none_or(|old| old.topics != member.topics || old.regex != member.regex);
         let old_regex = old.map(|old| old.regex.clone()).unwrap_or_default();
@@ -163,8 +173,14 @@ impl ConsumerGroup {
         if old.is_some_and(|old| old.classic.is_some() != member.classic.is_some()) {
             event.cancel_timeouts(id);
         }
+        // What it sees has yet to count for its new expression.
+        if old_regex != member.regex {
+            self.sights.remove(id);
+        }
         if let Some(pattern) = pattern {
-            self.add_regex(event, &member.regex, pattern);
+            self.patterns.insert(member.regex.clone(), pattern);
+            self.resolve(event, &member.regex, &Audience::from([Some(sight.clone())]));
+            self.sights.insert(id.to_owned(), sight.clone());
         }
         self.write(event, ConsumerRecord::Member(id.to_owned(), Some(member)));
         self.drop_regex_if_unused(event, &old_regex);
@@ -252,6 +268,7 @@ impl ConsumerGroup {
         self.write(event, ConsumerRecord::Assignment(id.to_owned(), None));
         self.write(event, ConsumerRecord::Target(id.to_owned(), None));
         self.write(event, ConsumerRecord::Member(id.to_owned(), None));
+        self.sights.remove(id);
         event.cancel_timeouts(id);
     }
 

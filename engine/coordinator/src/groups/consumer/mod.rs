@@ -20,6 +20,7 @@ mod member;
 mod migration;
 mod pattern;
 mod record;
+mod sight;
 mod state;
 mod target;
 #[cfg(test)]
@@ -39,6 +40,7 @@ pub(super) use self::group::ConsumerGroup;
 use self::member::JOIN_EPOCH;
 pub use self::pattern::Pattern;
 pub(super) use self::record::ConsumerRecord;
+pub use self::sight::Sight;
 use super::group::Group;
 use super::timers::{Timer, Timers};
 use super::{Caller, Context, GroupResponse, Groups, Name, text};

@@ -10,6 +10,7 @@ use ringmill_wire::PartitionId;
 use super::assignor::{MemberSpec, Spec};
 use super::pattern::Pattern;
 use super::record::{ConsumerRecord, GroupEpoch, Resolution, TargetEpoch};
+use super::sight::Audience;
 use super::{ConsumerGroup, Event};
 
 impl ConsumerGroup {
@@ -57,8 +58,10 @@ impl ConsumerGroup {
         let mut spec = Spec::default();
         let mut distinct = BTreeMap::new();
         for &(id, member) in &members {
-            let subscription = *distinct.entry((&member.topics, &member.regex)).or_insert_with(|| {
+            let sight = self.sights.get(id);
+            let subscription = *distinct.entry((&member.topics, &member.regex, sight)).or_insert_with(|| {
                 let matched = state.resolutions.get(&member.regex).into_iter().flat_map(|found| &found.topics);
+                let matched = matched.filter(|name| sight.is_none_or(|it| it.includes(event.context.image, name)));
                 let topics = member.topics.iter().chain(matched).filter_map(|name| event.context.image.topic(name));
                 spec.subscriptions.push(topics.map(|topic| (topic.id(), topic.partition_count())).collect());
                 spec.subscriptions.len() - 1
@@ -70,28 +73,37 @@ impl ConsumerGroup {
         changed.map(|(id, target)| (id.clone(), target)).collect()
     }
 
-    /// Matches an expression against every topic, and against new ones from now on.
-    pub(super) fn add_regex(&mut self, event: &mut Event, regex: &str, pattern: Pattern) {
-        let names = event.context.image.topics().map(|topic| topic.name());
-        let topics = names.filter(|name| pattern.matches(name)).map(str::to_owned).collect();
-        self.patterns.insert(regex.to_owned(), pattern);
-        self.set_resolution(event, regex, topics);
+    /// The assignors leave a sound target as it is, so any change shows that it is not sound.
+    pub(super) fn is_target_unsound(&self, event: &Event) -> bool {
+        self.state.target.epoch == self.state.group.epoch && !self.changed_targets(event).is_empty()
+    }
+
+    /// Matches an expression against every topic that its audience sees. Returns whether the result is new.
+    pub(super) fn resolve(&mut self, event: &mut Event, regex: &str, audience: &Audience) -> bool {
+        let (image, Some(pattern)) = (event.context.image, self.patterns.get(regex)) else { return false };
+        let names = image.topics().map(|topic| topic.name());
+        let topics = names.filter(|name| pattern.matches(name) && self.is_seen_by(audience, image, regex, name));
+        let topics = topics.map(str::to_owned).collect();
+        self.set_resolution(event, regex, topics)
     }
 
     pub(super) fn drop_regex_if_unused(&mut self, event: &mut Event, regex: &str) {
         if self.state.resolutions.contains_key(regex) && !self.state.regexes.counts().contains_key(regex) {
             self.patterns.remove(regex);
+            self.acls.remove(regex);
             self.write(event, ConsumerRecord::Regex(regex.to_owned(), None));
         }
     }
 
-    fn set_resolution(&mut self, event: &mut Event, regex: &str, topics: BTreeSet<String>) {
+    fn set_resolution(&mut self, event: &mut Event, regex: &str, topics: BTreeSet<String>) -> bool {
         let old = self.state.resolutions.get(regex);
-        if old.is_none_or(|old| old.topics != topics) {
+        let is_new = old.is_none_or(|old| old.topics != topics);
+        if is_new {
             let version = old.map_or(0, |old| old.version.saturating_add(1));
             let resolution = Resolution { topics, version, timestamp_ms: event.context.now.unix_ms };
             self.write(event, ConsumerRecord::Regex(regex.to_owned(), Some(resolution)));
         }
+        is_new
     }
 
     /// Notes the topics of interest that have come, grown or gone. The next heartbeat acts on them, so a burst of
@@ -115,10 +127,12 @@ impl ConsumerGroup {
         if touched.is_empty() {
             return false;
         }
-        let mut resolutions = Vec::new();
+        let (image, mut resolutions) = (event.context.image, Vec::new());
         for (regex, pattern) in &self.patterns {
-            let old = &self.state.resolutions[regex].topics;
-            let belongs = |name: &str| event.context.image.topic(name).is_some() && pattern.matches(name);
+            let (old, audience) = (&self.state.resolutions[regex].topics, self.audience(regex));
+            let belongs = |name: &str| {
+                image.topic(name).is_some() && pattern.matches(name) && self.is_seen_by(&audience, image, regex, name)
+            };
             let flipped: BTreeSet<_> =
                 touched.iter().filter(|name| belongs(name) != old.contains(*name)).cloned().collect();
             if !flipped.is_empty() {
@@ -139,17 +153,17 @@ impl ConsumerGroup {
         }
         for regex in self.state.regexes.counts().keys().cloned().collect::<Vec<_>>() {
             match Pattern::compile(&regex) {
-                Ok(pattern) => self.add_regex(event, &regex, pattern),
+                Ok(pattern) => {
+                    self.patterns.insert(regex.clone(), pattern);
+                    self.resolve(event, &regex, &self.audience(&regex));
+                }
                 Err(error) => tracing::warn!(group = ?self.id, "new topics will not be matched: {error}"),
             }
         }
         if self.is_empty() {
             return;
         }
-        // The assignors leave a sound target as it is, so any change shows that it is not sound.
-        if self.metadata_hash(event.context.image) != self.state.group.metadata_hash
-            || (self.state.target.epoch == self.state.group.epoch && !self.changed_targets(event).is_empty())
-        {
+        if self.metadata_hash(event.context.image) != self.state.group.metadata_hash || self.is_target_unsound(event) {
             self.bump_epoch(event);
         }
     }

@@ -108,7 +108,12 @@ impl Scenario {
         self.counter += 1;
         let reply_to = ReplyTo(self.counter);
         self.waiting.insert(reply_to, version);
-        let caller = Caller { version, client_id: client_id.to_owned(), client_host: "/127.0.0.1".to_owned() };
+        let caller = Caller {
+            version,
+            client_id: client_id.to_owned(),
+            client_host: "/127.0.0.1".to_owned(),
+            ..Caller::default()
+        };
         self.event(|groups, context| groups.handle_request(context, reply_to, (caller, request)));
         reply_to
     }

@@ -2,6 +2,7 @@
 //!
 //! The only voter commits all that its log holds when it next starts, so all of that counts.
 
+mod access;
 mod state;
 
 use std::path::Path;
@@ -10,6 +11,7 @@ use ringmill_rt::Disk;
 use ringmill_wire::Offset;
 use ringmill_wire::batch::{StoredBatch, for_each_record};
 
+pub(super) use self::access::KafkaAccess;
 pub(super) use self::state::{ConfigOwner, KafkaMetadata, KafkaTopic};
 use super::batches::{BatchFile, Next, named_offset};
 use super::directories::list;

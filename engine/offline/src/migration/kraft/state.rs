@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ringmill_coordinator::{FieldReader, RecordError};
-use ringmill_wire::{BrokerId, DirectoryId, LeaderEpoch, ProducerId, TopicId, Uuid};
+use ringmill_wire::{BrokerId, DirectoryId, LeaderEpoch, ProducerId, TopicId};
 
-type Outcome<T = ()> = Result<T, RecordError>;
+use super::access::KafkaAccess;
+
+pub(super) type Outcome<T = ()> = Result<T, RecordError>;
 
 const FRAME_VERSION: u32 = 1;
 const BEGIN_TRANSACTION: u32 = 23;
@@ -50,12 +52,7 @@ pub(crate) struct KafkaMetadata {
     pub(crate) topics: BTreeMap<TopicId, KafkaTopic>,
     pub(crate) configs: BTreeMap<ConfigOwner, BTreeMap<String, String>>,
     pub(crate) next_producer_id: ProducerId,
-    pub(crate) acls: BTreeSet<Uuid>,
-    /// By user and mechanism.
-    pub(crate) scram_credentials: BTreeSet<(String, i8)>,
-    /// By entity and key.
-    pub(crate) quotas: BTreeSet<(BTreeMap<String, Option<String>>, String)>,
-    pub(crate) delegation_tokens: BTreeSet<String>,
+    pub(crate) access: KafkaAccess,
     controllers: BTreeSet<BrokerId>,
     voters: Option<BTreeSet<BrokerId>>,
     /// The records of the open transaction. If the log ends first, Kafka aborts it.
@@ -127,17 +124,17 @@ impl KafkaMetadata {
                 let topic = self.topics.remove(&TopicId(fields.uuid()?)).ok_or_else(no_topic)?;
                 self.configs.remove(&ConfigOwner::Topic(topic.name));
             }
-            (10, 0) => _ = self.delegation_tokens.insert(token_id(fields)?),
-            (26, 0) => _ = self.delegation_tokens.remove(fields.string()?),
-            (11, 0) => _ = self.scram_credentials.insert((fields.string()?.to_owned(), fields.i8()?)),
-            (22, 0) => _ = self.scram_credentials.remove(&(fields.string()?.to_owned(), fields.i8()?)),
-            (14, 0) => self.set_quota(fields)?,
+            (10, 0) => self.access.add_token(fields)?,
+            (26, 0) => _ = self.access.delegation_tokens.remove(fields.string()?),
+            (11, 0) => self.access.set_credential(fields)?,
+            (22, 0) => self.access.remove_credential(fields)?,
+            (14, 0) => self.access.set_quota(fields)?,
             (15, 0) => {
                 let (_broker, _epoch, next) = (fields.i32()?, fields.i64()?, ProducerId(fields.i64()?));
                 self.next_producer_id = self.next_producer_id.max(next);
             }
-            (18, 0) => _ = self.acls.insert(fields.uuid()?),
-            (19, 0) => _ = self.acls.remove(&fields.uuid()?),
+            (18, 0) => self.access.add_acl(fields)?,
+            (19, 0) => _ = self.access.acls.remove(&fields.uuid()?),
             (27, 0) => _ = self.controllers.insert(broker_id(fields)?),
             (29, 0) => _ = self.controllers.remove(&broker_id(fields)?),
             // Fencing, feature levels, no-ops, the move from ZooKeeper, and eligible leaders.
@@ -214,16 +211,6 @@ impl KafkaMetadata {
         };
         Ok(())
     }
-
-    fn set_quota(&mut self, fields: &mut FieldReader<'_>) -> Outcome {
-        let entity = fields.array(|part| {
-            let named = (part.string()?.to_owned(), part.nullable_string()?.map(str::to_owned));
-            part.skip_tags().map(|()| named)
-        })?;
-        let (quota, _value, is_removal) = ((entity, fields.string()?.to_owned()), fields.i64()?, fields.i8()? != 0);
-        _ = if is_removal { self.quotas.remove(&quota) } else { self.quotas.insert(quota) };
-        Ok(())
-    }
 }
 
 fn broker_id(fields: &mut FieldReader<'_>) -> Outcome<BrokerId> {
@@ -235,13 +222,6 @@ fn skip(fields: &mut FieldReader<'_>, strings: usize, numbers: usize) -> Outcome
     (0..strings).try_for_each(|_| fields.string().map(drop))?;
     (0..numbers).try_for_each(|_| fields.i16().map(drop))?;
     fields.skip_tags()
-}
-
-fn token_id(fields: &mut FieldReader<'_>) -> Outcome<String> {
-    let (_owner, _requester) = (fields.string()?, fields.string()?);
-    fields.array::<_, ()>(|renewer| renewer.string().map(drop))?;
-    let _times = [fields.i64()?, fields.i64()?, fields.i64()?];
-    fields.string().map(str::to_owned)
 }
 
 fn no_topic() -> RecordError {

@@ -90,6 +90,27 @@ pub fn config(resource_type: u8, name: &str, key: &str, value: &str) -> Fields {
     Fields::metadata(4, 0).raw([resource_type]).compact(name).compact(key).compact(value).raw([0])
 }
 
+/// It lets `User:ann` read `events`.
+pub fn acl(id: u8, host: &str) -> Fields {
+    let fields = Fields::metadata(18, 0).raw([id; 16]).raw([2]).compact("events").raw([3]);
+    fields.compact("User:ann").compact(host).raw([3, 3, 0])
+}
+
+pub fn credential(user: &str, mechanism: u8, salt: &str) -> Fields {
+    let fields = Fields::metadata(11, 0).compact(user).raw([mechanism]);
+    fields.compact(salt).compact("stored").compact("server").i32(8192).raw([0])
+}
+
+/// With no value, it takes the quota away.
+pub fn quota(kind: &str, name: &str, key: &str, value: Option<f64>) -> Fields {
+    let fields = Fields::metadata(14, 0).raw([2]).compact(kind).compact(name).raw([0]).compact(key);
+    fields.raw(value.unwrap_or(0.0).to_be_bytes()).raw([value.is_none().into(), 0])
+}
+
+pub fn delegation_token(id: &str) -> Fields {
+    Fields::metadata(10, 0).compact("User:ann").compact("User:ann").raw([1]).raw([0; 24]).compact(id).raw([0])
+}
+
 fn stamped(mut batch: ValidBatch, offset: i64) -> Vec<u8> {
     batch.stamp(Offset(offset), LeaderEpoch(0));
     batch.as_bytes().to_vec()
@@ -154,6 +175,8 @@ impl Kafka {
     /// | `profiles` | 4, 9, 20 and [`FAR`], compacted, with a swap that is finished and one that is not |
     /// | `payments` | Transactions: committed, aborted, open, hanging, and decided with no marker |
     /// | `__consumer_offsets` | Group `readers` at 4 in `events`, and at 5 in the open transaction |
+    ///
+    /// User `ann` has an ACL, a credential and a quota.
     pub fn lived_in() -> Self {
         let mut kafka = Self::new(&["data", "more"]);
         let torn = [records(&[4, 5]), records(&[6])[..40].to_vec()].concat();
@@ -185,6 +208,7 @@ impl Kafka {
         let offsets = [committed_offset(0, None, 4), share_group, committed_offset(2, Some(12), 5)];
         kafka.add_topic("data", "__consumer_offsets", &[(0, offsets.concat())]);
 
+        kafka.log([acl(1, "*"), credential("ann", 1, "salt"), quota("user", "ann", "producer_byte_rate", Some(1e6))]);
         kafka.put("data/unknown-0/00000000000000000000.log", records(&[0]));
         kafka.put("data/gone-0.0123456789abcdef0123456789abcdef-delete/00000000000000000000.log", records(&[0]));
         kafka

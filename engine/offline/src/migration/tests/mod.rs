@@ -1,5 +1,6 @@
 //! Migrations on a simulated machine.
 
+mod access;
 mod adoption;
 mod interruptions;
 mod kafka;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::Machine;
-use super::kafka::{Fields, KRAFT_SEGMENT, Kafka, broker, config, records};
+use super::kafka::{Fields, KRAFT_SEGMENT, Kafka, broker, config, delegation_token, quota, records};
 use crate::migration::{MigrationError, Mode};
 
 #[track_caller]
@@ -24,30 +24,38 @@ fn assert_refused(change: impl FnOnce(&mut Kafka), reasons: &[&str]) {
     assert_refuses(&Machine::with(&kafka, 0), reasons);
 }
 
-fn acl(kind: u8) -> Fields {
-    Fields::metadata(kind, 0).raw([7; 16])
-}
-
 #[test]
 fn all_that_cannot_be_served_is_listed_at_once() {
     let change = |kafka: &mut Kafka| {
-        let quota = Fields::metadata(14, 0).raw([2]).compact("user").raw([0, 0]).compact("producer_byte_rate");
-        kafka.log([acl(18), Fields::metadata(11, 0).compact("ann").raw([1]), quota.i64(1).raw([0, 0])]);
+        kafka.log([delegation_token("t"), quota("ip", "gateway", "connection_creation_rate", Some(5.0))]);
         kafka.log([config(2, "events", "remote.storage.enable", "true"), config(2, "payments", "segment.ms", "x")]);
         let old_message = Fields::default().i64(0).i32(22).i32(99).raw([1, 0]).i64(0).i32(-1).i32(-1);
         kafka.add_topic("data", "ancient", &[(0, old_message.0)]);
     };
-    assert_refused(change, &["ACLs (1)", "SCRAM", "quotas", "tiered storage", "its segment.ms", "before Kafka 0.11"]);
+    assert_refused(
+        change,
+        &["delegation tokens (1)", "of ip gateway", "tiered storage", "its segment.ms", "before Kafka 0.11"],
+    );
 }
 
 #[test]
 fn what_was_removed_or_means_nothing_is_no_obstacle() {
     let mut kafka = Kafka::lived_in();
-    kafka.log([acl(18), acl(19), broker(2, &[]), Fields::metadata(1, 0).i32(2).i64(5).raw([0])]);
+    kafka.log([delegation_token("t"), Fields::metadata(26, 0).compact("t")]);
+    kafka.log([broker(2, &[]), Fields::metadata(1, 0).i32(2).i64(5).raw([0])]);
     kafka.log([27, 29].map(|kind| Fields::metadata(kind, 0).i32(9)));
     kafka.log([config(2, "events", "plugin.setting", "3.0")]);
     let notes = Machine::with(&kafka, 0).migrate().adopted.unwrap().notes;
     assert!(notes.iter().any(|note| note.contains("plugin.setting, which is left out")), "{notes:#?}");
+}
+
+#[test]
+fn a_dynamic_login_is_refused_without_being_shown() {
+    let mut kafka = Kafka::lived_in();
+    kafka.log([config(4, "1", "listener.name.outside.plain.sasl.jaas.config", "Module password=hunter2;")]);
+    let machine = Machine::with(&kafka, 0);
+    assert_refuses(&machine, &["put that config into server.properties"]);
+    assert!(!format!("{:?}", machine.try_migrate(Mode::DryRun)).contains("hunter2"));
 }
 
 #[test]
@@ -60,6 +68,7 @@ fn another_broker_or_controller_makes_a_larger_cluster() {
 fn a_record_of_a_later_kafka_is_not_guessed_at() {
     assert_refused(|kafka| kafka.log([Fields::metadata(2, 1)]), &["type 2 and version 1"]);
     assert_refused(|kafka| kafka.log([Fields::metadata(99, 0)]), &["type 99"]);
+    assert_refused(|kafka| kafka.log([Fields::metadata(18, 0).raw([7; 16]).raw([99])]), &["resource type 99"]);
     let garbled = |kafka: &mut Kafka| {
         kafka.put("data/__consumer_offsets-0/00000000000000000003.log", records(&[3]));
     };

@@ -18,6 +18,7 @@ mod migration;
 mod mixtures;
 mod random;
 mod records;
+mod sight;
 
 use std::collections::BTreeSet;
 
@@ -188,7 +189,7 @@ impl Scenario {
 }
 
 fn caller(version: i16) -> Caller {
-    Caller { version, client_id: "c".into(), client_host: "/h".into() }
+    Caller { version, client_id: "c".into(), client_host: "/h".into(), ..Caller::default() }
 }
 
 fn consumer_group(groups: &Groups) -> Option<&ConsumerGroup> {
