@@ -7,13 +7,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::extract::State;
+use axum::extract::{Request, State};
 use axum::http::StatusCode;
+use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use ringmill_config::HttpListener;
+use ringmill_security::is_same_secret;
 use tokio::sync::Semaphore;
 
 use crate::{NodeError, Readiness};
@@ -24,11 +30,19 @@ const IDLE_LIMIT: Duration = Duration::from_secs(5);
 /// Frees the place of a client that never reads.
 const CONNECTION_LIMIT: Duration = Duration::from_secs(300);
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+const FAILURE_DELAY: Duration = Duration::from_millis(100);
+
+/// The bound port, and the `user:password` that its requests must show.
+pub(crate) struct Bound {
+    listener: TcpListener,
+    credentials: Option<Arc<str>>,
+}
 
 /// `None` if the default address is taken, as it is for every node on a machine but the first.
-pub(crate) fn bind(listener: &HttpListener) -> Result<Option<TcpListener>, NodeError> {
+pub(crate) fn bind(listener: &HttpListener) -> Result<Option<Bound>, NodeError> {
+    let credentials = listener.credentials.as_ref().map(|(user, password)| format!("{user}:{password}").into());
     match TcpListener::bind(listener.address) {
-        Ok(bound) => Ok(Some(bound)),
+        Ok(listener) => Ok(Some(Bound { listener, credentials })),
         Err(error) if listener.is_default && error.kind() == ErrorKind::AddrInUse => {
             tracing::warn!("{} is taken, so there is no HTTP listener; set ringmill.http.listener", listener.address);
             Ok(None)
@@ -38,11 +52,14 @@ pub(crate) fn bind(listener: &HttpListener) -> Result<Option<TcpListener>, NodeE
 }
 
 /// Serves until the process ends.
-pub(crate) fn serve(listener: TcpListener, readiness: Readiness) -> io::Result<()> {
+pub(crate) fn serve(Bound { listener, credentials }: Bound, readiness: Readiness) -> io::Result<()> {
     tracing::info!("HTTP is on http://{}", listener.local_addr()?);
     listener.set_nonblocking(true)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let routes = Router::new().route("/ready", get(ready)).with_state(readiness);
+    let mut routes = Router::new().route("/ready", get(ready)).with_state(readiness);
+    if let Some(credentials) = credentials {
+        routes = routes.layer(middleware::from_fn_with_state(credentials, authenticate));
+    }
     let listener = {
         let _context = runtime.enter();
         tokio::net::TcpListener::from_std(listener)?
@@ -67,6 +84,19 @@ async fn accept(listener: tokio::net::TcpListener, routes: Router) {
             drop(place);
         });
     }
+}
+
+async fn authenticate(State(credentials): State<Arc<str>>, request: Request, next: Next) -> Response {
+    let header = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    let basic = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"));
+    let shown = basic.and_then(|(_, encoded)| BASE64_STANDARD.decode(encoded.trim()).ok());
+    if shown.is_some_and(|shown| is_same_secret(&shown, credentials.as_bytes())) {
+        return next.run(request).await;
+    }
+    tokio::time::sleep(FAILURE_DELAY).await;
+    let challenge = [(WWW_AUTHENTICATE, r#"Basic realm="Ringmill", charset="UTF-8""#)];
+    (StatusCode::UNAUTHORIZED, challenge, "give the user and the password of ringmill.http.credentials\n")
+        .into_response()
 }
 
 async fn ready(State(readiness): State<Readiness>) -> (StatusCode, &'static str) {

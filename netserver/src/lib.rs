@@ -5,12 +5,14 @@
 //!
 //! This crate must never know a file format.
 
+mod access;
 mod api;
 pub mod cli;
 mod connection;
 mod controller_api;
 mod http;
 mod node;
+mod quotas;
 mod server;
 
 pub use node::{Node, NodeError, Readiness, Stopper, host_options};

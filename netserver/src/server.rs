@@ -7,29 +7,38 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_lite::future;
-use ringmill_net::server::{Budget, ConnectionError};
+use ringmill_net::server::{Admitted, Budget, ConnectionError, Doorkeeper, Lobby};
+use ringmill_net::{Helpers, Released, Transport};
 use ringmill_rt::mailbox::{Inbox, Outbox, Sender};
-use ringmill_rt::{Instant, Queue, Rt, ShardId, Signal, Socket};
-use ringmill_shard::Shard;
+use ringmill_rt::{Lane, Queue, Rt, ShardId, Signal, Socket};
+use ringmill_shard::{LogQuota, Shard, Stopping, accounts};
 use ringmill_wire::batch::Validator;
 
+use crate::access::Authorizer;
+use crate::api::api_versions::BROKER;
 use crate::api::{Recent, RequestError, SessionSlots};
 use crate::connection::{Carried, Connection, Handover};
+use crate::node::{Counted, is_for_brokers};
+use crate::quotas::Buckets;
 
 /// How long a stop waits for clients to take the answers that they are owed.
 const STOP_GRACE: Duration = Duration::from_secs(2);
-/// A shard logs at most this many events of a kind in each period, so that no client can fill the log.
-const LOGGED_EVENTS: u32 = 10;
-const LOG_PERIOD: Duration = Duration::from_secs(10);
+/// Of each listener, on each shard, this many may be at their handshake or login.
+const MAX_STRANGERS: usize = 2048;
 
 /// A connection on its way to its shard.
 pub(crate) struct Arrival {
-    pub(crate) socket: Socket,
+    pub(crate) arriving: Arriving,
     /// Its listener's place in the configuration.
     pub(crate) listener: usize,
-    /// Counts it among the node's connections until it is dropped.
-    pub(crate) counted: Arc<()>,
-    pub(crate) carried: Carried,
+    pub(crate) counted: Counted,
+}
+
+pub(crate) enum Arriving {
+    /// It has just been accepted. The quota of its address has it wait for so long.
+    New { socket: Socket, wait: Duration },
+    /// It comes from another shard.
+    Moved { transport: Released, carried: Box<Carried> },
 }
 
 /// A connection that leaves one shard for another.
@@ -44,27 +53,16 @@ pub(crate) struct Seat {
     pub(crate) departures: Outbox<Departure>,
 }
 
-/// When the period began, and how many events it has had.
-pub(crate) struct LogQuota(Cell<(Instant, u32)>);
-
-impl LogQuota {
-    fn new(now: Instant) -> Self {
-        Self(Cell::new((now, 0)))
-    }
-
-    pub(crate) fn admits(&self, now: Instant) -> bool {
-        let (since, events) = Some(self.0.get()).filter(|(since, _)| now - *since < LOG_PERIOD).unwrap_or((now, 0));
-        self.0.set((since, events.saturating_add(1)));
-        events < LOGGED_EVENTS
-    }
-}
-
 pub(crate) struct Server {
     pub(crate) shard: Rc<Shard>,
+    pub(crate) authorizer: Authorizer,
     pub(crate) budget: Budget,
     pub(crate) validator: RefCell<Validator>,
     pub(crate) session_slots: Rc<SessionSlots>,
     pub(crate) recent: Recent,
+    pub(crate) buckets: Arc<Buckets>,
+    /// By listener.
+    lobbies: Vec<Lobby>,
     connections: Cell<usize>,
     connection_ended: Signal,
     closes: LogQuota,
@@ -72,17 +70,20 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    pub(crate) fn new(shard: Rc<Shard>, memory_bytes: usize) -> Rc<Self> {
+    pub(crate) fn new(shard: Rc<Shard>, memory_bytes: usize, buckets: Arc<Buckets>) -> Rc<Self> {
         let sessions = shard.config().max_incremental_fetch_session_cache_slots.div_ceil(shard.shard_count());
         Rc::new(Self {
+            authorizer: Authorizer::new(&shard.static_config().access, shard.rt()),
             budget: Budget::new(memory_bytes),
             validator: RefCell::new(Validator::new()),
             session_slots: Rc::new(SessionSlots::new(sessions)),
             recent: Recent::default(),
+            buckets,
+            lobbies: shard.static_config().listeners.iter().map(|_| Lobby::new(MAX_STRANGERS)).collect(),
             connections: Cell::new(0),
             connection_ended: Signal::default(),
-            closes: LogQuota::new(shard.rt().now()),
-            failed_creations: LogQuota::new(shard.rt().now()),
+            closes: LogQuota::default(),
+            failed_creations: LogQuota::default(),
             shard,
         })
     }
@@ -112,18 +113,63 @@ impl Server {
         self.connection_ended.until(|| self.connections.get() == 0).await;
     }
 
+    /// Does `work` with what holds a listener's clients to its TLS and its logins.
+    pub(crate) async fn at_the_door<T>(&self, listener: usize, work: impl AsyncFnOnce(&Doorkeeper<'_>) -> T) -> T {
+        let config = self.shard.static_config();
+        // A crowd of clients must not hold the brokers' links up.
+        let lane = if is_for_brokers(config, listener) { Lane::Compute } else { Lane::Handshakes };
+        let keeper = Doorkeeper {
+            gate: &self.shard.keyring().gate(&config.listeners[listener].name),
+            helpers: Helpers(self.rt(), lane),
+            accounts: &|| accounts(&self.shard.latest_image()),
+            answer_versions: |header, body, out| BROKER.answer_frame(header, body, out),
+        };
+        work(&keeper).await
+    }
+
+    async fn admit(
+        &self,
+        socket: Socket,
+        listener: usize,
+        wait: Duration,
+    ) -> Result<(Transport, Carried), RequestError> {
+        let (stream, lobby) = (socket.open(self.rt()), &self.lobbies[listener]);
+        let admitted = async {
+            if !wait.is_zero() {
+                self.rt().sleep(wait).await;
+            }
+            Ok(lobby.hold(self.at_the_door(listener, async |keeper| keeper.admit(stream, lobby).await)).await?)
+        };
+        let stopped = async {
+            self.shard.stopping().await;
+            Err(RequestError::Stopping(Stopping))
+        };
+        let Admitted { transport, identity, unread } = future::or(admitted, stopped).await?;
+        Ok((transport, Carried::new(identity, unread)))
+    }
+
     async fn serve_one(self: Rc<Self>, arrival: Arrival, departures: Sender<Departure>) {
-        let Arrival { socket, listener, counted, carried } = arrival;
-        let peer = socket.peer();
+        let Arrival { arriving, listener, counted } = arrival;
+        let peer = match &arriving {
+            Arriving::New { socket, .. } => socket.peer(),
+            Arriving::Moved { transport, .. } => transport.peer(),
+        };
         let grace_over = async {
             self.shard.stopping().await;
             self.rt().sleep(STOP_GRACE).await;
             Ok(None)
         };
-        let served = Connection::new(&self, socket.open(self.rt()), listener, carried).serve();
+        let served = async {
+            let (stream, carried) = match arriving {
+                Arriving::New { socket, wait } => Box::pin(self.admit(socket, listener, wait)).await?,
+                Arriving::Moved { transport, carried } => (transport.open(self.rt()), *carried),
+            };
+            Connection::new(&self, stream, listener, carried).serve().await
+        };
         match future::or(served, grace_over).await {
-            Ok(Some(Handover::Move { to, socket, carried })) => {
-                departures.send(Departure { to, connection: Arrival { socket, listener, counted, carried } });
+            Ok(Some(Handover::Move { to, transport, carried })) => {
+                let connection = Arrival { arriving: Arriving::Moved { transport, carried }, listener, counted };
+                departures.send(Departure { to, connection });
             }
             // A stop does not wait for it: followers go on copying, and markers on coming, while the node drains.
             Ok(Some(Handover::Link { stream, unread })) => {
@@ -142,10 +188,9 @@ impl Server {
 
     fn log_close(&self, peer: SocketAddr, error: &RequestError) {
         use ConnectionError::{Closed, File, Socket};
-        if matches!(error, RequestError::Connection(Closed | Socket(_)) | RequestError::Stopping(_)) {
-            return;
-        }
         match error {
+            RequestError::Connection(Closed | Socket(_)) | RequestError::Stopping(_) => {}
+            RequestError::Admission(error) if error.is_hang_up() => {}
             _ if !self.closes.admits(self.rt().now()) => {}
             RequestError::Connection(File(_)) => tracing::error!("closed the connection from {peer}: {error}"),
             _ => tracing::warn!("closed the connection from {peer}: {error}"),

@@ -33,7 +33,7 @@ use crate::reports::Reports;
 use crate::routes::{Route, Routes};
 use crate::throttle::Throttles;
 use crate::volumes::Volume;
-use crate::{DataDirs, Watcher};
+use crate::{DataDirs, Keyring, Watcher};
 
 /// What a shard starts with.
 #[derive(Clone)]
@@ -42,6 +42,8 @@ pub struct ShardOptions {
     pub host: Host,
     /// The node's configuration.
     pub config: Arc<BrokerConfig>,
+    /// Its certificates and logins.
+    pub keyring: Arc<Keyring>,
     /// Where partitions live.
     pub data_dirs: Arc<DataDirs>,
     /// This shard's share of open files and index cache.
@@ -189,6 +191,11 @@ impl Shard {
     /// The machine.
     pub fn host(&self) -> &Host {
         &self.options.host
+    }
+
+    /// The node's certificates and logins.
+    pub fn keyring(&self) -> &Arc<Keyring> {
+        &self.options.keyring
     }
 
     /// This node's `node.id`.

@@ -2,10 +2,11 @@
 
 use std::ops::RangeInclusive;
 
+use bytes::BytesMut;
 use ringmill_shard::Stopping;
 use ringmill_wire::messages::api_versions_response::{ApiVersion, FinalizedFeatureKey, SupportedFeatureKey};
 use ringmill_wire::messages::{ApiVersionsRequest, ApiVersionsResponse};
-use ringmill_wire::{ApiKey, ErrorCode, StrBytes, fetch, produce};
+use ringmill_wire::{ApiKey, ErrorCode, RequestHeader, StrBytes, decode_request, encode_response, fetch, produce};
 
 use super::Client;
 
@@ -20,7 +21,7 @@ const FEATURES_EPOCH: i64 = 1;
 /// The APIs of one kind of listener.
 pub(crate) struct Served(&'static [(ApiKey, RangeInclusive<i16>)]);
 
-pub(super) const BROKER: Served = Served(&[
+pub(crate) const BROKER: Served = Served(&[
     (ApiKey::Produce, produce::VERSIONS),
     (ApiKey::Fetch, fetch::VERSIONS),
     (ApiKey::ListOffsets, 1..=10),
@@ -34,7 +35,9 @@ pub(super) const BROKER: Served = Served(&[
     (ApiKey::SyncGroup, 0..=5),
     (ApiKey::DescribeGroups, 0..=6),
     (ApiKey::ListGroups, 0..=5),
+    (ApiKey::SaslHandshake, 0..=1),
     (ApiKey::ApiVersions, 0..=4),
+    (ApiKey::SaslAuthenticate, 0..=2),
     (ApiKey::CreateTopics, 2..=7),
     (ApiKey::DeleteTopics, 1..=6),
     (ApiKey::DeleteRecords, 0..=2),
@@ -45,6 +48,9 @@ pub(super) const BROKER: Served = Served(&[
     (ApiKey::EndTxn, 0..=5),
     (ApiKey::WriteTxnMarkers, 1..=1),
     (ApiKey::TxnOffsetCommit, 0..=5),
+    (ApiKey::DescribeAcls, 1..=3),
+    (ApiKey::CreateAcls, 1..=3),
+    (ApiKey::DeleteAcls, 1..=3),
     (ApiKey::AlterReplicaLogDirs, 1..=2),
     (ApiKey::DescribeLogDirs, 1..=4),
     (ApiKey::DescribeConfigs, 1..=4),
@@ -56,6 +62,10 @@ pub(super) const BROKER: Served = Served(&[
     (ApiKey::ListPartitionReassignments, 0..=0),
     (ApiKey::OffsetDelete, 0..=0),
     (ApiKey::IncrementalAlterConfigs, 0..=1),
+    (ApiKey::DescribeClientQuotas, 0..=1),
+    (ApiKey::AlterClientQuotas, 0..=1),
+    (ApiKey::DescribeUserScramCredentials, 0..=0),
+    (ApiKey::AlterUserScramCredentials, 0..=0),
     (ApiKey::DescribeQuorum, 0..=2),
     (ApiKey::DescribeCluster, 0..=2),
     (ApiKey::DescribeProducers, 0..=0),
@@ -71,7 +81,9 @@ pub(super) const BROKER: Served = Served(&[
 ]);
 
 pub(crate) const CONTROLLER: Served = Served(&[
+    (ApiKey::SaslHandshake, 0..=1),
     (ApiKey::ApiVersions, 0..=4),
+    (ApiKey::SaslAuthenticate, 0..=2),
     (ApiKey::DescribeQuorum, 0..=2),
     (ApiKey::DescribeCluster, 0..=2),
     (ApiKey::AddRaftVoter, 0..=0),
@@ -97,7 +109,18 @@ impl Served {
         ApiVersionsResponse::default().with_error_code(ErrorCode::UnsupportedVersion.code()).with_api_keys(own)
     }
 
-    pub(crate) fn answer(&self, request: &ApiVersionsRequest, version: i16) -> ApiVersionsResponse {
+    /// Appends the answer to a request of any version, for a connection that the dispatcher does not serve.
+    pub(crate) fn answer_frame(&self, header: &RequestHeader, body: BytesMut, out: &mut BytesMut) -> Option<()> {
+        let (version, response) = match header.api_version {
+            version if self.serves(ApiKey::ApiVersions, version) => {
+                (version, self.answer(&decode_request(body.freeze(), version).ok()?, version))
+            }
+            _ => (0, self.unsupported()),
+        };
+        encode_response(out, header.correlation_id, version, &response).ok()
+    }
+
+    fn answer(&self, request: &ApiVersionsRequest, version: i16) -> ApiVersionsResponse {
         let response = ApiVersionsResponse::default();
         if version < FIRST_VERSION_WITH_FEATURES {
             response.with_api_keys(self.advertised().collect())

@@ -7,6 +7,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
+use ringmill_cluster::acl::{Operation, ResourceType};
 use ringmill_cluster::{Image, Topic};
 use ringmill_rt::Instant;
 use ringmill_shard::{Route, Shard};
@@ -34,37 +35,59 @@ impl Client<'_> {
         }
     }
 
-    /// The topic's route, once it has all of `indexes`, or nothing under way would add them.
+    /// The same, if the client may describe the topic. Otherwise the wait would tell it that there is one.
+    pub(super) async fn settle_if_describable(&self, topic: &TopicRef) {
+        if !self.is_denied_by_name(Some(Operation::Describe), topic) {
+            self.settle(topic).await;
+        }
+    }
+
+    /// Waits until the topic has all of `indexes`, or nothing under way would add them.
+    pub(super) async fn await_partitions(
+        &self,
+        needs: Option<Operation>,
+        topic: &TopicRef,
+        indexes: impl Iterator<Item = i32>,
+    ) {
+        if !reaches(&self.server.shard.route(topic), indexes.max()) && !self.is_denied_by_name(needs, topic) {
+            self.settle(topic).await;
+        }
+    }
+
+    /// The topic's route after that wait, if the client has the right on it that it `needs`.
     pub(super) async fn route(
         &self,
+        needs: Option<Operation>,
         topic: &TopicRef,
         indexes: impl Iterator<Item = i32>,
     ) -> Result<Rc<Route>, ErrorCode> {
-        let route = self.server.shard.route(topic);
-        if reaches(&route, indexes.max()) {
-            return route;
-        }
-        self.settle(topic).await;
-        self.server.shard.route(topic)
+        self.await_partitions(needs, topic, indexes).await;
+        self.access.route(needs, topic)
     }
 
     /// The same for a producer, which names only partitions that some broker has told it of. So it also waits for the
     /// news of them.
     pub(super) async fn expected_route(
         &self,
+        needs: Option<Operation>,
         topic: &TopicRef,
         indexes: impl Iterator<Item = i32>,
     ) -> Result<Rc<Route>, ErrorCode> {
         let (shard, highest) = (&self.server.shard, indexes.max());
-        let route = shard.route(topic);
-        if reaches(&route, highest) {
+        let route = self.access.route(needs, topic);
+        if reaches(&route, highest) || matches!(route, Err(ErrorCode::TopicAuthorizationFailed)) {
             return route;
         }
         if shard.latest_image().brokers().len() > 1 {
             let is_unheard_of = || !reaches(&shard.route(topic), highest) && !is_changing(shard, topic);
             Box::pin(self.hold_while(DELIVERY, is_unheard_of)).await;
         }
-        self.route(topic, highest.into_iter()).await
+        self.route(needs, topic, highest.into_iter()).await
+    }
+
+    fn is_denied_by_name(&self, needs: Option<Operation>, topic: &TopicRef) -> bool {
+        let (Some(operation), TopicRef::Name(name)) = (needs, topic) else { return false };
+        !self.access.would_allow(operation, ResourceType::Topic, name)
     }
 
     async fn hold_while(&self, limit: Duration, condition: impl Fn() -> bool) {

@@ -2,14 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use ringmill_cluster::acl::Operation;
 use ringmill_cluster::{ConfigResource, ControllerRequest, ControllerResponse};
-use ringmill_config::{ConfigEdit, ConfigOperation, alter_group_configs};
+use ringmill_config::{
+    BrokerConfig, BrokerScope, ConfigEdit, ConfigOperation, alter_broker_configs, alter_group_configs,
+};
 use ringmill_shard::{Shard, Stopping};
 use ringmill_wire::{ApiError, BrokerId, ErrorCode};
 
+use super::Client;
 use super::config_resource::{LOG_LEVEL, ROOT_LOGGER, ResourceType, invalid_request, unknown_type};
 use super::waits::administer;
-use crate::server::Server;
 
 pub(super) const SET: i8 = 0;
 const DELETE: i8 = 1;
@@ -37,18 +40,26 @@ pub(super) struct Manner {
 
 /// What became of each resource. By then every shard goes by the new values.
 pub(super) async fn alter(
-    server: &Server,
+    client: &Client<'_>,
     resources: Vec<Resource<'_>>,
     Manner { replace, validate_only }: Manner,
 ) -> Result<Vec<Result<(), ApiError>>, Stopping> {
-    let mut mentions = BTreeMap::new();
+    let (server, mut mentions) = (client.server, BTreeMap::new());
     resources.iter().for_each(|resource| *mentions.entry((resource.kind, resource.name)).or_insert(0) += 1);
 
     let (mut results, mut places, mut edits) = (Vec::new(), Vec::new(), Vec::new());
+    let mut is_for_this_broker = false;
     for resource in &resources {
         let checked = match mentions[&(resource.kind, resource.name)] {
-            1 => check(&server.shard, resource, replace),
+            1 => check(client, resource, replace),
             _ => Err(invalid_request("Each resource must appear at most once.")),
+        };
+        let checked = match checked {
+            Ok(Some((resource @ ConfigResource::Broker(Some(_)), edit))) => {
+                is_for_this_broker = true;
+                check_stores(&server.shard, &edit).await.map(|()| Some((resource, edit)))
+            }
+            other => other,
         };
         results.push(checked.map(|edit| {
             places.extend(edit.as_ref().map(|_| results.len()));
@@ -63,12 +74,32 @@ pub(super) async fn alter(
         };
         places.into_iter().zip(decided).for_each(|(place, result)| results[place] = result);
     }
+    // As in Kafka, setting a store to the path that it has is the way to have the file read again.
+    if is_for_this_broker && !validate_only {
+        server.shard.keyring().reload(server.rt(), BrokerConfig::clone(&server.shard.config())).await;
+    }
     Ok(results)
 }
 
+/// Only this broker can read the key stores and trust stores that an edit of its configs names.
+async fn check_stores(shard: &Shard, edit: &ConfigEdit) -> Result<(), ApiError> {
+    if !edit.operations.keys().any(|key| key.contains(".ssl.")) && !edit.replace {
+        return Ok(());
+    }
+    let image = shard.latest_image();
+    let own = alter_broker_configs(image.broker_configs(Some(shard.node_id())), edit, BrokerScope::Broker)?;
+    let proposed = shard.static_config().with_dynamic(image.broker_configs(None), &own);
+    let fault = shard.keyring().check(shard.rt(), proposed).await;
+    fault.map_or(Ok(()), |cause| Err(invalid_request(format!("The stores cannot be used: {cause}"))))
+}
+
 /// The edit for the controller, unless it asks for what is so already.
-fn check(shard: &Shard, resource: &Resource, replace: bool) -> Result<Option<(ConfigResource, ConfigEdit)>, ApiError> {
-    let node = shard.node_id();
+fn check(
+    client: &Client<'_>,
+    resource: &Resource,
+    replace: bool,
+) -> Result<Option<(ConfigResource, ConfigEdit)>, ApiError> {
+    let (shard, node) = (&client.server.shard, client.server.shard.node_id());
     let (edit, name) = (ConfigEdit { replace, operations: operations(&resource.changes)? }, resource.name);
     let check_node = || match name.parse() {
         Ok(id) if BrokerId(id) == node => Ok(node),
@@ -76,11 +107,15 @@ fn check(shard: &Shard, resource: &Resource, replace: bool) -> Result<Option<(Co
         Err(_) => Err(invalid_request(format!("Node id must be an integer, but it is: {name}"))),
     };
     let only_deletes = edit.operations.values().all(|operation| *operation == ConfigOperation::Delete);
-    match ResourceType::from_code(resource.kind)? {
+    let kind = ResourceType::from_code(resource.kind)?;
+    if replace && kind == ResourceType::BrokerLogger {
+        return Err(unknown_type(resource.kind));
+    }
+    kind.check_right(&client.access, Operation::AlterConfigs, name)?;
+    match kind {
         ResourceType::Topic => Ok(Some((ConfigResource::Topic(name.to_owned()), edit))),
         ResourceType::Broker if name.is_empty() => Ok(Some((ConfigResource::Broker(None), edit))),
         ResourceType::Broker => Ok(Some((ConfigResource::Broker(Some(check_node()?)), edit))),
-        ResourceType::BrokerLogger if replace => Err(unknown_type(resource.kind)),
         ResourceType::BrokerLogger => check_node().and_then(|_| check_loggers(&edit)).map(|()| None),
         ResourceType::ClientMetrics if name.is_empty() => Err(invalid_request("Subscription name can't be empty")),
         ResourceType::ClientMetrics if only_deletes => Ok(None),

@@ -1,5 +1,6 @@
 //! CreatePartitions.
 
+use ringmill_cluster::acl::Operation;
 use ringmill_cluster::{ControllerRequest, ControllerResponse, NewPartitions, TopicResult};
 use ringmill_shard::Stopping;
 use ringmill_wire::BrokerId;
@@ -8,19 +9,26 @@ use ringmill_wire::messages::create_partitions_response::CreatePartitionsTopicRe
 use ringmill_wire::messages::{CreatePartitionsRequest, CreatePartitionsResponse, TopicName};
 
 use super::waits::administer;
-use super::{Client, error_fields, text};
+use super::{Client, denied_topics, error_fields, text};
 
 pub(super) async fn handle(
     client: &Client<'_>,
     request: CreatePartitionsRequest,
     _: i16,
 ) -> Result<CreatePartitionsResponse, Stopping> {
-    let (topics, validate_only) = (request.topics.into_iter().map(new_partitions).collect(), request.validate_only);
-    let asked = ControllerRequest::CreatePartitions { topics, validate_only };
-    let answer = administer(client.server, asked, request.timeout_ms).await?;
-    let ControllerResponse::CreatePartitions(results) = answer else {
-        unreachable!("an answer is of its request's kind")
-    };
+    let (allowed, denied) = client.access.part_topics(Operation::Alter, request.topics, |topic| &topic.name).await;
+    let (topics, validate_only) = (Vec::from_iter(allowed.into_iter().map(new_partitions)), request.validate_only);
+    let mut results = Vec::new();
+    if !topics.is_empty() {
+        let asked = ControllerRequest::CreatePartitions { topics, validate_only };
+        let ControllerResponse::CreatePartitions(decided) =
+            administer(client.server, asked, request.timeout_ms).await?
+        else {
+            unreachable!("an answer is of its request's kind")
+        };
+        results = decided;
+    }
+    results.extend(denied_topics::results(denied.into_iter().map(|topic| topic.name.to_string())));
 
     let result = |topic: TopicResult<()>| {
         let (code, message) = error_fields(&topic.result);

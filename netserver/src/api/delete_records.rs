@@ -1,6 +1,7 @@
 //! DeleteRecords, which moves a log's start. It is acknowledged once the replicas have the new start.
 
 use futures_lite::future;
+use ringmill_cluster::acl::Operation;
 use ringmill_shard::{Route, Stopping};
 use ringmill_wire::messages::delete_records_response::{DeleteRecordsPartitionResult, DeleteRecordsTopicResult};
 use ringmill_wire::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
@@ -18,7 +19,7 @@ pub(super) async fn handle(
     let mut questions = Vec::new();
     for topic in &request.topics {
         let indexes = topic.partitions.iter().map(|asked| asked.partition_index);
-        let route = client.route(&TopicRef::Name(topic.name.0.clone()), indexes).await;
+        let route = client.route(Some(Operation::Delete), &TopicRef::Name(topic.name.0.clone()), indexes).await;
         questions.extend(topic.partitions.iter().map(|asked| {
             let route = route.clone()?;
             let owned = route.partition(asked.partition_index)?;

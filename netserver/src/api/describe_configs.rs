@@ -3,10 +3,11 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
+use ringmill_cluster::acl::Operation;
 use ringmill_config::{
     ConfigEntry, describe_broker, describe_client_metrics, describe_cluster_defaults, describe_group, describe_topic,
 };
-use ringmill_shard::{Shard, Stopping};
+use ringmill_shard::Stopping;
 use ringmill_wire::messages::describe_configs_request::DescribeConfigsResource;
 use ringmill_wire::messages::describe_configs_response::{
     DescribeConfigsResourceResult as Listed, DescribeConfigsResult, DescribeConfigsSynonym,
@@ -30,11 +31,8 @@ pub(super) async fn handle(
     let shard = &client.server.shard;
     let (mut response, mut bytes) = (DescribeConfigsResponse::default(), 0);
     for resource in &request.resources {
-        if resource.resource_type == ResourceType::Topic as i8 {
-            client.settle(&TopicRef::Name(resource.resource_name.clone())).await;
-        }
         let listing = match bytes {
-            ..MAX_ANSWER_BYTES => describe(shard, resource, &request),
+            ..MAX_ANSWER_BYTES => describe(client, resource, &request).await,
             _ => Err(ApiError::new(ErrorCode::PolicyViolation, "The answer is full. Ask for fewer resources or keys.")),
         };
         // Kafka sends an empty message, and not a null, wherever it has nothing to add to the code.
@@ -55,12 +53,17 @@ pub(super) async fn handle(
     Ok(response)
 }
 
-fn describe(
-    shard: &Shard,
+async fn describe(
+    client: &Client<'_>,
     resource: &DescribeConfigsResource,
     request: &DescribeConfigsRequest,
 ) -> Result<Vec<Listed>, ApiError> {
-    let (config, name) = (shard.config(), resource.resource_name.as_str());
+    let (kind, name) = (ResourceType::from_code(resource.resource_type)?, resource.resource_name.as_str());
+    kind.check_right(&client.access, Operation::DescribeConfigs, name)?;
+    if kind == ResourceType::Topic {
+        client.settle(&TopicRef::Name(resource.resource_name.clone())).await;
+    }
+    let (shard, config) = (&client.server.shard, client.server.shard.config());
     let keys: BTreeSet<_> = resource.configuration_keys.iter().flatten().map(StrBytes::as_str).collect();
     let is_wanted = |key: &str| keys.is_empty() || keys.contains(key);
     let check_node = |expected: &str| match name.parse::<i32>() {
@@ -71,7 +74,7 @@ fn describe(
         ))),
         Err(_) => Err(invalid_request(format!("Broker id must be an integer, but it is: {name}"))),
     };
-    let entries = match (ResourceType::from_code(resource.resource_type)?, name) {
+    let entries = match (kind, name) {
         (ResourceType::Topic, _) => {
             validate_name(name)
                 .map_err(|reason| ApiError::new(ErrorCode::InvalidTopicException, reason.message(name)))?;

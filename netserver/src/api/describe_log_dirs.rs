@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use ringmill_cluster::acl::Operation;
 use ringmill_shard::{ReplicaUsage, Stopping};
 use ringmill_wire::messages::describe_log_dirs_response::{
     DescribeLogDirsPartition, DescribeLogDirsResult, DescribeLogDirsTopic,
@@ -17,6 +18,9 @@ pub(super) async fn handle(
     request: DescribeLogDirsRequest,
     _: i16,
 ) -> Result<DescribeLogDirsResponse, Stopping> {
+    if let Err(denial) = client.access.check_cluster(Operation::Describe) {
+        return Ok(DescribeLogDirsResponse::default().with_error_code(denial.code()));
+    }
     let (shard, image) = (&client.server.shard, client.server.shard.image());
     let asked: Option<FxHashSet<_>> = request.topics.map(|topics| {
         let known = topics.into_iter().filter_map(|asked| Some((image.topic(&asked.topic)?.id(), asked.partitions)));

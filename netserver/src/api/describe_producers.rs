@@ -1,5 +1,6 @@
 //! DescribeProducers.
 
+use ringmill_cluster::acl::Operation;
 use ringmill_log::ProducerSummary;
 use ringmill_shard::Stopping;
 use ringmill_wire::messages::describe_producers_response::{PartitionResponse, ProducerState, TopicResponse};
@@ -19,7 +20,8 @@ pub(super) async fn handle(
     for topic in &request.topics {
         let route = match topic::validate_name(&topic.name) {
             Ok(()) => {
-                client.route(&TopicRef::Name(topic.name.0.clone()), topic.partition_indexes.iter().copied()).await
+                let indexes = topic.partition_indexes.iter().copied();
+                client.route(Some(Operation::Read), &TopicRef::Name(topic.name.0.clone()), indexes).await
             }
             Err(_) => Err(ErrorCode::InvalidTopicException),
         };

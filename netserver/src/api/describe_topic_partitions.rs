@@ -1,6 +1,7 @@
 //! DescribeTopicPartitions: topics in the order of their names, a page of partitions at a time.
 
 use ringmill_cluster::Topic;
+use ringmill_cluster::acl::{Operation, ResourceType};
 use ringmill_shard::Stopping;
 use ringmill_wire::messages::describe_topic_partitions_response::{
     Cursor, DescribeTopicPartitionsResponsePartition, DescribeTopicPartitionsResponseTopic,
@@ -10,53 +11,73 @@ use ringmill_wire::{ErrorCode, TopicRef, topic};
 
 use super::metadata::absence_of;
 use super::view::{View, broker_ids};
-use super::{Client, operations, text};
+use super::{Client, text};
 
 pub(super) async fn handle(
     client: &Client<'_>,
     request: DescribeTopicPartitionsRequest,
     _: i16,
 ) -> Result<DescribeTopicPartitionsResponse, Stopping> {
-    let (shard, mut response) = (&client.server.shard, DescribeTopicPartitionsResponse::default());
+    let (shard, access) = (&client.server.shard, &client.access);
     for topic in &request.topics {
-        client.settle(&TopicRef::Name(topic.name.0.clone())).await;
+        client.settle_if_describable(&TopicRef::Name(topic.name.0.clone())).await;
         shard.rt().yield_if_needed().await;
     }
     let view = View::of(client);
-    let (first_topic, first_partition) =
-        request.cursor.as_ref().map_or(("", 0), |cursor| (cursor.topic_name.as_str(), cursor.partition_index));
+    let first = request.cursor.as_ref().map_or(("", 0), |cursor| (cursor.topic_name.as_str(), cursor.partition_index));
     let mut names: Vec<_> = request.topics.iter().map(|topic| topic.name.as_str()).collect();
-    if first_partition < 0 || (request.cursor.is_some() && !names.is_empty() && !names.contains(&first_topic)) {
-        return Ok(response.with_topics(names.into_iter().map(|name| entry(name, ErrorCode::InvalidRequest)).collect()));
+    if first.1 < 0 || (request.cursor.is_some() && !names.is_empty() && !names.contains(&first.0)) {
+        let refusals = names.into_iter().map(|name| entry(name, ErrorCode::InvalidRequest));
+        return Ok(DescribeTopicPartitionsResponse::default().with_topics(refusals.collect()));
     }
     if names.is_empty() {
-        names.extend(view.shown.topics().map(Topic::name));
+        let all = view.shown.topics().map(Topic::name).collect();
+        names = access.describable(ResourceType::Topic, all, |name| name).await;
     }
-    names.retain(|name| *name >= first_topic);
+    names.retain(|name| *name >= first.0);
     names.sort_unstable();
     names.dedup();
+    let (names, denied) = access.part_topics(Operation::Describe, names, |name| name).await;
 
     let most = i32::try_from(shard.config().max_request_partition_size_limit).unwrap_or(i32::MAX);
-    let mut room = request.response_partition_limit.min(most).max(1);
+    let mut response = page(&view, names, first, request.response_partition_limit.min(most).max(1));
+    for topic in &mut response.topics {
+        let name = topic.name.as_ref().map_or("", |name| name.as_str());
+        topic.topic_authorized_operations = access.operations(ResourceType::Topic, name);
+        shard.rt().yield_if_needed().await;
+    }
+    let refusal = |name| entry(name, ErrorCode::TopicAuthorizationFailed).with_is_internal(false);
+    response.topics.extend(denied.into_iter().map(refusal));
+    Ok(response)
+}
+
+/// As many partitions as there is room for, from the first that is asked for.
+fn page(
+    view: &View,
+    names: Vec<&str>,
+    (first_topic, first_partition): (&str, i32),
+    mut room: i32,
+) -> DescribeTopicPartitionsResponse {
+    let mut response = DescribeTopicPartitionsResponse::default();
     let cursor =
         |name, index| Some(Cursor::default().with_topic_name(TopicName(text(name))).with_partition_index(index));
     for name in names {
         if room == 0 {
-            return Ok(response.with_next_cursor(cursor(name, 0)));
+            return response.with_next_cursor(cursor(name, 0));
         }
         let Some(topic) = view.shown.topic(name) else {
-            response.topics.push(entry(name, absence_of(name)).with_topic_authorized_operations(operations::ON_TOPIC));
+            response.topics.push(entry(name, absence_of(name)));
             continue;
         };
         let start = if name == first_topic { first_partition.min(topic.partition_count()) } else { 0 };
         let end = start + room.min(topic.partition_count() - start);
-        response.topics.push(describe(topic, start..end, &view));
+        response.topics.push(describe(topic, start..end, view));
         room -= end - start;
         if end < topic.partition_count() {
-            return Ok(response.with_next_cursor(cursor(name, end)));
+            return response.with_next_cursor(cursor(name, end));
         }
     }
-    Ok(response)
+    response
 }
 
 fn entry(name: &str, error: ErrorCode) -> DescribeTopicPartitionsResponseTopic {
@@ -77,8 +98,5 @@ fn describe(topic: &Topic, indexes: std::ops::Range<i32>, view: &View) -> Descri
                 .with_last_known_elr(Some(broker_ids(&partition.last_known)))
                 .with_offline_replicas(view.offline_replicas(partition))
         });
-    entry(topic.name(), ErrorCode::None)
-        .with_topic_id(topic.id().0)
-        .with_partitions(partitions.collect())
-        .with_topic_authorized_operations(operations::ON_TOPIC)
+    entry(topic.name(), ErrorCode::None).with_topic_id(topic.id().0).with_partitions(partitions.collect())
 }

@@ -21,7 +21,7 @@ pub(super) async fn handle(
         Resource { kind: resource.resource_type, name: &resource.resource_name, changes: changes.collect() }
     });
     let manner = Manner { replace: false, validate_only: request.validate_only };
-    let results = alter(client.server, resources.collect(), manner).await?;
+    let results = alter(client, resources.collect(), manner).await?;
     let responses = request.resources.into_iter().zip(results).map(|(resource, result)| {
         let (code, message) = error_fields(&result);
         AlterConfigsResourceResponse::default()

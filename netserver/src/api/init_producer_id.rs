@@ -1,5 +1,6 @@
 //! InitProducerId. Any broker serves an idempotent producer, and its coordinator a transactional one.
 
+use ringmill_cluster::acl::Operation;
 use ringmill_coordinator::transactions::TransactionRequest;
 use ringmill_shard::Stopping;
 use ringmill_wire::ErrorCode;
@@ -17,9 +18,15 @@ pub(super) async fn handle(
 ) -> Result<InitProducerIdResponse, Stopping> {
     let named = transactions::producer(request.producer_id, request.producer_epoch);
     let names_half_a_producer = (named.id == Producer::NONE.id) != (named.epoch == Producer::NONE.epoch);
-    let result = match request.transactional_id {
+    let allowed = match &request.transactional_id {
+        Some(id) => client.access.check_transactional_id(id),
+        None if client.access.would_allow_on_some_topic(Operation::Write) => Ok(()),
+        None => client.access.check_cluster(Operation::IdempotentWrite),
+    };
+    let result = match allowed.map(|()| request.transactional_id) {
+        Err(denial) => Err(denial),
         _ if names_half_a_producer => Err(ErrorCode::InvalidRequest),
-        Some(id) => {
+        Ok(Some(id)) => {
             let init = TransactionRequest::Init {
                 transactional_id: id.as_str().into(),
                 timeout_ms: request.transaction_timeout_ms,
@@ -29,7 +36,7 @@ pub(super) async fn handle(
             transactions::ask_for_producer(client, &id, init).await
         }
         // As in Kafka, a producer with no transactional id gets a new id even if it names its old one.
-        None => client.server.shard.new_producer_id().await.map(|id| Producer { id, epoch: 0 }),
+        Ok(None) => client.server.shard.new_producer_id().await.map(|id| Producer { id, epoch: 0 }),
     };
     let (producer, error) = (result.unwrap_or(Producer::NONE), result.err().unwrap_or(ErrorCode::None));
     Ok(InitProducerIdResponse::default()

@@ -1,5 +1,6 @@
 //! ListConfigResources.
 
+use ringmill_cluster::acl::Operation;
 use ringmill_shard::Stopping;
 use ringmill_wire::ErrorCode;
 use ringmill_wire::messages::list_config_resources_response::ConfigResource;
@@ -16,6 +17,9 @@ pub(super) async fn handle(
 ) -> Result<ListConfigResourcesResponse, Stopping> {
     let (shard, types) = (&client.server.shard, request.resource_types);
     let mut response = ListConfigResourcesResponse::default();
+    if let Err(denial) = client.access.check_cluster(Operation::DescribeConfigs) {
+        return Ok(response.with_error_code(denial.code()));
+    }
     if types.iter().any(|code| ResourceType::from_code(*code).is_err()) {
         return Ok(response.with_error_code(ErrorCode::UnsupportedVersion.code()));
     }

@@ -1,5 +1,6 @@
 //! ListOffsets.
 
+use ringmill_cluster::acl::Operation;
 use ringmill_log::TimestampedOffset;
 use ringmill_shard::{OffsetQuery, Stopping};
 use ringmill_wire::fetch::IsolationLevel;
@@ -25,8 +26,11 @@ pub(super) async fn handle(
     let mut mentions = FxHashMap::<_, usize>::default();
     for topic in &request.topics {
         let indexes = topic.partitions.iter().map(|partition| partition.partition_index);
-        let route = client.route(&TopicRef::Name(topic.name.0.clone()), indexes).await;
+        let route = client.route(Some(Operation::Describe), &TopicRef::Name(topic.name.0.clone()), indexes).await;
         questions.extend(topic.partitions.iter().map(|partition| {
+            if let Err(denial @ ErrorCode::TopicAuthorizationFailed) = route {
+                return Err(denial);
+            }
             let query = query(partition.timestamp, version).ok_or(ErrorCode::UnsupportedVersion)?;
             isolation.ok_or(ErrorCode::UnknownServerError)?;
             let owned = route.clone()?.partition(partition.partition_index)?;

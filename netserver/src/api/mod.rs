@@ -9,6 +9,7 @@ mod create_partitions;
 mod create_topics;
 mod delete_records;
 mod delete_topics;
+mod denied_topics;
 mod describe_cluster;
 mod describe_configs;
 mod describe_log_dirs;
@@ -28,16 +29,18 @@ mod offset_for_leader_epoch;
 mod operations;
 mod produce;
 pub(crate) mod quorum;
+pub(crate) mod sasl;
+mod security;
 mod transactions;
 mod view;
 mod waits;
 mod write_txn_markers;
 
 use bytes::{Bytes, BytesMut};
-use ringmill_net::server::{ConnectionError, Credit, Frame, Outbound};
-use ringmill_rt::Stream;
-use ringmill_shard::Stopping;
-use ringmill_wire::{Api, ApiError, ApiKey, DecodeError, EncodeError, ErrorCode, RequestHeader, StrBytes};
+use ringmill_net::Transport;
+use ringmill_net::server::{AdmissionError, ConnectionError, Credit, Frame, Outbound};
+use ringmill_shard::{NotANode, Stopping};
+use ringmill_wire::{Api, ApiError, ApiKey, DecodeError, EncodeError, ErrorCode, Principal, RequestHeader, StrBytes};
 use ringmill_wire::{MAX_REQUEST_ELEMENTS, decode_request, encode_response};
 
 pub(crate) use self::arrivals::Respite;
@@ -45,7 +48,9 @@ pub(crate) use self::describe_cluster::describe_controllers;
 pub(crate) use self::fetch::{Session as FetchSession, SessionSlots, SessionState};
 pub(crate) use self::metadata::Recent;
 pub(crate) use self::produce::{PendingProduce, Source};
+use crate::access::Access;
 use crate::connection::Affinity;
+use crate::quotas::Throttle;
 use crate::server::Server;
 
 /// About what one topic or partition of a request comes to in memory, decoded and with its answer.
@@ -56,6 +61,12 @@ const ELEMENT_BYTES: usize = 400;
 pub(crate) enum RequestError {
     #[error(transparent)]
     Connection(#[from] ConnectionError),
+    #[error(transparent)]
+    Admission(#[from] AdmissionError),
+    #[error("the session of {0} has ended, and it has not logged in again")]
+    SessionExpired(Principal),
+    #[error(transparent)]
+    NotANode(#[from] NotANode),
     #[error("bad request: {0}")]
     Decode(#[from] DecodeError),
     #[error("cannot answer: {0}")]
@@ -72,14 +83,15 @@ impl RequestError {
     /// Whether the requests before the one at fault can and should still be answered, as Kafka would have.
     pub(crate) fn leaves_answers_owed(&self) -> bool {
         use ConnectionError::{Closed, FrameLength};
-        matches!(self, Self::Decode(_) | Self::Connection(Closed | FrameLength { .. }))
+        matches!(self, Self::Decode(_) | Self::SessionExpired(_) | Self::Connection(Closed | FrameLength { .. }))
     }
 }
 
 /// What a handler knows of the connection that it serves.
 pub(crate) struct Client<'a> {
     pub(crate) server: &'a Server,
-    pub(crate) stream: Stream,
+    pub(crate) access: Access<'a>,
+    pub(crate) stream: Transport,
     pub(crate) outbound: Outbound,
     /// The name of the listener that it came by, which decides the addresses that it is told.
     pub(crate) listener: &'a str,
@@ -89,6 +101,7 @@ pub(crate) struct Client<'a> {
     pub(crate) source: Source,
     pub(crate) affinity: Affinity,
     pub(crate) respite: Respite,
+    pub(crate) throttle: Throttle<'a>,
     /// An answer has just refused it for a reason that only another broker can clear up.
     pub(crate) needs_another_broker: bool,
 }
@@ -168,6 +181,8 @@ async fn serve_generated(client: &mut Client<'_>, request: Request) -> Result<()
         ApiKey::ListOffsets => call(client, request, list_offsets::handle).await,
         ApiKey::Metadata => call(client, request, metadata::handle).await,
         ApiKey::OffsetForLeaderEpoch => call(client, request, offset_for_leader_epoch::handle).await,
+        ApiKey::SaslAuthenticate => call(client, request, sasl::authenticate).await,
+        ApiKey::SaslHandshake => call(client, request, sasl::handshake).await,
         ApiKey::ConsumerGroupDescribe => call(client, request, groups::administration::describe_consumer_groups).await,
         ApiKey::ConsumerGroupHeartbeat => call(client, request, groups::membership::consumer_heartbeat).await,
         ApiKey::DeleteGroups => call(client, request, groups::administration::delete).await,
@@ -190,6 +205,13 @@ async fn serve_generated(client: &mut Client<'_>, request: Request) -> Result<()
         ApiKey::DescribeQuorum => call(client, request, quorum::describe).await,
         ApiKey::AddRaftVoter => call(client, request, quorum::add_voter).await,
         ApiKey::RemoveRaftVoter => call(client, request, quorum::remove_voter).await,
+        ApiKey::DescribeAcls => call(client, request, security::acls::describe).await,
+        ApiKey::CreateAcls => call(client, request, security::acls::create).await,
+        ApiKey::DeleteAcls => call(client, request, security::acls::delete).await,
+        ApiKey::DescribeClientQuotas => call(client, request, security::quotas::describe).await,
+        ApiKey::AlterClientQuotas => call(client, request, security::quotas::alter).await,
+        ApiKey::DescribeUserScramCredentials => call(client, request, security::users::describe).await,
+        ApiKey::AlterUserScramCredentials => call(client, request, security::users::alter).await,
         ApiKey::AddOffsetsToTxn => call(client, request, transactions::add::offsets).await,
         ApiKey::AddPartitionsToTxn => call(client, request, transactions::add::partitions).await,
         ApiKey::DescribeProducers => call(client, request, describe_producers::handle).await,

@@ -1,5 +1,6 @@
 //! OffsetForLeaderEpoch, by which a consumer checks its position after a change of leader.
 
+use ringmill_cluster::acl::Operation;
 use ringmill_shard::Stopping;
 use ringmill_wire::messages::offset_for_leader_epoch_response::{EpochEndOffset, OffsetForLeaderTopicResult};
 use ringmill_wire::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse};
@@ -13,10 +14,11 @@ pub(super) async fn handle(
     _: i16,
 ) -> Result<OffsetForLeaderEpochResponse, Stopping> {
     let shard = &client.server.shard;
+    let needs = (!client.access.would_allow_on_cluster(Operation::ClusterAction)).then_some(Operation::Describe);
     let mut questions = Vec::new();
     for topic in &request.topics {
         let indexes = topic.partitions.iter().map(|asked| asked.partition);
-        let route = client.route(&TopicRef::Name(topic.topic.0.clone()), indexes).await;
+        let route = client.route(needs, &TopicRef::Name(topic.topic.0.clone()), indexes).await;
         questions.extend(topic.partitions.iter().map(|asked| {
             let owned = route.clone()?.partition(asked.partition)?;
             Ok((owned, LeaderEpoch(asked.current_leader_epoch), LeaderEpoch(asked.leader_epoch)))

@@ -1,21 +1,21 @@
 //! The "authorized operations" of a resource. With no authorizer, they are all that the resource has.
 
-const READ: i32 = 1 << 3;
-const WRITE: i32 = 1 << 4;
-const CREATE: i32 = 1 << 5;
-const DELETE: i32 = 1 << 6;
-const ALTER: i32 = 1 << 7;
-const DESCRIBE: i32 = 1 << 8;
-const CLUSTER_ACTION: i32 = 1 << 9;
-const DESCRIBE_CONFIGS: i32 = 1 << 10;
-const ALTER_CONFIGS: i32 = 1 << 11;
-const IDEMPOTENT_WRITE: i32 = 1 << 12;
+use ringmill_cluster::acl::{Operation, ResourceType};
 
-pub(super) const ON_TOPIC: i32 = READ | WRITE | CREATE | DELETE | ALTER | DESCRIBE | DESCRIBE_CONFIGS | ALTER_CONFIGS;
-pub(super) const ON_GROUP: i32 = READ | DELETE | DESCRIBE | DESCRIBE_CONFIGS | ALTER_CONFIGS;
-pub(super) const ON_CLUSTER: i32 =
-    CREATE | ALTER | DESCRIBE | CLUSTER_ACTION | DESCRIBE_CONFIGS | ALTER_CONFIGS | IDEMPOTENT_WRITE;
+use super::quorum::QuorumAccess;
+use crate::access::Access;
 
-pub(super) fn if_asked(asked: bool, operations: i32) -> i32 {
-    if asked { operations } else { i32::MIN }
+const NOT_ASKED: i32 = i32::MIN;
+
+pub(super) fn if_asked(is_asked: bool, access: &Access, kind: ResourceType, name: &str) -> i32 {
+    if is_asked { access.operations(kind, name) } else { NOT_ASKED }
+}
+
+/// Only a client that may describe the cluster is told of any.
+pub(super) fn on_cluster_if_asked(is_asked: bool, connection: &impl QuorumAccess) -> i32 {
+    match is_asked {
+        false => NOT_ASKED,
+        true if connection.allows_on_cluster(Operation::Describe) => connection.operations_on_cluster(),
+        true => 0,
+    }
 }

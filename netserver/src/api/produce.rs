@@ -4,9 +4,11 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use bytes::BytesMut;
+use ringmill_cluster::Direction;
+use ringmill_cluster::acl::Operation;
 use ringmill_rt::{Disk, Lane, Rt};
 use ringmill_shard::{Acks, Claim, Producing, Route, Sender, Submission, Terms};
-use ringmill_wire::batch::{Attempt, ProduceRules, Rejection, ValidBatch, Validator};
+use ringmill_wire::batch::{Attempt, BatchHeader, ProduceRules, Rejection, ValidBatch, Validator};
 use ringmill_wire::produce::{self, PartitionResponse, Response};
 use ringmill_wire::transaction::Protocol;
 use ringmill_wire::{ErrorCode, TopicRanges, TopicRef, topic};
@@ -15,6 +17,7 @@ use smallvec::SmallVec;
 use super::leader_hints::LeaderHints;
 use super::waits::millis;
 use super::{Client, ELEMENT_BYTES, Request, RequestError, text};
+use crate::access::Access;
 use crate::server::Server;
 
 /// The checking that one request may cause, in bytes walked: this much, and this much more for each of its own bytes.
@@ -74,6 +77,7 @@ pub(crate) struct PendingProduce {
     correlation_id: i32,
     version: i16,
     wants_answer: bool,
+    throttle_time_ms: i32,
     topics: TopicRanges,
     partition_count: usize,
     producing: Producing,
@@ -82,10 +86,12 @@ pub(crate) struct PendingProduce {
 pub(super) async fn start(client: &mut Client<'_>, request: Request) -> Result<PendingProduce, RequestError> {
     let server = client.server;
     let Request { version, correlation_id, body, mut credit, .. } = request;
+    let throttle_time_ms = client.throttle.record(Direction::Produce, &client.id, body.len());
     let mut work_left = WORK_BYTES + WORK_PER_BYTE * body.len() as u64;
     let produce::Request { transactional_id, acks, timeout_ms, mut topics, partitions } =
         produce::Request::decode(body, version)?;
     credit.expand(partitions.len() * ELEMENT_BYTES).await;
+    let may_transact = check_transaction(&client.access, transactional_id.as_deref(), &partitions);
 
     let mut responses = Vec::with_capacity(partitions.len());
     let mut submissions = SmallVec::<[Submission; 1]>::with_capacity(partitions.len());
@@ -93,7 +99,10 @@ pub(super) async fn start(client: &mut Client<'_>, request: Request) -> Result<P
     let (now_ms, mut work_since_yield) = (server.rt().unix_ms(), 0);
     for range in &mut topics {
         let indexes = partitions.as_slice().iter().take(range.partitions.len()).map(|partition| partition.index);
-        let route = client.expected_route(&range.topic, indexes).await;
+        let route = match may_transact {
+            Ok(()) => client.expected_route(Some(Operation::Write), &range.topic, indexes).await,
+            Err(error) => Err(error),
+        };
         // The name is a slice of the frame, which must not outlive the append.
         if let TopicRef::Name(name) = &mut range.topic {
             *name = route.as_ref().map_or_else(|_| text(name), |route| route.name.clone());
@@ -137,7 +146,17 @@ pub(super) async fn start(client: &mut Client<'_>, request: Request) -> Result<P
     let acks = if acks == -1 { Acks::All } else { Acks::Leader };
     let terms = Terms { acks, timeout: millis(timeout_ms), sender: client.source.sender, claim };
     let producing = server.shard.produce(terms, responses, submissions.into_iter(), Some(credit));
-    Ok(PendingProduce { correlation_id, version, wants_answer, topics, partition_count, producing })
+    Ok(PendingProduce { correlation_id, version, wants_answer, throttle_time_ms, topics, partition_count, producing })
+}
+
+/// One transactional batch is enough for the whole request to need the right to its transactional id.
+fn check_transaction(access: &Access, id: Option<&str>, partitions: &[produce::Partition]) -> Result<(), ErrorCode> {
+    let is_transactional =
+        |it: &produce::Partition| BatchHeader::parse(&it.records).is_ok_and(|it| it.is_transactional());
+    if access.is_unrestricted() || !partitions.iter().any(is_transactional) {
+        return Ok(());
+    }
+    access.check_transactional_id(id.ok_or(ErrorCode::TransactionalIdAuthorizationFailed)?)
 }
 
 fn admit(route: &Route, index: i32, acks: i16) -> Result<ringmill_shard::Owned, ErrorCode> {
@@ -221,8 +240,8 @@ impl PendingProduce {
             }
         }
         client.needs_another_broker |= hints.is_cut_off;
-        let (topics, node_endpoints) = (&self.topics, &hints.endpoints);
-        let response = Response { topics, partitions: &partitions, throttle_time_ms: 0, node_endpoints };
+        let (topics, node_endpoints, throttle_time_ms) = (&self.topics, &hints.endpoints, self.throttle_time_ms);
+        let response = Response { topics, partitions: &partitions, throttle_time_ms, node_endpoints };
         Ok(response.encode(client.outbound.buffer(), self.correlation_id, self.version)?)
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use futures_util::future::join_all;
+use ringmill_cluster::acl::Operation;
 use ringmill_shard::Stopping;
 use ringmill_wire::messages::write_txn_markers_request::WritableTxnMarker;
 use ringmill_wire::messages::write_txn_markers_response::{
@@ -26,12 +27,19 @@ pub(super) async fn handle(
     _version: i16,
 ) -> Result<WriteTxnMarkersResponse, Stopping> {
     let shard = &client.server.shard;
+    let may_write = match client.access.would_allow_on_cluster(Operation::Alter) {
+        true => Ok(()),
+        false => client.access.check_cluster(Operation::ClusterAction),
+    };
     let mut producers = BTreeMap::<ProducerId, Outcomes>::new();
     for asked in &request.markers {
         let marker = marker(asked);
         for topic in &asked.topics {
-            let route =
-                client.route(&TopicRef::Name(topic.name.0.clone()), topic.partition_indexes.iter().copied()).await;
+            let indexes = topic.partition_indexes.iter().copied();
+            let route = match may_write {
+                Ok(()) => client.route(None, &TopicRef::Name(topic.name.0.clone()), indexes).await,
+                Err(denial) => Err(denial),
+            };
             let write = async |index: &i32| match route.clone().and_then(|route| route.partition(*index)) {
                 Ok(_) if marker.producer.id < ProducerId(0) || marker.producer.epoch < 0 => {
                     (*index, ErrorCode::UnknownServerError)

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use indicatif::{HumanBytes, ProgressBar};
-use ringmill_offline::migration::{self, Adopted, Migration, MigrationError, Mode, Progress, Refusal};
+use ringmill_offline::migration::{self, Adopted, AdoptedAccess, Migration, MigrationError, Mode, Progress, Refusal};
 use ringmill_rt::{Host, HostOptions, StartError, ThreadOptions};
 use serde_json::json;
 
@@ -75,12 +75,14 @@ fn warn_of_other_owner(migration: &Migration) {
 
 fn print(Migration { cluster, node, adopted, .. }: &Migration, mode: Mode) -> Result<(), Failure> {
     let cluster = plain(cluster);
-    let Some(Adopted { topics, aborted_transactions, notes }) = adopted else {
+    let Some(Adopted { topics, aborted_transactions, access, notes }) = adopted else {
         return say(format_args!("Node {node} of cluster {cluster} is already Ringmill's. There is nothing to adopt."));
     };
     let mut table = Table::new(&["TOPIC", "ID", "PARTITIONS", "SIZE"]);
     topics.iter().for_each(|topic| table.row(&[&topic.name, &topic.id, &topic.partitions, &HumanBytes(topic.bytes)]));
     say(format_args!("{table}\n\nOpen transactions to abort: {aborted_transactions}"))?;
+    let AdoptedAccess { acls, scram_users, quota_entities } = access;
+    say(format_args!("ACLs: {acls}\nSCRAM users: {scram_users}\nEntities with quotas: {quota_entities}"))?;
     notes.iter().try_for_each(|note| say(format_args!("Note: {}", plain(note))))?;
     match mode {
         Mode::DryRun => say(format_args!("Node {node} of cluster {cluster} can be adopted. Nothing was changed.")),
@@ -96,7 +98,7 @@ fn as_json(Migration { cluster, node, log_dirs, adopted }: &Migration, mode: Mod
         (Some(_), Mode::DryRun) => "adoptable",
         (Some(_), Mode::Adopt) => "adopted",
     };
-    let Adopted { topics, aborted_transactions, notes } = adopted.clone().unwrap_or_default();
+    let Adopted { topics, aborted_transactions, access, notes } = adopted.clone().unwrap_or_default();
     let topics = topics.iter().map(|topic| {
         json!({"name": topic.name, "id": topic.id.to_string(), "partitions": topic.partitions, "bytes": topic.bytes})
     });
@@ -107,6 +109,9 @@ fn as_json(Migration { cluster, node, log_dirs, adopted }: &Migration, mode: Mod
         "log_dirs": log_dirs.iter().map(|dir| dir.display().to_string()).collect::<Vec<_>>(),
         "topics": topics.collect::<Vec<_>>(),
         "aborted_transactions": aborted_transactions,
+        "acls": access.acls,
+        "scram_users": access.scram_users,
+        "quota_entities": access.quota_entities,
         "notes": notes,
     })
 }

@@ -1,6 +1,7 @@
 //! The command line. It exits with 0, with 1 for a failure, and with 2 for wrong usage.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, reason = "the command line stands outside the node")]
 
+mod acl;
 mod completion;
 mod config;
 mod doctor;
@@ -10,12 +11,15 @@ mod log;
 mod migrate;
 mod moves;
 mod properties_file;
+mod quota;
+mod rate;
 mod recover;
 mod remote;
 mod start;
 mod status;
 mod terminal;
 mod topic;
+mod user;
 
 use std::fmt::Display;
 use std::io::Write;
@@ -44,6 +48,15 @@ enum Command {
     /// Read and change the configuration of brokers, topics and groups, or check a file.
     #[command(subcommand)]
     Config(config::Command),
+    /// List, add and remove the rules of who may do what.
+    #[command(subcommand)]
+    Acl(acl::Command),
+    /// List, set and delete the users that log in by SCRAM.
+    #[command(subcommand)]
+    User(user::Command),
+    /// List, set and remove limits on the rates of clients.
+    #[command(subcommand)]
+    Quota(quota::Command),
     /// Look at a cluster, even it out, retire a node, or rebuild a lost quorum.
     #[command(subcommand)]
     Cluster(ClusterCommand),
@@ -87,6 +100,11 @@ impl Failure {
     }
 }
 
+/// Ends the process as clap does, for flags that make no sense together.
+fn wrong_usage(message: impl Display) -> ! {
+    clap::Error::raw(clap::error::ErrorKind::ValueValidation, format!("{message}\n")).exit()
+}
+
 /// Runs the command that the process was given.
 pub fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
@@ -94,6 +112,9 @@ pub fn main() -> ExitCode {
         Command::Topic(command) => topic::run(command),
         Command::Group(command) => group::run(command),
         Command::Config(command) => config::run(command),
+        Command::Acl(command) => acl::run(command),
+        Command::User(command) => user::run(command),
+        Command::Quota(command) => quota::run(command),
         Command::Cluster(ClusterCommand::Status(arguments)) => status::run(arguments),
         Command::Cluster(ClusterCommand::Rebalance(arguments)) => moves::rebalance(arguments),
         Command::Cluster(ClusterCommand::Drain(arguments)) => moves::drain(arguments),

@@ -1,6 +1,6 @@
 //! Reads the file that a command names.
 
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::Path;
 
 use super::Failure;
@@ -9,10 +9,17 @@ use super::Failure;
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
 pub(super) fn read(path: &Path, help: &str) -> Result<Vec<u8>, Failure> {
+    contents(path).map_err(|error| match error.kind() {
+        io::ErrorKind::FileTooLarge => Failure::new(format_args!("{} is {error}", path.display()), help),
+        _ => Failure::new(format_args!("cannot read {}: {error}", path.display()), help),
+    })
+}
+
+/// For the stores and keys that such a file names in turn.
+pub(super) fn contents(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    match std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)) {
-        Ok(length) if length as u64 <= MAX_FILE_BYTES => Ok(bytes),
-        Ok(_) => Err(Failure::new(format_args!("{} is over {} MiB long", path.display(), MAX_FILE_BYTES >> 20), help)),
-        Err(error) => Err(Failure::new(format_args!("cannot read {}: {error}", path.display()), help)),
+    if std::fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("over {} MiB long", MAX_FILE_BYTES >> 20)));
     }
+    Ok(bytes)
 }

@@ -16,12 +16,15 @@ use std::task::Poll;
 use std::time::Duration;
 
 use futures_lite::future::{self, poll_fn};
-use ringmill_net::server::{ConnectionError, Inbound, Outbound};
-use ringmill_rt::{Instant, ShardId, Socket, Stream};
+use ringmill_net::server::{ConnectionError, Doorkeeper, Frame, Identity, Inbound, Outbound};
+use ringmill_net::{Released, Transport};
+use ringmill_rt::{Instant, ShardId};
 use ringmill_shard::link_shard;
 
 pub(crate) use self::affinity::Affinity;
+use crate::access::Access;
 use crate::api::{self, Client, FetchSession, PendingProduce, Request, RequestError, Respite, SessionState, Source};
+use crate::quotas::Throttle;
 use crate::server::Server;
 
 /// Reading stops while this many Produce requests, or partitions of them, are unanswered. Their batches are bounded by
@@ -31,20 +34,30 @@ const MAX_PENDING_PARTITIONS: usize = 4096;
 /// A client that connects to a node that is cut off already may have no other. It is not sent away again for this long,
 /// as its reconnects would back off, and hold up the partitions that still work.
 const ASYLUM: Duration = Duration::from_secs(10);
+/// What a paused client has sent before it hung up, with acks=0, is still taken if the pause ends within this.
+const LINGER: Duration = Duration::from_secs(30);
 
-/// What a connection takes along to another shard. A new one has none of it.
-#[derive(Default)]
+/// What a connection takes along to another shard.
 pub(crate) struct Carried {
+    identity: Identity,
     unread: Vec<u8>,
-    fetch_session: Option<Box<SessionState>>,
+    fetch_session: Option<SessionState>,
+    paused_until: Option<Instant>,
+}
+
+impl Carried {
+    /// What one has that has just been let in.
+    pub(crate) fn new(identity: Identity, unread: Vec<u8>) -> Self {
+        Self { identity, unread, fetch_session: None, paused_until: None }
+    }
 }
 
 /// A connection that goes on elsewhere.
 pub(crate) enum Handover {
     /// It has left for another shard.
-    Move { to: ShardId, socket: Socket, carried: Carried },
+    Move { to: ShardId, transport: Released, carried: Box<Carried> },
     /// It is another broker's link to this one.
-    Link { stream: Stream, unread: Vec<u8> },
+    Link { stream: Transport, unread: Vec<u8> },
 }
 
 /// Why a connection takes no more requests here.
@@ -57,6 +70,9 @@ enum Exit {
 
 pub(crate) struct Connection<'a> {
     client: Client<'a>,
+    identity: Identity,
+    /// Its listener's place in the configuration.
+    listener: usize,
     inbound: Inbound,
     pending: VecDeque<PendingProduce>,
     pending_partitions: usize,
@@ -69,21 +85,21 @@ pub(crate) struct Connection<'a> {
 }
 
 impl<'a> Connection<'a> {
-    pub(crate) fn new(server: &'a Server, stream: Stream, listener: usize, carried: Carried) -> Self {
+    pub(crate) fn new(server: &'a Server, stream: Transport, listener: usize, carried: Carried) -> Self {
         let (rt, config) = (server.rt(), server.shard.static_config());
         let last_active = Rc::new(Cell::new(rt.now()));
         let outbound = Outbound::new(rt, &server.budget, last_active.clone());
-        let listener = &config.listeners[listener].name;
+        let (name, principal) = (&config.listeners[listener].name, &carried.identity.principal);
         Self {
             client: Client {
                 server,
+                access: Access::new(server, principal.clone(), stream.peer().ip().to_canonical()),
                 stream,
                 outbound,
-                listener,
+                listener: name,
+                throttle: Throttle::new(server, principal.clone(), carried.paused_until),
                 id: String::new(),
-                fetch_session: carried
-                    .fetch_session
-                    .and_then(|state| FetchSession::seat(*state, &server.session_slots)),
+                fetch_session: carried.fetch_session.and_then(|state| FetchSession::seat(state, &server.session_slots)),
                 source: Source::new(rt),
                 affinity: Affinity::new(server.shard.id(), config.move_interval, rt.now()),
                 respite: Respite::default(),
@@ -92,7 +108,9 @@ impl<'a> Connection<'a> {
             inbound: Inbound::new(rt, &server.budget, config.socket_request_max_bytes, &carried.unread),
             pending: VecDeque::new(),
             pending_partitions: 0,
-            may_be_link: config.cluster.inter_broker_listener.as_ref() == Some(listener),
+            may_be_link: config.cluster.inter_broker_listener.as_ref() == Some(name),
+            identity: carried.identity,
+            listener,
             asylum_ends: if server.shard.is_in_contact() { rt.now() } else { rt.now() + ASYLUM },
             last_active,
         }
@@ -117,7 +135,10 @@ impl<'a> Connection<'a> {
             ended
         };
         Ok(match future::or(busy, idle).await? {
-            Exit::Close => None,
+            Exit::Close => {
+                self.client.stream.close();
+                None
+            }
             Exit::Link => Some(Handover::Link { unread: self.inbound.unread().to_vec(), stream: self.client.stream }),
             Exit::Move(shard) => Some(self.leave(shard)),
         })
@@ -125,9 +146,10 @@ impl<'a> Connection<'a> {
 
     fn leave(self, to: ShardId) -> Handover {
         assert!(self.pending.is_empty());
-        let fetch_session = self.client.fetch_session.map(|session| Box::new(session.unseat()));
-        let carried = Carried { unread: self.inbound.unread().to_vec(), fetch_session };
-        Handover::Move { to, socket: self.client.stream.release(), carried }
+        let fetch_session = self.client.fetch_session.map(FetchSession::unseat);
+        let (unread, paused_until) = (self.inbound.unread().to_vec(), self.client.throttle.paused_until());
+        let carried = Box::new(Carried { identity: self.identity, unread, fetch_session, paused_until });
+        Handover::Move { to, transport: self.client.stream.release(), carried }
     }
 
     async fn take_requests(&mut self) -> Result<Exit, RequestError> {
@@ -137,6 +159,9 @@ impl<'a> Connection<'a> {
                 if self.may_be_link
                     && let Some(shard) = link_shard(self.inbound.unread())
                 {
+                    self.check_session()?;
+                    let (host, image) = (self.client.stream.peer().ip().to_canonical(), server.shard.latest_image());
+                    server.shard.keyring().check_node(self.client.listener, &self.identity, host, &image)?;
                     return match shard {
                         _ if shard == server.shard.id() => Ok(Exit::Link),
                         _ if shard.0 < server.shard.shard_count() => Ok(Exit::Move(shard)),
@@ -145,6 +170,11 @@ impl<'a> Connection<'a> {
                 }
                 let Some(frame) = self.inbound.next_frame()? else { break };
                 self.may_be_link = false;
+                if self.identity.is_renewed_by(&frame) {
+                    Box::pin(self.renew_session(frame)).await?;
+                    continue;
+                }
+                self.check_session()?;
                 let request = Request::parse(frame, &mut self.client.id)?;
                 self.take(request).await?;
                 if let Some(shard) = self.client.affinity.destination(self.last_active.get()) {
@@ -166,8 +196,25 @@ impl<'a> Connection<'a> {
         Ok(Exit::Close)
     }
 
+    fn check_session(&self) -> Result<(), RequestError> {
+        if self.identity.has_expired(self.client.server.rt()) {
+            return Err(RequestError::SessionExpired(self.identity.principal.clone()));
+        }
+        Ok(())
+    }
+
+    async fn renew_session(&mut self, first: Frame) -> Result<(), RequestError> {
+        self.answer_all_pending().await?;
+        let Self { client, inbound, identity, listener, .. } = self;
+        let renew = async |keeper: &Doorkeeper<'_>| keeper.readmit(&client.stream, inbound, first, identity).await;
+        self.identity = client.server.at_the_door(*listener, renew).await?;
+        Ok(())
+    }
+
     fn has_room(&self) -> bool {
-        self.pending.len() < MAX_PENDING_REQUESTS && self.pending_partitions < MAX_PENDING_PARTITIONS
+        self.pending.len() < MAX_PENDING_REQUESTS
+            && self.pending_partitions < MAX_PENDING_PARTITIONS
+            && self.client.throttle.paused_until().is_none()
     }
 
     async fn take(&mut self, request: Request) -> Result<(), RequestError> {
@@ -182,7 +229,7 @@ impl<'a> Connection<'a> {
         Ok(())
     }
 
-    /// Waits for an answer to give, for more bytes, or for the node to stop.
+    /// Waits for an answer to give, for more bytes or the end of a pause, or for the node to stop.
     async fn wait(&mut self) -> Result<(), ConnectionError> {
         let (shard, has_room) = (&self.client.server.shard, self.has_room());
         let answer_or_stop = poll_fn(|cx| {
@@ -192,9 +239,25 @@ impl<'a> Connection<'a> {
         });
         if has_room {
             future::or(answer_or_stop, self.inbound.fill(&self.client.stream)).await
+        } else if let Some(until) = self.client.throttle.paused_until() {
+            future::or(answer_or_stop, Box::pin(self.sit_out(until))).await
         } else {
             answer_or_stop.await
         }
+    }
+
+    /// Waits out a quota's pause. A client that hangs up during a long one does not hold its connection to the end.
+    async fn sit_out(&self, until: Instant) -> Result<(), ConnectionError> {
+        let abandoned = async {
+            self.client.stream.hung_up().await;
+            self.client.server.rt().sleep(LINGER).await;
+            Err(ConnectionError::Closed)
+        };
+        let over = async {
+            self.client.throttle.pause(until).await;
+            Ok(())
+        };
+        future::or(over, abandoned).await
     }
 
     /// Gives the answers that are ready at the front of the line, in one write.

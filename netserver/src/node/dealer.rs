@@ -1,24 +1,22 @@
 //! Deals connections to the shards: new ones round robin, and those that move to the shard that they ask for.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_lite::future;
 use ringmill_rt::mailbox::{self, Inbox, Outbox, Sender};
-use ringmill_rt::{Listener, Queue};
-use ringmill_shard::Shard;
+use ringmill_rt::{Lane, Listener, Queue, Signal, Socket};
+use ringmill_shard::{LogQuota, Shard};
 
-use crate::connection::Carried;
-use crate::server::{Arrival, Departure, Seat};
+use super::census::Census;
+use crate::server::{Arrival, Arriving, Departure, Seat};
 
 const CONNECTIONS_IN_TRANSIT: usize = 64;
 /// How long accepting rests when the node has all the connections or descriptors that it may.
 const FULL_RETRY: Duration = Duration::from_millis(20);
 const FULL_LOG_INTERVAL: Duration = Duration::from_secs(60);
-/// One in this many of the connections' descriptors is kept for a listener of the brokers' own.
-const BROKERS_SHARE: usize = 8;
 
 /// The listeners and the way to and from each shard, on their way to the shard that accepts.
 pub(super) struct Dealer {
@@ -32,9 +30,11 @@ struct Table {
     shard: Rc<Shard>,
     seats: Vec<Sender<Arrival>>,
     dealt: Cell<usize>,
-    /// Each connection holds a clone.
-    open: Arc<()>,
-    max_connections: usize,
+    census: RefCell<Census>,
+    /// The overrides of the limit for each address that the census goes by, as they were written.
+    overrides: RefCell<Option<Vec<(String, usize)>>>,
+    resolved: Signal,
+    refusals: LogQuota,
 }
 
 impl Dealer {
@@ -58,9 +58,12 @@ impl Dealer {
             shard: shard.clone(),
             seats: self.arrivals.into_iter().map(|outbox| outbox.open(shard.rt())).collect(),
             dealt: 0.into(),
-            open: Arc::new(()),
-            max_connections: self.max_connections,
+            census: RefCell::new(Census::new(self.max_connections, self.listeners.len())),
+            overrides: RefCell::default(),
+            resolved: Signal::default(),
+            refusals: LogQuota::default(),
         });
+        table.until_stopping(table.clone().resolve_overrides());
         for (number, listener) in self.listeners.into_iter().enumerate() {
             table.until_stopping(table.clone().deal(number, listener));
         }
@@ -82,15 +85,25 @@ impl Table {
         }
     }
 
-    /// How many connections may be open for a listener to take another. As in Kafka, clients on other listeners cannot
-    /// crowd out the inter-broker one, where links come and go.
-    fn limit(&self, listener: usize) -> usize {
-        let config = self.shard.config();
-        let is_for_brokers = config.cluster.inter_broker_listener.as_ref() == Some(&config.listeners[listener].name);
-        match config.listeners.len() {
-            1 => self.max_connections.min(config.max_connections),
-            _ if is_for_brokers => self.max_connections,
-            _ => (self.max_connections - self.max_connections / BROKERS_SHARE).min(config.max_connections),
+    fn has_current_overrides(&self) -> bool {
+        self.overrides.borrow().as_ref() == Some(&self.shard.config().limits.per_address_overrides)
+    }
+
+    /// As in Kafka, a name is looked up when the key is set, and not again.
+    async fn resolve_overrides(self: Rc<Self>) {
+        loop {
+            self.shard.published.until(|| !self.has_current_overrides()).await;
+            let (written, mut by_address) = (self.shard.config().limits.per_address_overrides.clone(), BTreeMap::new());
+            for (name, most) in &written {
+                let (host, owned) = (self.shard.host().clone(), name.clone());
+                match self.shard.rt().blocking(Lane::Names, move |_| host.resolve(&owned, 0)).await {
+                    Ok(addresses) => by_address.extend(addresses.iter().map(|at| (at.ip().to_canonical(), *most))),
+                    Err(error) => tracing::warn!("max.connections.per.ip.overrides has no effect on {name:?}: {error}"),
+                }
+            }
+            self.census.borrow_mut().overrides = by_address;
+            self.overrides.replace(Some(written));
+            self.resolved.notify();
         }
     }
 
@@ -99,16 +112,16 @@ impl Table {
         let acceptor = listener.open(rt);
         let mut logged = None;
         loop {
-            let accepted = match Arc::strong_count(&self.open) - 1 {
-                open if open < self.limit(number) => acceptor.accept().await.map_err(|error| error.to_string()),
-                open => Err(format!("{open} are open, which is all that max.connections and `ulimit -n` allow")),
+            let obstacle = self.census.borrow().obstacle(&self.shard.config(), number);
+            let accepted = match obstacle {
+                None => acceptor.accept().await.map_err(|error| error.to_string()),
+                Some(reason) => Err(reason),
             };
             match accepted {
                 Ok(socket) => {
-                    let seat = &self.seats[self.dealt.replace(self.dealt.get() + 1) % self.seats.len()];
-                    let (counted, carried) = (self.open.clone(), Carried::default());
-                    seat.send(Arrival { socket, listener: number, counted, carried });
-                    rt.yield_if_needed().await;
+                    self.resolved.until(|| self.has_current_overrides()).await;
+                    let rest = self.take(number, socket);
+                    if rest.is_zero() { rt.yield_if_needed().await } else { rt.sleep(rest).await }
                 }
                 Err(reason) => {
                     if logged.is_none_or(|at| rt.now() - at >= FULL_LOG_INTERVAL) {
@@ -117,6 +130,26 @@ impl Table {
                     }
                     rt.sleep(FULL_RETRY).await;
                 }
+            }
+        }
+    }
+
+    /// Deals a new connection or closes it, and says how long its listener must rest.
+    fn take(&self, listener: usize, socket: Socket) -> Duration {
+        let (now, config, mut census) = (self.shard.rt().now(), self.shard.config(), self.census.borrow_mut());
+        let address = socket.peer().ip().to_canonical();
+        let rate = self.shard.latest_image().quotas().connection_rate(address);
+        match census.count(now, &config, listener, (address, rate)) {
+            Ok((counted, wait)) => {
+                let seat = &self.seats[self.dealt.replace(self.dealt.get() + 1) % self.seats.len()];
+                seat.send(Arrival { arriving: Arriving::New { socket, wait }, listener, counted });
+                census.pace(now, &config, listener)
+            }
+            Err(excess) => {
+                if self.refusals.admits(now) {
+                    tracing::warn!("closed the connection from {}: {excess}", socket.peer());
+                }
+                Duration::ZERO
             }
         }
     }

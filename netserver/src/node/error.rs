@@ -3,6 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 
+use ringmill_config::ConfigError;
 use ringmill_rt::StartError;
 use ringmill_shard::{DataDirError, SupervisorError};
 
@@ -18,6 +19,8 @@ pub enum NodeError {
     Bind { key: &'static str, address: SocketAddr, source: io::Error },
     #[error("{shards} shards need at least {needed} open files, and the limit is {limit}")]
     OpenFiles { shards: usize, needed: usize, limit: usize },
+    #[error(transparent)]
+    Security(#[from] ConfigError),
     #[error(transparent)]
     DataDir(#[from] DataDirError),
     #[error(transparent)]
@@ -41,6 +44,7 @@ impl NodeError {
             Self::OpenFiles { .. } => {
                 "run `ulimit -n 100000`, set LimitNOFILE=100000 in the systemd unit, or lower ringmill.shards".into()
             }
+            Self::Security(error) => error.help().into(),
             Self::DataDir(error) => error.help(),
             Self::Supervisor(error) => error.help(),
         }

@@ -1,5 +1,6 @@
 //! Starts a node's threads, and waits for them to end.
 
+mod census;
 mod dealer;
 mod error;
 mod listeners;
@@ -10,14 +11,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use ringmill_cluster::{BrokerDefaults, Endpoint, Registration};
-use ringmill_config::{BrokerConfig, TopicConfig};
+use ringmill_config::{BrokerConfig, ConfigError, TopicConfig};
 use ringmill_rt::{AppendPath, Host, HostOptions, Listener, Rt, SendPath, Thread, ThreadOptions};
-use ringmill_shard::{DataDirs, Shard, ShardLinks, ShardOptions, Supervisor, SupervisorError, Watcher};
+use ringmill_security::ReadFile;
+use ringmill_shard::{
+    DataDirs, Keyring, Shard, ShardLinks, ShardOptions, Supervisor, SupervisorError, Watcher, read_keys,
+};
 
+pub(crate) use self::census::{Counted, is_for_brokers};
 use self::dealer::Dealer;
 pub use self::error::NodeError;
 use self::plan::Plan;
 use crate::controller_api;
+use crate::quotas::Buckets;
 use crate::server::Server;
 
 /// The options of the [`Host`] that a node with this configuration is to run on.
@@ -43,6 +49,11 @@ pub(crate) fn foresee(
     open_file_limit: usize,
 ) -> Result<(Vec<Option<usize>>, usize), NodeError> {
     Plan::new(config, allowed_cpus, open_file_limit).map(|plan| (plan.cpus, plan.max_connections))
+}
+
+/// Loads the stores, logins and key sets as a start would.
+pub(crate) fn check_security(config: &BrokerConfig, read: ReadFile) -> Result<(), ConfigError> {
+    Keyring::load(Arc::new(config.clone()), read).map(drop)
 }
 
 /// Whether a node is serving its partitions. Any thread may ask.
@@ -97,21 +108,32 @@ impl Node {
         watcher: Option<Arc<dyn Watcher>>,
     ) -> Result<(Self, Stopper), NodeError> {
         let plan = Plan::new(&config, &host.cpus(), host.open_file_limit())?;
+        let config = Arc::new(config);
+        let keyring = Arc::new(Keyring::load(config.clone(), &|path| read_keys(&host.disk(), path))?);
+        keyring.cautions().iter().for_each(|caution| tracing::warn!("{caution}"));
         let data_dirs = Arc::new(DataDirs::claim(host, &config.log_dirs, config.node_id)?);
         let (listeners, endpoints) = listeners::bind(host, &config)?;
         let listener = listeners::bind_controller(host, &config)?;
         announce(&config, &plan, &listeners, &endpoints, listener.as_ref());
         let registration = registration(host, &config, &data_dirs, &plan, endpoints);
 
-        let config = Arc::new(config);
         let (links, shard_links) = ringmill_shard::links(plan.cpus.len());
-        let options = ShardOptions { host: host.clone(), config, data_dirs, store: plan.store, watcher };
+        let options = ShardOptions { host: host.clone(), config, keyring, data_dirs, store: plan.store, watcher };
         let shards = start_shards(host, &plan, shard_links, listeners, &options)?;
 
-        let ShardOptions { config, data_dirs, watcher, .. } = options;
-        let kafka_service = controller_api::server;
-        let supervisor =
-            Supervisor { host: host.clone(), config, data_dirs, registration, listener, kafka_service, links, watcher };
+        let ShardOptions { host: machine, config, keyring, data_dirs, watcher, .. } = options;
+        let kafka_service = controller_api::service;
+        let supervisor = Supervisor {
+            host: machine,
+            config,
+            keyring,
+            data_dirs,
+            registration,
+            listener,
+            kafka_service,
+            links,
+            watcher,
+        };
         let (readiness, (stopper, stop)) = (Readiness::default(), oneshot::channel());
         let ready = readiness.0.clone();
         let controller = spawn(host, ThreadOptions::named("controller"), move |rt| async move {
@@ -174,15 +196,16 @@ fn start_shards(
     options: &ShardOptions,
 ) -> Result<Vec<Thread<()>>, NodeError> {
     let (dealer, seats) = Dealer::new(listeners, links.len(), plan.max_connections);
-    let mut dealer = Some(dealer);
+    let (mut dealer, buckets) = (Some(dealer), Arc::<Buckets>::default());
     let start = |((links, seat), cpu): ((ShardLinks, _), &Option<usize>)| {
         let thread = ThreadOptions { spin: options.config.spin, ..ThreadOptions::shard(links.id(), *cpu) };
         let (options, dealer, memory_bytes) = (options.clone(), dealer.take(), plan.memory_bytes_per_shard);
+        let buckets = buckets.clone();
         spawn(host, thread, move |rt| async move {
             let shard = Shard::start(&rt, links, options);
             if shard.started().await {
                 dealer.into_iter().for_each(|dealer| dealer.start(&shard));
-                Server::new(shard.clone(), memory_bytes).serve(seat).await;
+                Server::new(shard.clone(), memory_bytes, buckets).serve(seat).await;
             }
             shard.finish().await;
         })

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 use std::marker::PhantomData;
 use std::ops::RangeInclusive;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
 use ringmill_wire::messages::ApiVersionsRequest;
@@ -50,6 +51,7 @@ pub struct Connection<S> {
     stream: S,
     options: Options,
     advertised: Vec<ApiVersion>,
+    pub(super) session_lifetime: Option<Duration>,
     next_correlation_id: i32,
     outgoing: BytesMut,
     incoming: BytesMut,
@@ -67,7 +69,15 @@ impl<S: ByteStream> Connection<S> {
     /// chosen version.
     pub fn new(stream: S, options: Options) -> Self {
         let (outgoing, incoming) = Default::default();
-        Self { stream, options, advertised: Vec::new(), next_correlation_id: 0, outgoing, incoming }
+        Self {
+            stream,
+            options,
+            advertised: Vec::new(),
+            session_lifetime: None,
+            next_correlation_id: 0,
+            outgoing,
+            incoming,
+        }
     }
 
     /// Asks the broker which versions it serves. No response may be outstanding.
@@ -91,6 +101,16 @@ impl<S: ByteStream> Connection<S> {
     /// The APIs and versions that the broker says it serves.
     pub fn advertised(&self) -> &[ApiVersion] {
         &self.advertised
+    }
+
+    /// How long the latest login holds, if not for good. After that the broker closes the connection at its next request.
+    pub fn session_lifetime(&self) -> Option<Duration> {
+        self.session_lifetime
+    }
+
+    /// The stream, for use in another way. No request may be queued, and no response outstanding.
+    pub fn into_stream(self) -> S {
+        self.stream
     }
 
     /// The versions of a request that both ends know.
@@ -169,7 +189,7 @@ impl<S: ByteStream> Connection<S> {
                 written => self.outgoing.advance(written),
             }
         }
-        Poll::Ready(Ok(()))
+        self.stream.poll_flush(cx)
     }
 
     fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Result<Bytes, ClientError>> {

@@ -5,6 +5,8 @@ use std::io;
 use ringmill_wire::batch::BatchError;
 use ringmill_wire::{ApiError, ApiKey, DecodeError, EncodeError, Offset};
 
+use crate::transport::tls_error;
+
 /// Why a call failed. After [`Refused`](Self::Refused), [`Unsupported`](Self::Unsupported) and
 /// [`Encode`](Self::Encode) the connection is as good as before. After any other, open a new one.
 #[derive(Debug, thiserror::Error)]
@@ -20,7 +22,13 @@ pub enum ClientError {
     Encode(#[from] EncodeError),
     /// The connection failed.
     #[error("the connection to the broker failed: {0}")]
-    Io(#[from] io::Error),
+    Io(io::Error),
+    /// One end does not trust the other, or they have no TLS in common. Trying again is of no use.
+    #[error("TLS failed: {0}")]
+    Tls(rustls::Error),
+    /// The login was refused, or could not be made. Trying again is of no use.
+    #[error("the login failed: {0}")]
+    Login(String),
     /// The stream ended before the response did.
     #[error("the broker closed the connection")]
     Closed,
@@ -52,4 +60,10 @@ pub enum ClientError {
     /// The response is well formed, but is no answer to the request.
     #[error("the broker's answer makes no sense: {0}")]
     Unexpected(&'static str),
+}
+
+impl From<io::Error> for ClientError {
+    fn from(error: io::Error) -> Self {
+        tls_error(&error).cloned().map_or(Self::Io(error), Self::Tls)
+    }
 }

@@ -20,6 +20,7 @@
 
 mod connection;
 mod error;
+mod login;
 mod operations;
 mod records;
 pub mod requests;
@@ -29,6 +30,7 @@ mod tests;
 
 pub use connection::{Connection, Options, Pending};
 pub use error::ClientError;
+pub use login::introduce;
 pub use operations::Producer;
 pub use records::{FetchedRecord, unpack};
 pub use requests::Topic;

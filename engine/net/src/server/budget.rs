@@ -11,6 +11,10 @@ use super::blocks::{BLOCK_BYTES, Blocks};
 const SMALL_FRAME_BYTES: usize = 16 * 1024;
 /// What a request may grow to without waiting, so that the reserve is of use to the frames that it lets in.
 const SMALL_REQUEST_BYTES: usize = 64 * 1024;
+/// Longer frames stop once the budget is half spent. They are rare, and a few that stall would otherwise starve the rest.
+const ORDINARY_FRAME_BYTES: usize = BLOCK_BYTES;
+/// From then on, no more than this is read of a frame whose length is not known yet.
+const GLIMPSE_BYTES: usize = 4096;
 const MAX_BLOCKS: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,15 +50,25 @@ impl Budget {
     /// A quarter of `bytes` goes to reusable read buffers, and an eighth to the reserve for small frames.
     pub fn new(bytes: usize) -> Self {
         let (block_bytes, reserve_limit) = (bytes / 4, bytes / 8);
+        let blocks = (block_bytes / BLOCK_BYTES).clamp((bytes >= BLOCK_BYTES).into(), MAX_BLOCKS);
+        Self::with(bytes - block_bytes - reserve_limit, reserve_limit, blocks)
+    }
+
+    /// One for a bounded number of connections that are logging in. A small frame never waits, however many stall.
+    pub(super) fn for_strangers(bytes: usize) -> Self {
+        Self::with(bytes, usize::MAX, 0)
+    }
+
+    fn with(main_limit: usize, reserve_limit: usize, blocks: usize) -> Self {
         Self(Rc::new(Shared {
-            main_limit: bytes - block_bytes - reserve_limit,
+            main_limit,
             reserve_limit,
             used: Default::default(),
             overdrawn: Cell::new(false),
             repaid: Signal::default(),
             short_of_memory: Signal::default(),
             short_of_files: Signal::default(),
-            blocks: Blocks::new((block_bytes / BLOCK_BYTES).clamp((bytes >= BLOCK_BYTES).into(), MAX_BLOCKS)),
+            blocks: Blocks::new(blocks),
         }))
     }
 
@@ -91,6 +105,12 @@ impl Budget {
 
     fn main_room(&self) -> usize {
         self.0.main_limit.saturating_sub(self.0.used(Pool::Main).get())
+    }
+
+    /// The room in the first half, which is for any bytes, or `ordinary` bytes of the second if that is more.
+    fn room_for(&self, ordinary: usize) -> usize {
+        let room = self.main_room();
+        room.saturating_sub(self.0.main_limit / 2).max(ordinary.min(room))
     }
 }
 
@@ -129,7 +149,7 @@ impl Credit {
     pub(super) fn allowance(&mut self, frame_bytes: usize) -> usize {
         let (shared, missing) = (&self.budget.0, frame_bytes - self.bytes);
         if self.pool == Pool::Main {
-            let room = self.budget.main_room();
+            let room = self.budget.room_for(if frame_bytes <= ORDINARY_FRAME_BYTES { missing } else { 0 });
             if room > 0 {
                 return room;
             } else if frame_bytes <= SMALL_FRAME_BYTES && shared.used(Pool::Reserve).get() < shared.reserve_limit {
@@ -145,7 +165,7 @@ impl Credit {
 
     /// How many bytes may be read with no regard to where frames end.
     pub(super) fn free_allowance(&self) -> usize {
-        self.budget.main_room()
+        self.budget.room_for(GLIMPSE_BYTES)
     }
 
     pub(super) fn grow(&mut self, bytes: usize) {
@@ -204,6 +224,23 @@ mod tests {
         drop(first.split(100 * MIB));
         assert_eq!(second.allowance(MIB), MIB - 4);
         drop(flood);
-        assert_eq!(first.free_allowance(), 5 * MIB);
+        assert_eq!(first.free_allowance(), 5 * MIB / 2);
+    }
+
+    #[test]
+    fn huge_frames_leave_half_of_the_budget_to_ordinary_ones() {
+        let budget = Budget::new(64 * MIB);
+        let mut huge: Vec<_> = (0..200).map(|_| budget.charge(0)).collect();
+        for credit in &mut huge {
+            credit.grow(credit.free_allowance().min(256 * 1024));
+            let allowance = credit.allowance(100 * MIB);
+            credit.grow(allowance.min(50 * MIB));
+        }
+
+        let mut ordinary: Vec<_> = (0..19).map(|_| budget.charge(4)).collect();
+        for credit in &mut ordinary {
+            assert_eq!(credit.allowance(MIB), MIB - 4);
+            credit.grow(MIB - 4);
+        }
     }
 }

@@ -4,9 +4,10 @@ use std::io::ErrorKind;
 
 use bytes::{Buf, BytesMut};
 use futures_lite::future::{self, poll_fn};
-use ringmill_rt::{Instant, Rt, Stream};
+use ringmill_rt::{Instant, Rt};
 
 use super::{Budget, ConnectionError, Credit, PROGRESS_BYTES, STALL};
+use crate::{RawSocket, Transport};
 
 const LENGTH_BYTES: usize = 4;
 /// What one read takes, unless a frame needs more. It is checked and written while still in the CPU's cache.
@@ -69,8 +70,22 @@ impl Inbound {
         let mut bytes = self.buffer.split_to(length);
         bytes.advance(LENGTH_BYTES);
         self.stall = None;
+        // The start of the next frame would keep all of this one's memory, which is repaid with it.
+        if self.origin == Origin::Own && length > OWN_READ_BYTES {
+            self.move_to(BytesMut::new(), Origin::Own);
+        }
         self.release_spare_room();
         Ok(Some(Frame { bytes, credit: self.credit.split(length) }))
+    }
+
+    /// The next frame, once it has arrived. Dropping the future loses nothing.
+    pub async fn read_frame(&mut self, stream: &Transport) -> Result<Frame, ConnectionError> {
+        loop {
+            if let Some(frame) = self.next_frame()? {
+                return Ok(frame);
+            }
+            self.fill(stream).await?;
+        }
     }
 
     /// Whether [`Inbound::next_frame`] has a frame or an error to give.
@@ -85,7 +100,7 @@ impl Inbound {
 
     /// Reads more, waiting for the peer and for the budget. Call it when [`Inbound::next_frame`] has no frame.
     /// Dropping the future loses nothing.
-    pub async fn fill(&mut self, stream: &Stream) -> Result<(), ConnectionError> {
+    pub async fn fill(&mut self, stream: &Transport) -> Result<(), ConnectionError> {
         loop {
             self.readable(stream).await?;
             let frame_bytes = self.frame_bytes()?;
@@ -108,13 +123,14 @@ impl Inbound {
                     self.credit.grow(read);
                     return Ok(());
                 }
-                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                // Under TLS it may have read a part of a record, or records that held nothing.
+                Err(error) if error.kind() == ErrorKind::WouldBlock => self.rt.yield_if_needed().await,
                 Err(error) => return Err(error.into()),
             }
         }
     }
 
-    async fn readable(&mut self, stream: &Stream) -> Result<(), ConnectionError> {
+    async fn readable(&mut self, stream: &Transport) -> Result<(), ConnectionError> {
         let readable = || poll_fn(|cx| stream.poll_readable(cx));
         if future::poll_once(readable()).await.is_some() {
             return Ok(());

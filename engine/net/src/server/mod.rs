@@ -3,16 +3,21 @@
 //! Only reads wait for room. Each shard has a [`Budget`], which a request draws on as its bytes arrive and repays once
 //! they are appended or answered. A connection that holds memory and stalls is left alone until others go short.
 
+mod admission;
 mod blocks;
 mod budget;
 mod inbound;
+mod lobby;
+mod login;
 mod outbound;
 
 use std::io;
 use std::time::Duration;
 
+pub use self::admission::{Accounts, AdmissionError, Admitted, AnswerVersions, Doorkeeper, Gate, Identity, Proof};
 pub use self::budget::{Budget, Credit};
 pub use self::inbound::{Frame, Inbound};
+pub use self::lobby::Lobby;
 pub use self::outbound::{FileRange, Outbound};
 
 /// How long a connection may hold memory or files, and move less than 64 KiB, before others' need comes first.

@@ -6,9 +6,10 @@ use std::rc::Rc;
 
 use bytes::BytesMut;
 use futures_lite::future;
-use ringmill_rt::{BytePosition, File, Instant, Rt, SendError, Stream};
+use ringmill_rt::{BytePosition, File, Instant, Rt, SendError, SendPath};
 
 use super::{Budget, ConnectionError, PROGRESS_BYTES, STALL};
+use crate::Transport;
 
 /// Copied ranges are gathered into writes of about this size.
 const COPY_BYTES: usize = 256 * 1024;
@@ -54,7 +55,7 @@ impl Outbound {
     }
 
     /// Writes the buffer, with `ranges` in their places. After an error the connection is of no further use.
-    pub async fn flush(&mut self, stream: &Stream, ranges: &[FileRange<'_>]) -> Result<(), ConnectionError> {
+    pub async fn flush(&mut self, stream: &Transport, ranges: &[FileRange<'_>]) -> Result<(), ConnectionError> {
         let mut writer = Writer {
             rt: &self.rt,
             budget: &self.budget,
@@ -70,6 +71,9 @@ impl Outbound {
         } else {
             Box::pin(writer.write_with_ranges(&self.buffer, ranges)).await?;
         }
+        if stream.unsent_bytes() > 0 {
+            writer.unless_stalled(stream.flush()).await??;
+        }
         self.buffer.clear();
         if self.buffer.capacity() > KEPT_BYTES {
             self.buffer = BytesMut::new();
@@ -81,7 +85,7 @@ impl Outbound {
 struct Writer<'a> {
     rt: &'a Rt,
     budget: &'a Budget,
-    stream: &'a Stream,
+    stream: &'a Transport,
     last_active: &'a Cell<Instant>,
     held_bytes: usize,
     holds_requests: bool,
@@ -92,13 +96,13 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     async fn write_with_ranges(&mut self, bytes: &[u8], ranges: &[FileRange<'_>]) -> Result<(), ConnectionError> {
-        let path = self.rt.send_path();
+        let path = if self.stream.is_encrypted() { SendPath::Copy } else { self.rt.send_path() };
         let copied_bytes: usize = ranges.iter().map(|range| range.length).filter(|length| path.copies(*length)).sum();
         let mut gathered = BytesMut::with_capacity((bytes.len() + copied_bytes).min(COPY_BYTES));
         self.held_bytes += gathered.capacity();
         // `sendfile` ends with a packet however short, which is waste if more follows.
         let last = ranges.len() - 1;
-        self.stream.set_cork(ranges[..last].iter().any(|range| !path.copies(range.length)));
+        self.stream.socket().set_cork(ranges[..last].iter().any(|range| !path.copies(range.length)));
 
         let mut next = 0;
         for range in ranges {
@@ -114,7 +118,7 @@ impl Writer<'_> {
         }
         gathered.extend_from_slice(&bytes[next..]);
         self.write_all(&gathered, false).await?;
-        self.stream.set_cork(false);
+        self.stream.socket().set_cork(false);
         Ok(())
     }
 
@@ -134,7 +138,7 @@ impl Writer<'_> {
     }
 
     async fn send(&mut self, range: &FileRange<'_>) -> Result<(), ConnectionError> {
-        let (stream, mut done) = (self.stream, 0);
+        let (stream, mut done) = (self.stream.socket(), 0);
         while done < range.length {
             let (position, length) = (range.position + done, range.length - done);
             // Only the wait for the peer is its fault, and not the wait for a cold page.
@@ -156,6 +160,9 @@ impl Writer<'_> {
             let written = self.unless_stalled(self.stream.write(bytes, more)).await??;
             self.note_progress(written);
             bytes = &bytes[written..];
+            if !bytes.is_empty() {
+                self.rt.yield_if_needed().await;
+            }
         }
         Ok(())
     }
@@ -172,8 +179,9 @@ impl Writer<'_> {
             return Ok(done);
         }
         let (deadline, _) = *self.stall.get_or_insert_with(|| (self.rt.now() + STALL, PROGRESS_BYTES));
-        let holds_memory = self.held_bytes > KEPT_BYTES;
-        let _charged = holds_memory.then(|| self.budget.charge(self.held_bytes));
+        let held_bytes = self.held_bytes + self.stream.unsent_bytes();
+        let holds_memory = held_bytes > KEPT_BYTES;
+        let _charged = holds_memory.then(|| self.budget.charge(held_bytes));
         let stalled = async {
             self.rt.sleep_until(deadline).await;
             let memory = only_if(holds_memory || self.holds_requests, self.budget.short_of_memory());

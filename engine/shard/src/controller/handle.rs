@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use ringmill_cluster::{
-    BrokerEpoch, ControllerRequest, ControllerResponse, Question, QuorumRequest, QuorumResponse, Reply, Ticket,
+    BrokerEpoch, ControllerRequest, ControllerResponse, Image, Question, QuorumRequest, QuorumResponse, Reply, Ticket,
 };
 use ringmill_wire::BrokerId;
 
@@ -25,6 +25,11 @@ impl Drop for Asking<'_> {
 }
 
 impl ControllerHandle {
+    /// The latest committed metadata that this node has.
+    pub fn image(&self) -> Image {
+        self.0.image.borrow().clone()
+    }
+
     /// The active controller's answer, however many elections that takes. Its effect has been published by then.
     /// `None` once the shard is stopping. Dropping the future gives the request up, though it may still take effect.
     pub async fn ask(&self, request: ControllerRequest) -> Option<ControllerResponse> {

@@ -8,6 +8,7 @@ mod auto_join;
 mod error;
 mod handle;
 mod network;
+mod reception;
 mod reserve;
 mod store;
 
@@ -21,13 +22,14 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use bytes::BytesMut;
 use futures_lite::future;
 use ringmill_cluster::{
-    ControllerSettings, Delta, Endpoint, Halt, Member, MemberOptions, QuorumEffect, QuorumEvent, Reply, Status, Ticket,
+    ControllerSettings, Delta, Endpoint, Halt, Image, Member, MemberOptions, QuorumEffect, QuorumEvent, Reply, Status,
+    Ticket,
 };
 use ringmill_config::{BrokerConfig, TopicConfig};
-use ringmill_rt::{Host, Instant, Listener, Rt, Signal, Stream};
+use ringmill_net::server::{Admitted, AnswerVersions};
+use ringmill_rt::{Host, Instant, Listener, Rt, Signal};
 use ringmill_wire::{ClusterId, DirectoryId};
 
 pub use self::error::ControllerError;
@@ -35,9 +37,15 @@ pub use self::handle::ControllerHandle;
 use self::network::Network;
 use self::store::Store;
 pub use self::store::{read_store, replace_store};
+use crate::Keyring;
 
-/// Takes a connection to the controller listener that is not another node's, with the bytes read from it so far.
-pub type ForeignService = Box<dyn Fn(ControllerHandle, Stream, BytesMut)>;
+/// Serves Kafka's protocol on the controller listener.
+pub struct ForeignService {
+    /// For a client that has yet to log in.
+    pub answer_versions: AnswerVersions,
+    /// Takes a connection that is not another node's.
+    pub serve: Box<dyn Fn(ControllerHandle, Admitted)>,
+}
 
 /// What [`ControllerShard::open`] needs.
 pub struct ControllerOptions {
@@ -47,6 +55,8 @@ pub struct ControllerOptions {
     pub dir: PathBuf,
     /// The node's configuration.
     pub config: Arc<BrokerConfig>,
+    /// Its certificates and logins.
+    pub keyring: Arc<Keyring>,
     /// The id of the data directory that holds `dir`.
     pub directory_id: DirectoryId,
     /// The cluster that the data directories have joined. A node that has one never founds another.
@@ -62,6 +72,8 @@ struct Shared {
     rt: Rt,
     member: RefCell<Member>,
     network: Network,
+    /// The latest that has been published.
+    image: RefCell<Image>,
     /// Whether the member has been told something since its last poll.
     is_stirred: Cell<bool>,
     stirred: Signal,
@@ -86,7 +98,8 @@ pub struct ControllerShard {
 impl ControllerShard {
     /// Reads the store, if there is one. It waits for no other node.
     pub async fn open(rt: &Rt, options: ControllerOptions) -> Result<Self, ControllerError> {
-        let ControllerOptions { host, dir, config, directory_id: directory, cluster, listener, foreign } = options;
+        let ControllerOptions { host, dir, config, keyring, directory_id: directory, cluster, listener, foreign } =
+            options;
         let mut store = Store::new(rt, dir);
         let has_no_peer = config.cluster.founders.is_empty();
         let contents = match config.cluster.is_controller {
@@ -96,6 +109,7 @@ impl ControllerShard {
 
         let (listener, endpoint) = listener.unzip();
         let (settings, incarnation, now) = (settings(&config), rt.random_u128(), rt.now().since_start());
+        let network = Network::new(host, keyring, config.cluster.controller_listener.clone());
         let options = MemberOptions { config, settings, directory, incarnation, cluster, endpoint };
         let member = match contents {
             None => Member::new(now, options.clone()),
@@ -105,7 +119,8 @@ impl ControllerShard {
         let shared = Rc::new(Shared {
             rt: rt.clone(),
             member: RefCell::new(member),
-            network: Network::new(host),
+            network,
+            image: RefCell::default(),
             is_stirred: Cell::new(false),
             stirred: Signal::default(),
             polled: Signal::default(),
@@ -181,7 +196,10 @@ impl Shared {
             QuorumEffect::Send(link, bytes) => self.network.send(link, bytes),
             QuorumEffect::Close(link) => self.network.close(link),
             QuorumEffect::Probe(broker, endpoint) => self.probe(broker, endpoint),
-            QuorumEffect::Publish(delta) => publish(*delta),
+            QuorumEffect::Publish(delta) => {
+                self.image.replace(delta.image.clone());
+                publish(*delta);
+            }
             QuorumEffect::Answer(ticket, reply) => {
                 let asker = self.waiting.borrow_mut().remove(&ticket);
                 _ = asker.map(|asker| asker.send(reply));

@@ -2,26 +2,26 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::io::ErrorKind;
 use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::BytesMut;
 use futures_lite::future;
 use ringmill_cluster::{BrokerEpoch, Endpoint, LinkId, PEER_PREFACE, QuorumEvent};
-use ringmill_rt::{Host, Lane, Listener, Queue, Signal, Stream};
+use ringmill_net::Transport;
+use ringmill_rt::{Host, Lane, Queue, Signal, Stream};
 use ringmill_wire::BrokerId;
 
-use super::{ControllerHandle, ForeignService, Shared, forever};
+use super::Shared;
+use crate::{Keyring, LogQuota};
 
 /// The kernel's own retries come ever further apart, and would keep a node away long after the network has healed.
 const CONNECT_LIMIT: Duration = Duration::from_secs(1);
-/// How long a connection may take to show whose it is, and how many may be doing so.
-const PREFACE_LIMIT: Duration = Duration::from_secs(10);
-const MAX_STRANGERS: usize = 256;
-const ACCEPT_REST: Duration = Duration::from_millis(100);
+/// The same holds for the handshake and the login, which take several round trips.
+const INTRODUCTION_LIMIT: Duration = Duration::from_secs(5);
 const READ_BYTES: usize = 64 * 1024;
 
 /// What waits to be written to one link. The member closes a link that is silent, which bounds this.
@@ -37,7 +37,10 @@ pub(super) struct Network {
     outboxes: RefCell<BTreeMap<LinkId, Rc<Outbox>>>,
     /// The address at which each name last took a connection, so that a reconnect waits for no resolver.
     known: RefCell<BTreeMap<String, SocketAddr>>,
-    strangers: Cell<usize>,
+    pub(super) keyring: Arc<Keyring>,
+    /// The name of the listener that nodes link by.
+    pub(super) listener: String,
+    pub(super) failures: LogQuota,
 }
 
 /// Why a connection could not be made.
@@ -46,8 +49,9 @@ struct Failure {
 }
 
 impl Network {
-    pub(super) fn new(host: Host) -> Self {
-        Self { host, outboxes: RefCell::default(), known: RefCell::default(), strangers: Cell::new(0) }
+    pub(super) fn new(host: Host, keyring: Arc<Keyring>, listener: String) -> Self {
+        let (outboxes, known, failures) = Default::default();
+        Self { host, outboxes, known, keyring, listener, failures }
     }
 
     fn open(&self, link: LinkId) -> Rc<Outbox> {
@@ -76,7 +80,7 @@ impl Outbox {
         self.changed.notify();
     }
 
-    async fn drain_into(&self, stream: &Stream) {
+    async fn drain_into(&self, stream: &Transport) {
         loop {
             self.changed.until(|| !self.bytes.borrow().is_empty()).await;
             if stream.write_all(&self.bytes.take()).await.is_err() {
@@ -92,7 +96,10 @@ impl Shared {
         self.network.send(link, PEER_PREFACE.to_vec());
         self.rt.spawn(Queue::Replication, async move {
             match shared.connect(&endpoint).await {
-                Ok(stream) => shared.carry(link, &outbox, stream, BytesMut::new()).await,
+                Ok(stream) => match shared.introduce(stream, &endpoint).await {
+                    Some(stream) => shared.carry(link, &outbox, stream, BytesMut::new()).await,
+                    None => shared.lose(link, false),
+                },
                 Err(Failure { was_refused }) => shared.lose(link, was_refused),
             }
         });
@@ -104,6 +111,25 @@ impl Shared {
             let was_refused = shared.connect(&endpoint).await.is_err_and(|failure| failure.was_refused);
             shared.tell(QuorumEvent::Probed { broker, was_refused });
         });
+    }
+
+    /// Serves a link that another node has opened.
+    pub(super) async fn take_link(&self, stream: Transport, unread: BytesMut) {
+        let (now, address) = (self.rt.now().since_start(), stream.peer().ip().to_string());
+        let link = self.with_member(|member| member.accept(now, address));
+        self.carry(link, &self.network.open(link), stream, unread).await;
+    }
+
+    async fn introduce(&self, stream: Stream, endpoint: &Endpoint) -> Option<Transport> {
+        let Network { keyring, listener, failures, .. } = &self.network;
+        let introduced = keyring.introduce(&self.rt, listener, stream, &endpoint.host);
+        let outcome = self.rt.timeout(INTRODUCTION_LIMIT, introduced).await?;
+        let outcome = outcome.inspect_err(|cause| {
+            if failures.admits(self.rt.now()) {
+                tracing::warn!("cannot link to the controller at {endpoint}: {cause}");
+            }
+        });
+        outcome.ok()
     }
 
     /// It counts as refused only if no address of the name was silent, since the node may be at that one.
@@ -132,7 +158,7 @@ impl Shared {
         self.rt.blocking(Lane::Names, move |_| host.resolve(&name, port)).await.unwrap_or_default()
     }
 
-    async fn carry(&self, link: LinkId, outbox: &Outbox, stream: Stream, mut unread: BytesMut) {
+    async fn carry(&self, link: LinkId, outbox: &Outbox, stream: Transport, mut unread: BytesMut) {
         let read = async {
             loop {
                 self.tell(QuorumEvent::Received(link, &unread));
@@ -151,53 +177,5 @@ impl Shared {
     fn lose(&self, link: LinkId, was_refused: bool) {
         self.network.close(link);
         self.tell(QuorumEvent::Closed { link, was_refused });
-    }
-
-    pub(super) async fn accept(
-        self: &Rc<Self>,
-        listener: Option<Listener>,
-        foreign: Option<ForeignService>,
-    ) -> Infallible {
-        let Some(listener) = listener else { return forever().await };
-        let (acceptor, foreign) = (listener.open(&self.rt), Rc::new(foreign));
-        loop {
-            match acceptor.accept().await {
-                Ok(_) if self.network.strangers.get() >= MAX_STRANGERS => {}
-                Ok(socket) => {
-                    self.network.strangers.update(|count| count + 1);
-                    self.rt.spawn(Queue::Replication, self.clone().receive(socket.open(&self.rt), foreign.clone()));
-                }
-                Err(error) => {
-                    tracing::warn!("the controller listener cannot take a connection: {error}");
-                    self.rt.sleep(ACCEPT_REST).await;
-                }
-            }
-            self.rt.yield_if_needed().await;
-        }
-    }
-
-    /// Tells another node's connection from a Kafka client's, by its first bytes.
-    async fn receive(self: Rc<Self>, stream: Stream, foreign: Rc<Option<ForeignService>>) {
-        let mut unread = BytesMut::new();
-        let preface = async {
-            while unread.len() < PEER_PREFACE.len() {
-                stream.read(&mut unread, READ_BYTES).await.ok().filter(|count| *count > 0)?;
-            }
-            Some(())
-        };
-        let stopped = async {
-            self.stopped.until(|| self.is_stopping.get()).await;
-            None
-        };
-        let has_spoken = self.rt.timeout(PREFACE_LIMIT, future::or(stopped, preface)).await.flatten().is_some();
-        self.network.strangers.update(|count| count - 1);
-
-        if has_spoken && unread.starts_with(&PEER_PREFACE) {
-            let (now, address) = (self.rt.now().since_start(), stream.peer().ip().to_string());
-            let link = self.with_member(|member| member.accept(now, address));
-            self.carry(link, &self.network.open(link), stream, unread.split_off(PEER_PREFACE.len())).await;
-        } else if let Some(serve) = foreign.as_ref().as_ref().filter(|_| has_spoken) {
-            serve(ControllerHandle(self.clone()), stream, unread);
-        }
     }
 }

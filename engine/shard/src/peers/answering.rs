@@ -5,8 +5,9 @@ use std::rc::Rc;
 
 use futures_lite::future;
 use ringmill_cluster::calls::{Call, Errand, Greeting, decode_frame, encode_frame};
+use ringmill_net::Transport;
 use ringmill_net::server::{ConnectionError, Frame, Inbound};
-use ringmill_rt::{Queue, ShardId, Signal, Stream};
+use ringmill_rt::{Queue, ShardId, Signal};
 use ringmill_wire::ErrorCode;
 
 use super::{ANSWER_PATIENCE, Broken, IDLE_LIMIT, MAX_CALLS, MAX_FRAME_BYTES};
@@ -23,7 +24,7 @@ struct Answers {
 }
 
 impl Answers {
-    async fn listen(self: &Rc<Self>, shard: &Rc<Shard>, stream: &Stream, unread: &[u8]) -> Result<(), Broken> {
+    async fn listen(self: &Rc<Self>, shard: &Rc<Shard>, stream: &Transport, unread: &[u8]) -> Result<(), Broken> {
         let mut inbound = Inbound::new(shard.rt(), &shard.peers.budget, MAX_FRAME_BYTES, unread);
         loop {
             while let Some(frame) = inbound.next_frame()? {
@@ -52,7 +53,7 @@ impl Answers {
         Ok(())
     }
 
-    async fn send(&self, shard: &Shard, stream: &Stream) -> Result<(), Broken> {
+    async fn send(&self, shard: &Shard, stream: &Transport) -> Result<(), Broken> {
         loop {
             self.added.until(|| self.unsent.borrow().1 > 0).await;
             let (frames, count) = self.unsent.take();
@@ -74,7 +75,7 @@ impl Answers {
 }
 
 impl Shard {
-    pub(super) async fn answer_calls(self: &Rc<Self>, greeting: Greeting, stream: &Stream, unread: &[u8]) {
+    pub(super) async fn answer_calls(self: &Rc<Self>, greeting: Greeting, stream: &Transport, unread: &[u8]) {
         let me = (self.latest_image().cluster_id(), self.node_id(), self.broker_epoch());
         if (greeting.cluster, greeting.callee, greeting.callee_epoch) != me {
             return;

@@ -8,8 +8,9 @@ use std::time::Duration;
 use futures_lite::future;
 use ringmill_cluster::calls::{Call, Greeting, decode_frame, encode_frame};
 use ringmill_cluster::{Broker, Endpoint};
+use ringmill_net::Transport;
 use ringmill_net::server::{ConnectionError, Inbound};
-use ringmill_rt::{Instant, Queue, Rt, Signal, Stream};
+use ringmill_rt::{Instant, Queue, Rt, Signal};
 use ringmill_wire::ErrorCode;
 
 use super::{ANSWER_PATIENCE, Broken, IDLE_LIMIT, MAX_CALLS, MAX_FRAME_BYTES, Unanswered};
@@ -63,7 +64,7 @@ impl Line {
         }
     }
 
-    async fn send(&self, rt: &Rt, stream: &Stream) -> Result<(), Broken> {
+    async fn send(&self, rt: &Rt, stream: &Transport) -> Result<(), Broken> {
         loop {
             self.called.until(|| !self.unsent.borrow().is_empty()).await;
             stream.write_all(&self.unsent.take()).await.map_err(ConnectionError::Socket)?;
@@ -71,7 +72,7 @@ impl Line {
         }
     }
 
-    async fn listen(&self, shard: &Shard, stream: &Stream) -> Result<(), Broken> {
+    async fn listen(&self, shard: &Shard, stream: &Transport) -> Result<(), Broken> {
         let mut inbound = Inbound::new(shard.rt(), &shard.peers.budget, MAX_FRAME_BYTES, &[]);
         loop {
             inbound.fill(stream).await?;

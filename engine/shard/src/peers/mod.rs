@@ -18,8 +18,9 @@ use std::time::Duration;
 use futures_lite::future;
 use ringmill_cluster::calls::{self, Call, Errand};
 use ringmill_cluster::{BrokerEpoch, Endpoint, replication};
+use ringmill_net::Transport;
 use ringmill_net::server::{Budget, ConnectionError};
-use ringmill_rt::{Lane, ShardId, Stream};
+use ringmill_rt::{Lane, ShardId};
 use ringmill_wire::{BrokerId, ErrorCode, PartitionId};
 
 use self::line::Line;
@@ -82,27 +83,39 @@ pub fn link_shard(unread: &[u8]) -> Option<ShardId> {
 
 impl Shard {
     /// Serves another broker's link until it ends. `unread` starts with its greeting.
-    pub async fn serve_link(self: &Rc<Self>, stream: Stream, unread: Vec<u8>) {
+    pub async fn serve_link(self: &Rc<Self>, stream: Transport, unread: Vec<u8>) {
         match calls::Greeting::peek(&unread) {
             Some((greeting, length)) => self.answer_calls(greeting, &stream, &unread[length..]).await,
             None => self.serve_follower(stream, unread).await,
         }
     }
 
-    /// Connects to a broker and greets it. Each of its addresses is tried for `patience`.
-    pub(crate) async fn dial(&self, at: Option<&Endpoint>, greeting: &[u8], patience: Duration) -> io::Result<Stream> {
+    /// Connects to a broker, shows who this node is, and greets it. Each of its addresses is tried for `patience`.
+    pub(crate) async fn dial(
+        &self,
+        at: Option<&Endpoint>,
+        greeting: &[u8],
+        patience: Duration,
+    ) -> io::Result<Transport> {
         let Endpoint { host, port } = at.cloned().ok_or(io::Error::other("it advertises no address"))?;
         let addresses = match host.parse::<IpAddr>() {
             Ok(address) => vec![SocketAddr::new(address, port)],
             Err(_) => {
-                let machine = self.host().clone();
+                let (machine, host) = (self.host().clone(), host.clone());
                 self.rt().blocking(Lane::Names, move |_| machine.resolve(&host, port)).await?
             }
         };
         let mut failure = io::Error::other("its name has no address");
         for address in addresses {
             match self.rt().timeout(patience, self.rt().connect(address)).await {
-                Some(Ok(stream)) => return stream.write_all(greeting).await.map(|()| stream),
+                Some(Ok(stream)) => {
+                    let listener = self.static_config().cluster.inter_broker_listener.as_ref();
+                    let listener = listener.expect("only a broker has shards");
+                    let introduced = self.keyring().introduce(self.rt(), listener, stream, &host);
+                    let stream = self.rt().timeout(patience, introduced).await.ok_or(io::ErrorKind::TimedOut)?;
+                    let stream = stream.map_err(io::Error::other)?;
+                    return stream.write_all(greeting).await.map(|()| stream);
+                }
                 Some(Err(error)) => failure = error,
                 None => failure = io::ErrorKind::TimedOut.into(),
             }

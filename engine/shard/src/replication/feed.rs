@@ -9,8 +9,9 @@ use futures_lite::future;
 use ringmill_cluster::BrokerEpoch;
 use ringmill_cluster::replication::{Answer, Greeting, Position, Reply, Report, decode_frame, encode_frame};
 use ringmill_log::Records;
+use ringmill_net::Transport;
 use ringmill_net::server::{ConnectionError, FileRange, Inbound, Outbound};
-use ringmill_rt::{Instant, Signal, Stream};
+use ringmill_rt::{Instant, Signal};
 use ringmill_wire::{BrokerId, PartitionId};
 use rustc_hash::FxHashMap;
 
@@ -114,7 +115,7 @@ impl Feed {
             && (old.follower_epoch != new.follower_epoch || old.follower_shard == new.follower_shard)
     }
 
-    async fn listen(self: &Rc<Self>, shard: &Shard, stream: &Stream, unread: &[u8]) -> Result<(), Broken> {
+    async fn listen(self: &Rc<Self>, shard: &Shard, stream: &Transport, unread: &[u8]) -> Result<(), Broken> {
         let mut inbound = Inbound::new(shard.rt(), &shard.replication.budget, MAX_REPORT_BYTES, unread);
         loop {
             while let Some(frame) = inbound.next_frame()? {
@@ -145,7 +146,7 @@ impl Feed {
         Ok(())
     }
 
-    async fn send(self: &Rc<Self>, shard: &Shard, stream: &Stream) -> Result<(), Broken> {
+    async fn send(self: &Rc<Self>, shard: &Shard, stream: &Transport) -> Result<(), Broken> {
         let mut outbound = Outbound::new(shard.rt(), &shard.replication.budget, Rc::new(Cell::new(shard.rt().now())));
         let (mut answers, mut records, mut header) = (Vec::new(), Vec::new(), Vec::new());
         loop {
@@ -227,7 +228,7 @@ async fn fail_the_unreadable(shard: &Shard, answers: &[Answer], records: &[Recor
 
 impl Shard {
     /// Serves a follower's link until it ends. `unread` starts with its greeting.
-    pub(crate) async fn serve_follower(self: &Rc<Self>, stream: Stream, unread: Vec<u8>) {
+    pub(crate) async fn serve_follower(self: &Rc<Self>, stream: Transport, unread: Vec<u8>) {
         // A follower that is turned away calls again, and one of the two has newer metadata by then.
         let Some((greeting, length)) = Greeting::peek(&unread).filter(|(it, _)| self.is_expected(it)) else { return };
         let (feed, feeds) = (Rc::new(Feed::new(self, greeting)), &self.replication.feeds);

@@ -9,8 +9,9 @@ use bytes::Buf;
 use futures_lite::future;
 use ringmill_cluster::replication::{Answer, Greeting, Reply, Report, decode_frame, encode_frame};
 use ringmill_cluster::{BrokerEpoch, Endpoint, Image, Partition as State};
+use ringmill_net::Transport;
 use ringmill_net::server::{ConnectionError, Frame, Inbound};
-use ringmill_rt::{Instant, Queue, Signal, Stream};
+use ringmill_rt::{Instant, Queue, Signal};
 use ringmill_wire::{BrokerId, PartitionId};
 
 use crate::Shard;
@@ -81,7 +82,7 @@ impl Link {
         let address = self.endpoint.as_ref().map_or("no address".into(), |at| format!("{}:{}", at.host, at.port));
         tracing::warn!(
             "cannot replicate from broker {} at {address}: {cause}\n  help: check that the address which it advertises \
-             for inter.broker.listener.name can be reached from this node",
+             for inter.broker.listener.name can be reached from this node, and what its log says of this one",
             self.greeting.leader
         );
     }
@@ -101,7 +102,7 @@ impl Link {
         future::or(future::or(self.listen(shard, &stream), self.send(shard, &stream)), self.keep_alive(shard)).await
     }
 
-    async fn listen(&self, shard: &Shard, stream: &Stream) -> Result<(), Broken> {
+    async fn listen(&self, shard: &Shard, stream: &Transport) -> Result<(), Broken> {
         let mut inbound = Inbound::new(shard.rt(), &shard.replication.budget, MAX_FRAME_BYTES, &[]);
         loop {
             inbound.fill(stream).await?;
@@ -131,7 +132,7 @@ impl Link {
         Ok(())
     }
 
-    async fn send(self: &Rc<Self>, shard: &Shard, stream: &Stream) -> Result<(), Broken> {
+    async fn send(self: &Rc<Self>, shard: &Shard, stream: &Transport) -> Result<(), Broken> {
         let (mut reports, mut frame) = (Vec::new(), Vec::new());
         loop {
             let has_news = || !self.due.borrow().is_empty() || !self.left.borrow().is_empty();

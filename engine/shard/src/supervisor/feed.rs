@@ -9,7 +9,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, VecDeque};
-use std::rc::Rc;
 use std::sync::Arc;
 
 use ringmill_cluster::{BrokerEpoch, Delta, Image, LogIndex, Partition};
@@ -39,7 +38,7 @@ enum Flow {
 
 pub(super) struct Feed {
     watcher: Option<Arc<dyn Watcher>>,
-    latest: Rc<RefCell<Image>>,
+    latest: RefCell<Image>,
     position: Cell<(LogIndex, u64)>,
     flow: Cell<Flow>,
     slow_lane: RefCell<VecDeque<Queued>>,
@@ -55,7 +54,7 @@ impl Feed {
     pub(super) fn new(watcher: Option<Arc<dyn Watcher>>) -> Self {
         Self {
             watcher,
-            latest: Rc::default(),
+            latest: RefCell::default(),
             position: Cell::default(),
             flow: Cell::new(Flow::Unregistered),
             slow_lane: RefCell::default(),
@@ -68,12 +67,6 @@ impl Feed {
 
     pub(super) fn latest(&self) -> Image {
         self.latest.borrow().clone()
-    }
-
-    /// The same, for someone who is not to hold on to the shards.
-    pub(super) fn source(&self) -> impl Fn() -> Image + use<> {
-        let latest = self.latest.clone();
-        move || latest.borrow().clone()
     }
 
     pub(super) fn is_displaced(&self) -> bool {

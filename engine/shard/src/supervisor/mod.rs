@@ -19,24 +19,21 @@ use std::convert::Infallible;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use bytes::BytesMut;
 use futures_lite::future;
-use ringmill_cluster::{BrokerEpoch, Endpoint, Image, Registration};
+use ringmill_cluster::{BrokerEpoch, Endpoint, Registration};
 use ringmill_config::BrokerConfig;
-use ringmill_rt::{Disk, Host, Lane, Listener, Queue, Rt, Signal, Stream};
+use ringmill_rt::{Disk, Host, Lane, Listener, Queue, Rt, Signal};
 
 pub use self::error::SupervisorError;
 use self::feed::Feed;
 use self::shards::Shards;
 use self::standing::Standing;
-use crate::controller::{ControllerHandle, ControllerOptions, ControllerShard};
+use crate::controller::{ControllerHandle, ControllerOptions, ControllerShard, ForeignService};
 use crate::shard::Phase;
-use crate::{DataDirError, DataDirs, SupervisorLinks, Watcher};
+use crate::{DataDirError, DataDirs, Keyring, SupervisorLinks, Watcher};
 
-/// Given the way to the latest metadata, makes the function that takes over a connection to the controller listener
-/// which speaks Kafka's protocol, with the bytes that have been read so far.
-pub type KafkaService =
-    fn(&Rt, Arc<BrokerConfig>, Box<dyn Fn() -> Image>) -> Box<dyn Fn(ControllerHandle, Stream, BytesMut)>;
+/// Makes what serves Kafka's protocol on the controller listener.
+pub type KafkaService = fn(&Rt, Arc<BrokerConfig>, Arc<Keyring>) -> ForeignService;
 
 /// What the controller's thread needs to run a node.
 pub struct Supervisor {
@@ -44,6 +41,8 @@ pub struct Supervisor {
     pub host: Host,
     /// The node's configuration.
     pub config: Arc<BrokerConfig>,
+    /// Its certificates and logins.
+    pub keyring: Arc<Keyring>,
     /// Its data directories.
     pub data_dirs: Arc<DataDirs>,
     /// What it tells the cluster of itself, if it is a broker. The supervisor fills in `clean_epoch` and `replaces`.
@@ -124,17 +123,18 @@ impl Supervisor {
         stop: impl Future<Output = ()>,
         set_ready: impl Fn(bool),
     ) -> Result<(), SupervisorError> {
-        let Self { host, config, data_dirs, registration, listener, kafka_service, links, watcher } = self;
+        let Self { host, config, keyring, data_dirs, registration, listener, kafka_service, links, watcher } = self;
         data_dirs.check_unusable(config.cluster.is_controller)?;
         let feed = Feed::new(watcher);
         let options = ControllerOptions {
             host,
             dir: data_dirs.metadata_dir(),
             config: config.clone(),
+            keyring: keyring.clone(),
             directory_id: data_dirs.metadata_directory_id(),
             cluster: data_dirs.cluster_id(),
             listener,
-            foreign: Some(kafka_service(&rt, config.clone(), Box::new(feed.source()))),
+            foreign: Some(kafka_service(&rt, config.clone(), keyring.clone())),
         };
         let controller = ControllerShard::open(&rt, options).await?;
         let life = Rc::new(Life {
@@ -167,7 +167,8 @@ impl Supervisor {
             future::pending().await
         };
         let supervise = async {
-            let lived = beside(listen, life.live(registration, &set_ready)).await;
+            let lived =
+                beside(future::or(listen, life.keep_keys_current(&keyring)), life.live(registration, &set_ready)).await;
             life.shards.dismiss();
             life.controller.stop();
             lived
@@ -237,6 +238,18 @@ impl Life {
         tracing::info!("node {node} is ready, in cluster {cluster} with broker epoch {}", epoch.0);
         set_ready(true);
         Ok(beside(self.report_deletions(epoch), self.watch_for_hangs()).await)
+    }
+
+    async fn keep_keys_current(&self, keyring: &Arc<Keyring>) -> Infallible {
+        let dynamic =
+            || [None, Some(self.config.node_id)].map(|whose| self.feed.latest().broker_configs(whose).clone());
+        let seen = RefCell::default();
+        let config = || {
+            seen.replace(dynamic());
+            let [cluster, own] = &*seen.borrow();
+            self.config.with_dynamic(cluster, own)
+        };
+        keyring.keep_current(&self.rt, config, async || self.changed.until(|| *seen.borrow() != dynamic()).await).await
     }
 
     async fn on_disk<T: Send + 'static>(&self, job: impl FnOnce(&DataDirs, &Disk) -> T + Send + 'static) -> T {

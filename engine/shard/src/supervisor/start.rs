@@ -27,6 +27,12 @@ impl Life {
         if self.ask_unless_ending(ControllerRequest::Sync).await.is_none() {
             return Ok(false);
         }
+        if !self.config.access.has_authorizer && !self.feed.latest().acls().is_empty() {
+            tracing::warn!(
+                "the cluster has ACLs, and this node enforces none of them\n  help: set \
+                 authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer"
+            );
+        }
         let cluster = self.feed.latest().cluster_id();
         self.on_disk(move |dirs, disk| dirs.join(disk, cluster)).await?;
         Ok(true)

@@ -5,25 +5,33 @@ mod session;
 use std::time::Duration;
 
 use futures_lite::future;
+use ringmill_cluster::Direction;
+use ringmill_cluster::acl::Operation;
 use ringmill_log::Records;
 use ringmill_net::server::{FileRange, STALL};
 use ringmill_shard::{Fetched, Reader, Reading, Stopping, Wanted};
 use ringmill_wire::fetch::{self, PartitionResponse, Response};
-use ringmill_wire::{ErrorCode, TopicRange, TopicRanges};
+use ringmill_wire::{BrokerId, ErrorCode, TopicRange, TopicRanges};
 
 pub(crate) use self::session::{Session, SessionSlots, SessionState};
 use super::leader_hints::LeaderHints;
 use super::waits::millis;
 use super::{Client, ELEMENT_BYTES, Request, RequestError, view};
+use crate::access::Access;
 
 const FIRST_VERSION_WITH_FOLLOWER_READS: i16 = 11;
 const OVERDRAWN_PATIENCE: Duration = Duration::from_millis(50);
+/// About what a partition takes in a response beside its records. The pause is due before the response is encoded.
+const PARTITION_HEADER_BYTES: usize = 40;
 
 /// The partitions that a fetch reads: those of its request, or those of its session.
 struct Targets {
     topics: TopicRanges,
     wanted: Vec<Wanted>,
 }
+
+/// The right that a fetch needs on each topic, or the error that each gets.
+type Needs = Result<Option<Operation>, ErrorCode>;
 
 /// What a response lists.
 #[derive(Default)]
@@ -43,18 +51,25 @@ pub(super) async fn serve(client: &mut Client<'_>, request: Request) -> Result<(
     // A wait holds memory and files, and gives way when others lack them.
     let patience = if credit.is_overdraft() { OVERDRAWN_PATIENCE } else { STALL };
 
-    for range in &request.topics {
-        let indexes = request.partitions[range.partitions.clone()].iter().map(|partition| partition.index);
-        _ = client.route(&range.topic, indexes).await;
+    let needs = needed_right(&client.access, &request);
+    if let Ok(needs) = needs {
+        for range in &request.topics {
+            let indexes = request.partitions[range.partitions.clone()].iter().map(|partition| partition.index);
+            client.await_partitions(needs, &range.topic, indexes).await;
+        }
     }
 
     let mut hints = LeaderHints::new(&client.server.shard, client.listener);
-    let (answer, error) = match session::targets(client, &request, version) {
+    let (answer, error) = match session::targets(client, &request, version, needs) {
         Ok(targets) => {
-            let max_bytes =
-                usize::try_from(request.max_bytes).unwrap_or(0).min(client.server.shard.config().fetch_max_bytes);
+            let quota = client.throttle.fetch_limit(&client.id);
+            let most = client.server.shard.config().fetch_max_bytes.min(quota.unwrap_or(0));
+            let max_bytes = usize::try_from(request.max_bytes).unwrap_or(0).min(most);
             let mut fetched = read(client, &request, version, &targets.wanted, max_bytes, patience).await?;
             hint_at_leaders(&mut hints, &mut fetched, &targets.wanted);
+            if quota.is_none() {
+                fetched.iter_mut().for_each(|fetched| fetched.drop_records_if(|_| true));
+            }
             apply_limits(&mut fetched, &targets.wanted, max_bytes);
             for (fetched, wanted) in fetched.iter().zip(&targets.wanted) {
                 wanted
@@ -74,9 +89,11 @@ pub(super) async fn serve(client: &mut Client<'_>, request: Request) -> Result<(
     drop((request, credit));
     client.needs_another_broker |= hints.is_cut_off;
 
+    let bytes = answer.partitions.iter().map(|partition| PARTITION_HEADER_BYTES + partition.records_len).sum();
+    let throttle_time_ms = client.throttle.record(Direction::Fetch, &client.id, bytes);
     let mut holes = Vec::new();
     let (topics, partitions, node_endpoints) = (&answer.topics, &answer.partitions, &hints.endpoints);
-    let response = Response { throttle_time_ms: 0, error, session_id, topics, partitions, node_endpoints };
+    let response = Response { throttle_time_ms, error, session_id, topics, partitions, node_endpoints };
     response.encode(client.outbound.buffer(), &mut holes, correlation_id, version)?;
     let Answer { records, .. } = { answer };
     let range = |hole: &fetch::Hole| {
@@ -84,6 +101,17 @@ pub(super) async fn serve(client: &mut Client<'_>, request: Request) -> Result<(
         FileRange { at: hole.position, file: records.file(), position: records.position(), length: hole.length }
     };
     Ok(client.outbound.flush(&client.stream, &holes.iter().map(range).collect::<Vec<_>>()).await?)
+}
+
+/// As in Kafka, a claim to be a replica takes the right of a node, which then stands in for those on the topics.
+fn needed_right(access: &Access, request: &fetch::Request) -> Needs {
+    if request.replica_id < BrokerId(0) {
+        Ok(Some(Operation::Read))
+    } else if access.allows_on_cluster(Operation::ClusterAction) {
+        Ok(None)
+    } else {
+        Err(ErrorCode::TopicAuthorizationFailed)
+    }
 }
 
 /// Reads, and waits for `min_bytes` for as long as the request allows and nothing needs the wait to end.

@@ -7,13 +7,13 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use indexmap::IndexMap;
-use ringmill_shard::{Route, Shard, Wanted};
+use ringmill_shard::{Route, Wanted};
 use ringmill_wire::fetch::{self, PartitionResponse};
 use ringmill_wire::topic::MAX_NAME_LENGTH;
 use ringmill_wire::{ErrorCode, Offset, StrBytes, TopicRange, TopicRanges, TopicRef};
 use rustc_hash::FxHashSet;
 
-use super::Targets;
+use super::{Needs, Targets};
 use crate::api::{Client, text};
 
 const NO_SESSION: i32 = -1;
@@ -91,7 +91,14 @@ impl Drop for Slot {
 }
 
 /// Opens, continues or closes the connection's session as the request says, and returns what is to be read.
-pub(super) fn targets(client: &mut Client<'_>, request: &fetch::Request, version: i16) -> Result<Targets, ErrorCode> {
+/// Each of its topics is judged anew, so a right that is withdrawn stops it.
+pub(super) fn targets(
+    client: &mut Client<'_>,
+    request: &fetch::Request,
+    version: i16,
+    needs: Needs,
+) -> Result<Targets, ErrorCode> {
+    let find = |topic: &TopicRef| client.access.route(needs?, topic);
     let (server, current) = (client.server, &mut client.fetch_session);
     let by_topic_id = version >= FIRST_VERSION_WITH_TOPIC_IDS;
     match request.session_epoch {
@@ -120,18 +127,18 @@ pub(super) fn targets(client: &mut Client<'_>, request: &fetch::Request, version
         }
     }
     Ok(match current {
-        Some(session) if request.session_epoch != NO_SESSION => session.targets(&server.shard),
+        Some(session) if request.session_epoch != NO_SESSION => session.targets(find),
         _ if request.session_epoch > NEW_SESSION => Targets { topics: TopicRanges::new(), wanted: Vec::new() },
-        _ => requested(&server.shard, request),
+        _ => requested(request, find),
     })
 }
 
 /// A partition that is named again is read once, as in Kafka.
-fn requested(shard: &Shard, request: &fetch::Request) -> Targets {
+fn requested(request: &fetch::Request, find: impl Fn(&TopicRef) -> Result<Rc<Route>, ErrorCode>) -> Targets {
     let mut targets = Targets { topics: TopicRanges::new(), wanted: Vec::with_capacity(request.partitions.len()) };
     let (mut seen, may_repeat) = (FxHashSet::default(), request.partitions.len() > 1);
     for range in &request.topics {
-        let (route, first) = (shard.route(&range.topic), targets.wanted.len());
+        let (route, first) = (find(&range.topic), targets.wanted.len());
         let wanted = request.partitions[range.partitions.clone()].iter().map(|partition| want(&route, partition));
         let mut is_repeat = |wanted: &Wanted| may_repeat && wanted.partition.is_ok_and(|owned| !seen.insert(owned.id));
         targets.wanted.extend(wanted.filter(|wanted| !is_repeat(wanted)));
@@ -201,7 +208,7 @@ impl Session {
         self.slot.resize(self.state.partitions.len())
     }
 
-    fn targets(&mut self, shard: &Shard) -> Targets {
+    fn targets(&mut self, find: impl Fn(&TopicRef) -> Result<Rc<Route>, ErrorCode>) -> Targets {
         let mut targets =
             Targets { topics: TopicRanges::new(), wanted: Vec::with_capacity(self.state.partitions.len()) };
         let mut route = Err(ErrorCode::UnknownServerError);
@@ -210,15 +217,15 @@ impl Session {
                 Some(range) if range.topic == *topic => range.partitions.end += 1,
                 _ => {
                     targets.topics.push(TopicRange { topic: topic.clone(), partitions: place..place + 1 });
-                    route = shard.route(topic);
+                    route = find(topic);
                 }
             }
             let mut wanted = want(&route, &cached.request);
             match (&route, &cached.name) {
                 (Ok(route), None) if self.state.by_topic_id => cached.name = Some(route.name.clone()),
                 // The id was known, and has gone. The client is told whether its name has passed to another topic.
-                (Err(_), Some(name)) => {
-                    let successor = shard.route(&TopicRef::Name(name.clone()));
+                (Err(ErrorCode::UnknownTopicId), Some(name)) => {
+                    let successor = find(&TopicRef::Name(name.clone()));
                     wanted.partition = successor.and(Err(ErrorCode::InconsistentTopicId));
                 }
                 _ => {}

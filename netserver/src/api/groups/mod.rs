@@ -1,15 +1,17 @@
-//! The group APIs. The coordinator decides everything; these files only find it, and fit its answers to each version.
+//! The group APIs. These files check the rights, find the coordinator, and fit its answers to each version. It decides
+//! all else.
 
 pub(super) mod administration;
 pub(super) mod membership;
 pub(super) mod offsets;
 
 use futures_lite::future;
+use ringmill_cluster::acl::{Operation, ResourceType};
 use ringmill_coordinator::Ending;
 use ringmill_coordinator::groups::{Caller, GroupRequest, GroupResponse};
 use ringmill_shard::Owned;
 use ringmill_wire::topic::CONSUMER_OFFSETS;
-use ringmill_wire::{StrBytes, TopicRef};
+use ringmill_wire::{ErrorCode, StrBytes, TopicRef};
 
 use super::Client;
 
@@ -26,8 +28,39 @@ macro_rules! ask {
 }
 use ask;
 
+/// The answer that refuses a request of this kind as a whole.
+macro_rules! refuse {
+    ($version:expr, $error:expr, $kind:ident($request:expr)) => {{
+        use ringmill_coordinator::groups::{GroupRequest, GroupResponse};
+        match GroupRequest::$kind($request).refusal($version, $error) {
+            GroupResponse::$kind(response) => response,
+            _ => unreachable!("an answer is of its request's kind"),
+        }
+    }};
+}
+use refuse;
+
+/// [`ask`], if the client is allowed this operation on the group.
+macro_rules! ask_if_allowed {
+    ($client:expr, $version:expr, $operation:ident, $group:expr, $kind:ident($request:expr)) => {{
+        match super::check($client, ringmill_cluster::acl::Operation::$operation, $group) {
+            Ok(()) => super::ask!($client, $version, $group, $kind($request)),
+            Err(denial) => {
+                $client.server.rt().yield_if_needed().await;
+                super::refuse!($version, denial, $kind($request))
+            }
+        }
+    }};
+}
+use ask_if_allowed;
+
+fn check(client: &Client<'_>, operation: Operation, group: &str) -> Result<(), ErrorCode> {
+    client.access.check(operation, ResourceType::Group, group)
+}
+
 fn caller(client: &Client<'_>, version: i16) -> Caller {
-    Caller { version, client_id: client.id.clone(), client_host: format!("/{}", client.stream.peer().ip()) }
+    let client_host = format!("/{}", client.stream.peer().ip());
+    Caller { version, client_id: client.id.clone(), client_host, sight: client.access.sight() }
 }
 
 /// Another broker may have created the offsets topic a moment ago, and sent the client here.

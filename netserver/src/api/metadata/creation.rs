@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use futures_lite::future;
 use indexmap::IndexSet;
+use ringmill_cluster::acl::{Operation, ResourceType};
 use ringmill_cluster::{ControllerRequest, ControllerResponse, MAX_PARTITIONS_PER_OPERATION, NewTopic};
 use ringmill_shard::{Shard, Stopping};
 use ringmill_wire::{ErrorCode, StrBytes, topic};
 
+use crate::api::Client;
 use crate::api::waits::{controller_lost, has_controller};
 use crate::server::Server;
 
@@ -25,7 +27,30 @@ pub(in crate::api) async fn create_coordinator_topic(shard: &Shard, name: &str) 
     created.unwrap_or(Ok(()))
 }
 
-pub(super) async fn create_missing(server: &Server, names: &IndexSet<StrBytes>) -> Result<(), Stopping> {
+/// Creates those of the named topics that are missing. Returns the missing ones that the client may not create.
+pub(super) async fn create_missing(
+    client: &Client<'_>,
+    names: &IndexSet<StrBytes>,
+) -> Result<IndexSet<StrBytes>, Stopping> {
+    let (shard, access) = (&client.server.shard, &client.access);
+    let (mut wanted, mut denied) = (Vec::new(), IndexSet::new());
+    let may_create_any = access.would_allow_on_cluster(Operation::Create);
+    for name in names {
+        if may_create_any {
+            wanted.push(name.clone());
+        } else if shard.latest_image().topic(name).is_none() {
+            if access.allows(Operation::Create, ResourceType::Topic, name) {
+                wanted.push(name.clone());
+            } else {
+                denied.insert(name.clone());
+            }
+        }
+        shard.rt().yield_if_needed().await;
+    }
+    create(client.server, &wanted).await.map(|()| denied)
+}
+
+async fn create(server: &Server, names: &[StrBytes]) -> Result<(), Stopping> {
     let shard = &server.shard;
     for name in names.iter().filter(|name| topic::is_internal(name)) {
         create_coordinator_topic(shard, name).await?;

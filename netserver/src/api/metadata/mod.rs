@@ -5,6 +5,7 @@ mod failover;
 mod recent;
 
 use indexmap::IndexSet;
+use ringmill_cluster::acl::{Operation, ResourceType};
 use ringmill_cluster::{Partition, Topic};
 use ringmill_shard::Stopping;
 use ringmill_wire::messages::metadata_request::MetadataRequestTopic;
@@ -19,6 +20,7 @@ pub(super) use self::failover::await_successors;
 pub(crate) use self::recent::Recent;
 use super::view::{self, View, broker_ids};
 use super::{Client, operations, text};
+use crate::access::Access;
 
 const FIRST_VERSION_WITH_DEAD_REPLICAS: i16 = 1;
 const FIRST_VERSION_WITH_LISTENER_ERROR: i16 = 6;
@@ -63,6 +65,7 @@ pub(super) async fn handle(
 ) -> Result<MetadataResponse, Stopping> {
     let shard = &client.server.shard;
     let has_id = |topic: &MetadataRequestTopic| !topic.topic_id.is_nil();
+    let mut denied = Vec::new();
     let asked = match request.topics.filter(|topics| version > 0 || !topics.is_empty()) {
         None => Asked::All,
         Some(asked) if version >= FIRST_VERSION_WITH_LOOKUP_BY_ID && asked.iter().any(has_id) => {
@@ -76,10 +79,8 @@ pub(super) async fn handle(
         }
         Some(asked) => {
             let names = asked.into_iter().filter_map(|topic| topic.name).map(|name| name.0).collect();
-            if request.allow_auto_topic_creation && shard.config().auto_create_topics {
-                creation::create_missing(client.server, &names).await?;
-            }
-            Asked::Names(names)
+            let creates = request.allow_auto_topic_creation && shard.config().auto_create_topics;
+            Asked::Names(admit(client, names, creates, &mut denied).await?)
         }
     };
     for topic in asked.named() {
@@ -89,20 +90,21 @@ pub(super) async fn handle(
     await_successors(client.server, |topic| asked.includes(topic)).await;
 
     let view = &View::of(client);
-    let brokers = brokers(client, view, &asked);
-    let listing = &Listing { view, version };
+    let brokers = brokers(client, view, asked.names_any() || !denied.is_empty());
+    let (access, lists_operations) = (&client.access, request.include_topic_authorized_operations);
+    let listing = &Listing { view, access, version, lists_operations };
     let described: &mut dyn Iterator<Item = _> = match asked {
-        Asked::All => &mut view.shown.topics().map(|topic| listing.topic(topic)),
-        Asked::Ids(ids) => &mut ids.into_iter().map(|id| listing.by_id(id)),
-        Asked::Names(names) => &mut names.into_iter().map(|name| listing.by_name(name)),
+        Asked::All => &mut view.shown.topics().map(|topic| listing.if_describable(topic)),
+        Asked::Ids(ids) => &mut ids.into_iter().map(|id| Some(listing.by_id(id))),
+        Asked::Names(names) => &mut names.into_iter().map(|name| Some(listing.by_name(name))),
     };
     let mut topics = Vec::new();
     for topic in described {
-        let is_wanted = request.include_topic_authorized_operations && topic.name.is_some();
-        topics.push(topic.with_topic_authorized_operations(operations::if_asked(is_wanted, operations::ON_TOPIC)));
+        topics.extend(topic);
         shard.rt().yield_if_needed().await;
     }
-    let on_cluster = operations::if_asked(request.include_cluster_authorized_operations, operations::ON_CLUSTER);
+    topics.extend(denied);
+    let on_cluster = operations::on_cluster_if_asked(request.include_cluster_authorized_operations, client);
     Ok(MetadataResponse::default()
         .with_brokers(brokers)
         .with_cluster_id(Some(text(&view.shown.cluster_name())))
@@ -111,11 +113,31 @@ pub(super) async fn handle(
         .with_cluster_authorized_operations(on_cluster))
 }
 
+/// The names that are to be described, once the missing ones have been created. The others' entries go to `denied`.
+async fn admit(
+    client: &Client<'_>,
+    names: IndexSet<StrBytes>,
+    creates: bool,
+    denied: &mut Vec<MetadataResponseTopic>,
+) -> Result<IndexSet<StrBytes>, Stopping> {
+    let (names, hidden) = client.access.part_topics(Operation::Describe, Vec::from_iter(names), |name| name).await;
+    let mut names = IndexSet::from_iter(names);
+    if creates {
+        let uncreated = creation::create_missing(client, &names).await?;
+        names.retain(|name| !uncreated.contains(name));
+        denied.extend(uncreated.into_iter().map(|name| entry(name, ErrorCode::TopicAuthorizationFailed)));
+    }
+    denied.extend(
+        hidden.into_iter().map(|name| entry(name, ErrorCode::TopicAuthorizationFailed).with_is_internal(false)),
+    );
+    Ok(names)
+}
+
 /// A client that asks for leaders is still told of a broker that has just been fenced. When one answer both drops a
 /// broker and names its successor, librdkafka forgets the successor too, for up to a second.
-fn brokers(client: &Client<'_>, view: &View, asked: &Asked) -> Vec<MetadataResponseBroker> {
+fn brokers(client: &Client<'_>, view: &View, asks_for_leaders: bool) -> Vec<MetadataResponseBroker> {
     let mut endpoints: Vec<_> = view.brokers().cloned().collect();
-    if asked.names_any() {
+    if asks_for_leaders {
         let fenced = client.server.recent.just_fenced(&client.server.shard);
         endpoints.extend(fenced.into_iter().filter_map(|id| view::endpoint(view.latest.broker(id)?, client.listener)));
         endpoints.sort_unstable_by_key(|endpoint| endpoint.id);
@@ -137,25 +159,38 @@ fn entry(name: StrBytes, error: ErrorCode) -> MetadataResponseTopic {
     topic.with_name(Some(TopicName(name))).with_error_code(error.code())
 }
 
-/// Describes topics at one version.
+/// Describes topics to one client, as one request asks.
 struct Listing<'a> {
     view: &'a View,
+    access: &'a Access<'a>,
     version: i16,
+    lists_operations: bool,
 }
 
 impl Listing<'_> {
+    fn if_describable(&self, topic: &Topic) -> Option<MetadataResponseTopic> {
+        self.access.would_allow(Operation::Describe, ResourceType::Topic, topic.name()).then(|| self.topic(topic))
+    }
+
     fn by_name(&self, name: StrBytes) -> MetadataResponseTopic {
-        self.view.shown.topic(&name).map_or_else(|| entry(name.clone(), absence_of(&name)), |topic| self.topic(topic))
+        self.view.shown.topic(&name).map_or_else(|| self.entry(&name, absence_of(&name)), |topic| self.topic(topic))
     }
 
     fn by_id(&self, id: TopicId) -> MetadataResponseTopic {
-        let unknown = || entry(StrBytes::new(), ErrorCode::UnknownTopicId).with_name(None).with_topic_id(id.0);
-        self.view.shown.topic_by_id(id).map_or_else(unknown, |topic| self.topic(topic))
+        let nameless = |error| entry(StrBytes::new(), error).with_name(None).with_topic_id(id.0);
+        let Some(topic) = self.view.shown.topic_by_id(id) else { return nameless(ErrorCode::UnknownTopicId) };
+        let allowed = self.access.check(Operation::Describe, ResourceType::Topic, topic.name());
+        allowed.map_or_else(nameless, |()| self.topic(topic))
+    }
+
+    fn entry(&self, name: &str, error: ErrorCode) -> MetadataResponseTopic {
+        let allowed = operations::if_asked(self.lists_operations, self.access, ResourceType::Topic, name);
+        entry(text(name), error).with_topic_authorized_operations(allowed)
     }
 
     fn topic(&self, topic: &Topic) -> MetadataResponseTopic {
         let partitions = self.view.partitions(topic).map(|(index, partition)| self.partition(index, partition));
-        entry(text(topic.name()), ErrorCode::None).with_topic_id(topic.id().0).with_partitions(partitions.collect())
+        self.entry(topic.name(), ErrorCode::None).with_topic_id(topic.id().0).with_partitions(partitions.collect())
     }
 
     fn partition(&self, index: i32, partition: &Partition) -> MetadataResponsePartition {

@@ -1,5 +1,6 @@
 //! ElectLeaders. It is answered once the new leaders lead, which the old ones first have to make way for.
 
+use ringmill_cluster::acl::Operation;
 use ringmill_cluster::{ControllerRequest, Election, Image, Topic};
 use ringmill_shard::Stopping;
 use ringmill_wire::messages::elect_leaders_request::TopicPartitions;
@@ -12,19 +13,21 @@ use crate::api::waits::admin_timeout;
 use crate::api::{Client, error_fields, text};
 use crate::server::Server;
 
+const FIRST_VERSION_WITH_OVERALL_ERROR: i16 = 1;
+
 pub(in crate::api) async fn handle(
     client: &Client<'_>,
     request: ElectLeadersRequest,
-    _: i16,
+    version: i16,
 ) -> Result<ElectLeadersResponse, Stopping> {
     let (server, is_for_all) = (client.server, request.topic_partitions.is_none());
-    let election = match request.election_type {
-        0 => Election::Preferred,
-        1 => Election::Unclean,
-        other => {
+    let election = match (client.access.check_cluster(Operation::Alter), request.election_type) {
+        (Err(denial), _) => return Ok(refusal(request, denial.into(), version)),
+        (Ok(()), 0) => Election::Preferred,
+        (Ok(()), 1) => Election::Unclean,
+        (Ok(()), other) => {
             let error = ApiError::new(ErrorCode::InvalidRequest, format!("Unknown election type {other}"));
-            let (topics, code) = (request.topic_partitions.unwrap_or_default(), error.code.code());
-            return Ok(answer(topics, std::iter::repeat(Err(error)), false).with_error_code(code));
+            return Ok(refusal(request, error, version));
         }
     };
     let image = current_image(server).await?;
@@ -40,6 +43,11 @@ pub(in crate::api) async fn handle(
         await_heirs(server, &ids, &mut outcomes, request.timeout_ms).await;
     }
     Ok(answer(topics, outcomes.into_iter(), is_for_all))
+}
+
+fn refusal(request: ElectLeadersRequest, error: ApiError, version: i16) -> ElectLeadersResponse {
+    let code = if version >= FIRST_VERSION_WITH_OVERALL_ERROR { error.code.code() } else { 0 };
+    answer(request.topic_partitions.unwrap_or_default(), std::iter::repeat(Err(error)), false).with_error_code(code)
 }
 
 /// As in Kafka, every topic is listed, with those of its partitions that need an election.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use ringmill_cluster::acl::Operation;
 use ringmill_shard::Stopping;
 use ringmill_wire::messages::alter_replica_log_dirs_response::{
     AlterReplicaLogDirPartitionResult, AlterReplicaLogDirTopicResult,
@@ -18,7 +19,10 @@ pub(in crate::api) async fn handle(
     request: AlterReplicaLogDirsRequest,
     _: i16,
 ) -> Result<AlterReplicaLogDirsResponse, Stopping> {
-    current_image(client.server).await?;
+    let allowed = client.access.check_cluster(Operation::Alter);
+    if allowed.is_ok() {
+        current_image(client.server).await?;
+    }
     let shard = &client.server.shard;
     // As in Kafka, the last directory that a partition is named under counts.
     let mut wishes = BTreeMap::<_, BTreeMap<_, _>>::new();
@@ -34,7 +38,8 @@ pub(in crate::api) async fn handle(
         let mut result = AlterReplicaLogDirTopicResult::default().with_topic_name(name.clone());
         for (index, dir) in partitions {
             let partition = route.as_ref().ok().and_then(|route| route.partition(index).ok());
-            let code = shard.relocate(partition, dir).await?.err().unwrap_or(ErrorCode::None).code();
+            let outcome = if allowed.is_ok() { shard.relocate(partition, dir).await? } else { allowed };
+            let code = outcome.err().unwrap_or(ErrorCode::None).code();
             let answer = AlterReplicaLogDirPartitionResult::default().with_partition_index(index);
             result.partitions.push(answer.with_error_code(code));
             shard.rt().yield_if_needed().await;

@@ -20,7 +20,7 @@ const CATCH_UP_LIMIT: Duration = Duration::from_secs(2);
 type Outcome = Result<(), ApiError>;
 
 /// The metadata, with whatever was done through another broker before this call. With no controller, as it is known.
-async fn current_image(server: &Server) -> Result<Rc<Image>, Stopping> {
+pub(super) async fn current_image(server: &Server) -> Result<Rc<Image>, Stopping> {
     let shard = &server.shard;
     if has_controller(shard) {
         shard.ask_controller_within(ControllerRequest::Sync, CATCH_UP_LIMIT).await?;

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use ringmill_cluster::acl::Operation;
 use ringmill_cluster::{MemberStatus, QuorumRequest, QuorumResponse, QuorumStatus};
 use ringmill_shard::Stopping;
 use ringmill_wire::messages::describe_quorum_response::{Listener, Node, PartitionData, ReplicaState, TopicData};
 use ringmill_wire::messages::{DescribeQuorumRequest, DescribeQuorumResponse, TopicName};
 use ringmill_wire::topic::CLUSTER_METADATA;
-use ringmill_wire::{ErrorCode, Uuid};
+use ringmill_wire::{ApiError, ErrorCode, Uuid};
 
 use super::QuorumAccess;
 use crate::api::waits::unanswered;
@@ -22,12 +23,14 @@ pub(crate) async fn describe(
     request: DescribeQuorumRequest,
     version: i16,
 ) -> Result<DescribeQuorumResponse, Stopping> {
+    if let Err(denial) = quorum.check_cluster(Operation::Describe) {
+        return Ok(refusal(denial));
+    }
     if !names_the_metadata_log(&request) {
         return Ok(unknown_partitions(request));
     }
     let Some(QuorumResponse::Describe(status)) = quorum.ask(QuorumRequest::Describe, TIMEOUT).await? else {
-        let (code, message) = error_fields::<()>(&Err(unanswered()));
-        return Ok(DescribeQuorumResponse::default().with_error_code(code).with_error_message(message));
+        return Ok(refusal(unanswered()));
     };
     let is_detailed = version >= FIRST_VERSION_WITH_DIRECTORIES_AND_NODES;
     let node = |voter: &MemberStatus| {
@@ -40,6 +43,11 @@ pub(crate) async fn describe(
     Ok(DescribeQuorumResponse::default()
         .with_topics(vec![topic.with_partitions(vec![partition(&status, is_detailed)])])
         .with_nodes(status.voters.iter().filter_map(node).collect()))
+}
+
+fn refusal(error: ApiError) -> DescribeQuorumResponse {
+    let (code, message) = error_fields::<()>(&Err(error));
+    DescribeQuorumResponse::default().with_error_code(code).with_error_message(message)
 }
 
 fn names_the_metadata_log(request: &DescribeQuorumRequest) -> bool {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use ringmill_cluster::acl::Operation;
 use ringmill_cluster::{Endpoint, QuorumRequest, QuorumResponse, Voter};
 use ringmill_shard::Stopping;
 use ringmill_wire::messages::add_raft_voter_request::Listener;
@@ -45,12 +46,14 @@ pub(crate) async fn remove_voter(
     Ok(RemoveRaftVoterResponse::default().with_error_code(code).with_error_message(message))
 }
 
+/// The voter that a request names, if the client may change the voters.
 fn identify(
     quorum: &impl QuorumAccess,
     cluster: Option<StrBytes>,
     node: i32,
     directory: Uuid,
 ) -> Result<(BrokerId, DirectoryId), ApiError> {
+    quorum.check_cluster(Operation::Alter)?;
     let own = quorum.cluster_name();
     if let Some(other) = cluster.filter(|cluster| cluster.as_str() != own) {
         let message = format!("This is cluster {own}, and the request is for {other}.");

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
+use ringmill_cluster::acl::{Operation, ResourceType};
 use ringmill_coordinator::groups::partition_for;
 use ringmill_coordinator::transactions::{TransactionRequest, TransactionResponse};
 use ringmill_shard::Stopping;
@@ -41,6 +42,8 @@ pub(in crate::api) async fn partitions(
             .with_producer_epoch(request.v3_and_below_producer_epoch)
             .with_topics(request.v3_and_below_topics);
         response.results_by_topic_v3_and_below = add(client, transaction, version).await;
+    } else if let Err(denial) = client.access.check_cluster(Operation::ClusterAction) {
+        return Ok(response.with_error_code(denial.code()));
     }
     for transaction in request.transactions {
         let result = AddPartitionsToTxnResult::default().with_transactional_id(transaction.transactional_id.clone());
@@ -60,7 +63,7 @@ async fn add(
         topics.entry(topic.name).or_default().extend(topic.partitions);
     }
     let protocol = if version < FIRST_BROKER_VERSION { Protocol::Explicit } else { Protocol::Implicit };
-    let codes = match refusals(client, &topics, protocol).await {
+    let codes = match refusals(client, &transaction.transactional_id, &topics, protocol).await {
         Some(codes) => codes,
         None => {
             let enrolment = Enrolment {
@@ -85,18 +88,24 @@ async fn add(
 }
 
 /// A code for each partition, if any cannot be added. Then none is.
-async fn refusals(client: &Client<'_>, topics: &Topics, protocol: Protocol) -> Option<Vec<ErrorCode>> {
+async fn refusals(client: &Client<'_>, id: &str, topics: &Topics, protocol: Protocol) -> Option<Vec<ErrorCode>> {
+    // A broker has checked its producer's rights itself.
+    let needs = match protocol {
+        Protocol::Explicit => client.access.check_transactional_id(id).map(|()| Some(Operation::Write)),
+        Protocol::Implicit => Ok(None),
+    };
     let mut codes = Vec::new();
     for (name, indexes) in topics {
-        let route = match protocol {
-            Protocol::Explicit if topic::is_internal(name) => Err(ErrorCode::TopicAuthorizationFailed),
-            _ => client.expected_route(&TopicRef::Name(name.0.clone()), indexes.iter().copied()).await,
+        let route = match needs {
+            Err(denial) => Err(denial),
+            Ok(Some(_)) if topic::is_internal(name) => Err(ErrorCode::TopicAuthorizationFailed),
+            Ok(needs) => client.expected_route(needs, &TopicRef::Name(name.0.clone()), indexes.iter().copied()).await,
         };
         let find = |index: &i32| route.as_ref().map_err(|error| *error)?.partition(*index);
         codes.extend(indexes.iter().map(|index| find(index).err().unwrap_or(ErrorCode::OperationNotAttempted)));
         client.server.rt().yield_if_needed().await;
     }
-    codes.iter().any(|code| *code != ErrorCode::OperationNotAttempted).then_some(codes)
+    (needs.is_err() || codes.iter().any(|code| *code != ErrorCode::OperationNotAttempted)).then_some(codes)
 }
 
 fn names(topics: &Topics) -> Vec<PartitionName> {
@@ -115,7 +124,11 @@ pub(in crate::api) async fn offsets(
     request: AddOffsetsToTxnRequest,
     version: i16,
 ) -> Result<AddOffsetsToTxnResponse, Stopping> {
-    let shard = &client.server.shard;
+    let (shard, access) = (&client.server.shard, &client.access);
+    let may_commit = || access.check(Operation::Read, ResourceType::Group, &request.group_id);
+    if let Err(denial) = access.check_transactional_id(&request.transactional_id).and_then(|()| may_commit()) {
+        return Ok(AddOffsetsToTxnResponse::default().with_error_code(denial.code()));
+    }
     let count = shard.latest_image().topic(CONSUMER_OFFSETS).map(|topic| topic.partition_count());
     let index = partition_for(&request.group_id, count.unwrap_or(shard.config().groups.offsets_topic_partitions));
     let enrolment = Enrolment {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use indexmap::IndexSet;
+use ringmill_cluster::acl::{Operation, ResourceType};
 use ringmill_coordinator::Ending;
 use ringmill_coordinator::groups::Pattern;
 use ringmill_coordinator::transactions::{TransactionRequest, TransactionResponse, is_known_state};
@@ -24,12 +25,18 @@ pub(in crate::api) async fn describe(
 ) -> Result<DescribeTransactionsResponse, Stopping> {
     let (mut response, mut failures) = (DescribeTransactionsResponse::default(), BTreeMap::new());
     for id in IndexSet::<_>::from_iter(request.transactional_ids) {
+        if let Err(denial) = client.access.check(Operation::Describe, ResourceType::TransactionalId, &id) {
+            let state = TransactionState::default().with_error_code(denial.code());
+            response.transaction_states.push(state.with_transactional_id(id));
+            client.server.rt().yield_if_needed().await;
+            continue;
+        }
         let home = client.server.shard.home_of_transaction(&id).map(|home| home.id).filter(|_| !id.is_empty());
         let answer = match home.and_then(|home| failures.get(&home)) {
             Some(error) => Err(*error),
             None => ask(client, &id, TransactionRequest::Describe(id.as_str().into())).await,
         };
-        let state = match answer {
+        let mut state = match answer {
             Ok(TransactionResponse::Described(state)) => state,
             Ok(_) => unreachable!("an answer is of its request's kind"),
             Err(error) => {
@@ -37,6 +44,7 @@ pub(in crate::api) async fn describe(
                 TransactionState::default().with_error_code(error.code())
             }
         };
+        state.topics = client.access.describable(ResourceType::Topic, state.topics, |topic| &topic.topic).await;
         response.transaction_states.push(state.with_transactional_id(id));
         client.server.shard.rt().yield_if_needed().await;
     }
@@ -70,7 +78,10 @@ async fn gather(client: &Client<'_>, request: ListTransactionsRequest) -> Result
             Err(ending) => return Err(ending.code()),
         };
         for state in states {
-            if pattern.as_ref().is_none_or(|pattern| pattern.matches(&state.transactional_id)) {
+            let id = state.transactional_id.as_str();
+            if pattern.as_ref().is_none_or(|pattern| pattern.matches(id))
+                && client.access.would_allow(Operation::Describe, ResourceType::TransactionalId, id)
+            {
                 response.transaction_states.push(state);
             }
             shard.rt().yield_if_needed().await;

@@ -16,6 +16,9 @@ pub(in crate::api) async fn handle(
     request: EndTxnRequest,
     version: i16,
 ) -> Result<EndTxnResponse, Stopping> {
+    if let Err(denial) = client.access.check_transactional_id(&request.transactional_id) {
+        return Ok(EndTxnResponse::default().with_error_code(denial.code()));
+    }
     let protocol = if version >= FIRST_IMPLICIT_VERSION { Protocol::Implicit } else { Protocol::Explicit };
     let end = TransactionRequest::End {
         transactional_id: request.transactional_id.as_str().into(),

@@ -3,10 +3,11 @@
 use std::io::{self, ErrorKind, Write};
 use std::path::PathBuf;
 
-use ringmill_config::{Finding, Origin, Review, Verdict};
+use ringmill_config::{BrokerConfig, Finding, Origin, Review, Verdict};
 use serde_json::json;
 
 use super::{Failure, properties_file};
+use crate::node::check_security;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Arguments {
@@ -22,7 +23,12 @@ pub(in crate::cli) struct Arguments {
 
 pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
     let bytes = properties_file::read(&arguments.file, "name a server.properties file")?;
-    let review = Review::of(&bytes, &arguments.overrides);
+    let mut review = Review::of(&bytes, &arguments.overrides);
+    if let Ok(loaded) = BrokerConfig::load(Some(&bytes), &arguments.overrides)
+        && let Err(error) = check_security(&loaded.config, &properties_file::contents)
+    {
+        review.refuse(error);
+    }
     let out = &mut io::stdout().lock();
     let printed = if arguments.json { print_json(&review, out) } else { print_table(&review, out) };
     // A reader such as `head` may leave early, and the exit status must still be the verdict.

@@ -14,6 +14,7 @@ use serde_json::json;
 use self::judgement::{Check, Grade};
 use super::terminal::{plain, say, say_json};
 use super::{Failure, properties_file};
+use crate::node::check_security;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -34,7 +35,11 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
     let loaded = BrokerConfig::load(bytes.as_deref(), &arguments.overrides);
     let config = loaded.map_err(|error| Failure::new(format_args!("{source}{error}"), error.help()))?.config;
 
-    let checks = judgement::judge(&facts::gather(&config));
+    let mut checks = judgement::judge(&facts::gather(&config));
+    checks.push(match check_security(&config, &properties_file::contents) {
+        Ok(()) => Check::ok("security", "every store, login and key set that is named can be used"),
+        Err(error) => Check::fail("security", format_args!("{source}{error}"), error.help()),
+    });
     let obstacle = checks.iter().find(|check| check.grade == Grade::Fail);
     if arguments.json {
         let to_json = |check: &Check| {

@@ -12,6 +12,9 @@ use crate::cli::Failure;
 use crate::cli::remote::{Fault, Output, Remote, Target, Topic, check, or_dash};
 use crate::cli::terminal::Table;
 
+/// Each group by its id, with its coordinator.
+type Groups = BTreeMap<String, (BrokerId, ListedGroup)>;
+
 #[derive(clap::Args)]
 pub(in crate::cli) struct Arguments {
     #[command(flatten)]
@@ -38,22 +41,31 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
 }
 
 /// Each coordinator lists its own. A part of the list would pass for the whole, so all of them must answer.
-fn list(remote: &mut Remote) -> Result<BTreeMap<String, (BrokerId, ListedGroup)>, Fault> {
-    let mut groups = BTreeMap::new();
-    let Some(mut offsets) = remote.topics(Some(&[CONSUMER_OFFSETS]))?.remove(CONSUMER_OFFSETS) else {
-        return Ok(groups);
+fn list(remote: &mut Remote) -> Result<Groups, Fault> {
+    let offsets = match remote.topics(Some(&[CONSUMER_OFFSETS])) {
+        // One who may not see where the coordinators are asks every live broker, as Kafka's tool does.
+        Err(fault) if fault.code() == Some(ErrorCode::TopicAuthorizationFailed) => {
+            return ask_each(remote.live_brokers()?, remote);
+        }
+        topics => topics?.remove(CONSUMER_OFFSETS),
     };
+    let Some(mut offsets) = offsets else { return Ok(Groups::new()) };
     let coordinators = offsets.partitions.iter().map(|partition| offsets.leader(partition.index));
-    let coordinators = coordinators.collect::<Result<BTreeSet<_>, _>>()?;
-    let requests = coordinators.into_iter().map(|id| (id, ListGroupsRequest::default())).collect();
-    for (coordinator, answer) in remote.call_each(requests) {
-        let response = answer?;
-        check(response.error_code, None)?;
-        groups.extend(response.groups.into_iter().map(|group| (group.group_id.to_string(), (coordinator, group))));
-    }
+    let groups = ask_each(coordinators.collect::<Result<_, _>>()?, remote)?;
     // A group that changed coordinators meanwhile may have been listed by neither.
     let epochs = |topic: &Topic| topic.partitions.iter().map(|partition| partition.leader_epoch).collect::<Vec<_>>();
     let before = epochs(&offsets);
     remote.refresh(&mut offsets)?;
     if epochs(&offsets) == before { Ok(groups) } else { Err(ErrorCode::NotCoordinator.into()) }
+}
+
+fn ask_each(coordinators: BTreeSet<BrokerId>, remote: &mut Remote) -> Result<Groups, Fault> {
+    let requests = coordinators.into_iter().map(|id| (id, ListGroupsRequest::default())).collect();
+    let mut groups = Groups::new();
+    for (coordinator, answer) in remote.call_each(requests) {
+        let response = answer?;
+        check(response.error_code, None)?;
+        groups.extend(response.groups.into_iter().map(|group| (group.group_id.to_string(), (coordinator, group))));
+    }
+    Ok(groups)
 }

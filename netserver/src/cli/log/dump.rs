@@ -39,7 +39,7 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
     let Arguments { path, records, indexes, from, to, json } = arguments;
     let (from, to) = (from.unwrap_or(i64::MIN), to.unwrap_or(i64::MAX));
     if from > to {
-        clap::Error::raw(clap::error::ErrorKind::ValueValidation, format!("--from {from} is above --to {to}\n")).exit();
+        crate::cli::wrong_usage(format_args!("--from {from} is above --to {to}"));
     }
     let scope = scope_of(&path)?;
     let out = &mut BufWriter::new(io::stdout().lock());

@@ -32,6 +32,7 @@ pub(in crate::cli) struct Arguments {
 pub(in crate::cli) fn run(Arguments { node, write_plan, options }: Arguments) -> Result<(), Failure> {
     let (node, mut remote) = (BrokerId(node), options.target.connect()?);
     let survey = Survey::take(&mut remote)?;
+    survey.require_full_view(&mut remote)?;
     let holds_replicas = survey.partitions().any(|(_, partition)| partition.replicas.contains(&node));
     if !survey.cluster.brokers.contains_key(&node) && !holds_replicas {
         return Err(survey.unknown_broker(node));

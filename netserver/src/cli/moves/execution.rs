@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 
 use super::journal::StateDirectory;
 use super::preview::Preview;
-use super::rate::Rate;
 use super::requests::{self, DirectoryMoves};
 use super::standing::{Standing, Standings, blockages};
 use super::survey::Survey;
@@ -15,6 +14,7 @@ use super::throttles::{self, DEFAULT_BYTES_PER_SECOND, Needs, When};
 use super::watch::{Until, watch};
 use super::{Key, Plan, words};
 use crate::cli::Failure;
+use crate::cli::rate::Rate;
 use crate::cli::remote::{Remote, Target};
 use crate::cli::terminal::{Consent, remark, say_json};
 

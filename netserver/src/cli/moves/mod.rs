@@ -10,7 +10,6 @@ mod plan_file;
 mod planner;
 mod preview;
 mod proposal;
-mod rate;
 mod reassign;
 mod rebalance;
 mod requests;

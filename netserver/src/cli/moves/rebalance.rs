@@ -38,6 +38,7 @@ pub(in crate::cli) fn run(arguments: Arguments) -> Result<(), Failure> {
         arguments;
     let mut remote = options.target.connect()?;
     let survey = Survey::take(&mut remote)?;
+    survey.require_full_view(&mut remote)?;
     survey.require_topics(topics.iter().chain(&excluded))?;
     if let Some(id) = brokers.iter().copied().map(BrokerId).find(|id| !survey.cluster.brokers.contains_key(id)) {
         return Err(survey.unknown_broker(id));

@@ -1,6 +1,6 @@
 //! Where every replica is, and where it is going.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ringmill_wire::BrokerId;
 use ringmill_wire::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse};
@@ -105,6 +105,19 @@ impl Survey {
             None => "`ringmill topic list` lists the topics".to_owned(),
         };
         Err(Failure::new(format_args!("there is no topic '{:.300}'", plain(name)), help))
+    }
+
+    /// A plan for the whole cluster would pass over the topics that are hidden from us, and call a broker empty.
+    pub(super) fn require_full_view(&self, remote: &mut Remote) -> Result<(), Failure> {
+        let stored = self.disks.values().flat_map(|disks| disks.replicas.keys()).map(|(topic, _)| topic.as_str());
+        let unlisted: BTreeSet<_> = stored.filter(|topic| !self.cluster.topics.contains_key(*topic)).collect();
+        if remote.hides_topics(&Vec::from_iter(unlisted))? {
+            return Err(Failure::new(
+                "this client is denied Describe on some topics, so the plan could leave replicas out",
+                "an operator allows it by `ringmill acl add --principal User:NAME --operation Describe --topic '*'`",
+            ));
+        }
+        Ok(())
     }
 
     pub(super) fn unknown_broker(&self, id: BrokerId) -> Failure {

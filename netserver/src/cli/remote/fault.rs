@@ -1,11 +1,13 @@
 //! Why a request came to nothing, whether to try it again, and how to tell the person.
 
 use std::fmt::{self, Display};
+use std::io::ErrorKind;
 
 use ringmill_net::client::ClientError;
 use ringmill_wire::{ApiError, ApiKey, BrokerId, ErrorCode};
 
 use super::Address;
+use super::denial::Denial;
 use crate::cli::Failure;
 use crate::cli::terminal::plain;
 
@@ -14,14 +16,27 @@ use crate::cli::terminal::plain;
 pub(in crate::cli) enum Fault {
     /// The cluster answered with an error.
     Refused(ApiError),
+    /// The cluster's authorizer said no.
+    Denied(Denial),
+    /// The TLS handshake or the login failed, and would fail again.
+    Rejected { address: Address, cause: String, help: &'static str },
     /// No answer came from these brokers, each for its reason. The request may still have been carried out.
-    Unreachable(Vec<(Address, String)>),
+    Unreachable(Vec<(Address, Cause)>),
     /// The cluster has no live broker with this id.
     Absent(BrokerId),
     /// The broker does not serve the request.
     Unsupported(ApiKey),
     /// The request or its answer makes no sense, and would make none a second time.
     Garbled(String),
+}
+
+/// Why no answer came.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(in crate::cli) enum Cause {
+    HungUp,
+    /// What came is not of Kafka's protocol, such as a TLS alert.
+    Foreign,
+    Other(String),
 }
 
 /// An answer's error code and message, as a result. `message` is the field as it stands, or `None`.
@@ -43,13 +58,25 @@ pub(in crate::cli) fn only<T>(answers: Vec<T>) -> Result<T, Fault> {
 
 impl Fault {
     pub(super) fn of(error: ClientError, address: &Address) -> Self {
+        let unreachable = |cause| Self::Unreachable(vec![(address.clone(), cause)]);
+        let rejected = |help| Self::Rejected { address: address.clone(), cause: error.to_string(), help };
         match error {
+            ClientError::Tls(_) => rejected("check security.protocol and the ssl keys in --command-config"),
+            ClientError::Login(_) => rejected("check sasl.mechanism and the credentials in --command-config"),
             ClientError::Refused(error) => Self::Refused(error),
             ClientError::Unsupported(api) => Self::Unsupported(api),
-            ClientError::Io(error) => Self::Unreachable(vec![(address.clone(), error.to_string())]),
-            ClientError::Closed => Self::Unreachable(vec![(address.clone(), error.to_string())]),
+            ClientError::Io(error) => unreachable(match error.kind() {
+                ErrorKind::ConnectionReset | ErrorKind::BrokenPipe | ErrorKind::UnexpectedEof => Cause::HungUp,
+                _ => Cause::Other(error.to_string()),
+            }),
+            ClientError::Closed => unreachable(Cause::HungUp),
             _ => Self::Garbled(format!("{address}: {error}")),
         }
+    }
+
+    /// Whether a listener took the connection, and then hung up or spoke another protocol.
+    pub(super) fn is_rebuff(&self) -> bool {
+        matches!(self, Self::Unreachable(tried) if tried.iter().any(|(_, cause)| !matches!(cause, Cause::Other(_))))
     }
 
     /// The fault of a request to a partition's leader. One that does not know the topic may only be behind, and the
@@ -64,7 +91,11 @@ impl Fault {
 
     /// The cluster's error code, if it answered.
     pub(crate) fn code(&self) -> Option<ErrorCode> {
-        if let Self::Refused(error) = self { Some(error.code) } else { None }
+        match self {
+            Self::Refused(error) => Some(error.code),
+            Self::Denied(denial) => Some(denial.code),
+            _ => None,
+        }
     }
 
     /// Whether the request may have been carried out all the same.
@@ -78,7 +109,7 @@ impl Fault {
         use ErrorCode::*;
         match self {
             Self::Unreachable(_) | Self::Absent(_) => true,
-            Self::Unsupported(_) | Self::Garbled(_) => false,
+            Self::Denied(_) | Self::Rejected { .. } | Self::Unsupported(_) | Self::Garbled(_) => false,
             Self::Refused(error) => matches!(
                 error.code,
                 LeaderNotAvailable
@@ -108,15 +139,21 @@ impl Fault {
         Failure::new(format_args!("cannot {}: {self}", plain(&doing.to_string())), self.help())
     }
 
-    fn help(&self) -> &'static str {
-        use ErrorCode::*;
-        let code = match self {
-            Self::Refused(error) => error.code,
-            Self::Unreachable(_) => return "check that the broker runs, and that its address works from here",
-            Self::Absent(_) => return "`ringmill cluster status` lists the brokers",
-            Self::Unsupported(_) => return "point --bootstrap-server at a broker's listener, of Ringmill or Kafka 4",
-            Self::Garbled(_) => return "check that the address is a plaintext Kafka listener",
+    fn help(&self) -> String {
+        let help = match self {
+            Self::Refused(error) => self.cure(error.code),
+            Self::Denied(denial) => return denial.help(),
+            Self::Rejected { help, .. } => help,
+            Self::Unreachable(_) => "check that the broker runs, and that its address works from here",
+            Self::Absent(_) => "`ringmill cluster status` lists the brokers",
+            Self::Unsupported(_) => "point --bootstrap-server at a broker's listener, of Ringmill or Kafka 4",
+            Self::Garbled(_) => "check that the address is a Kafka listener, of the protocol in --command-config",
         };
+        help.to_owned()
+    }
+
+    fn cure(&self, code: ErrorCode) -> &'static str {
+        use ErrorCode::*;
         match code {
             UnknownTopicOrPartition | UnknownTopicId => "`ringmill topic list` lists the topics",
             TopicAlreadyExists => "choose another name, or add --if-not-exists",
@@ -131,6 +168,9 @@ impl Fault {
             TopicAuthorizationFailed | GroupAuthorizationFailed | ClusterAuthorizationFailed => {
                 "ask the cluster's operator for access"
             }
+            SecurityDisabled => {
+                "set authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer on every node"
+            }
             _ if self.is_passing() => "look at `ringmill cluster status`, and try again, perhaps with more --timeout",
             UnknownServerError => "look at the broker's log",
             _ => "correct that, and try again",
@@ -144,12 +184,24 @@ impl From<ErrorCode> for Fault {
     }
 }
 
+impl Display for Cause {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::HungUp => "it hung up",
+            Self::Foreign => "its answer is not of Kafka's protocol",
+            Self::Other(cause) => cause,
+        })
+    }
+}
+
 impl Display for Fault {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Refused(error) => {
                 write!(out, "{} ({})", plain(error.message_or_default().trim_end_matches('.')), error.code)
             }
+            Self::Denied(denial) => denial.fmt(out),
+            Self::Rejected { address, cause, .. } => write!(out, "{address}: {}", plain(cause)),
             Self::Unreachable(tried) => {
                 let tried: Vec<_> = tried.iter().map(|(address, cause)| format!("{address}: {cause}")).collect();
                 out.write_str(&tried.join("; "))

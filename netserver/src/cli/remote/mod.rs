@@ -4,6 +4,7 @@
 //! [`Remote::ask`] is the two together. [`Fault::during`] makes the `Failure` that the person reads.
 
 mod configs;
+mod denial;
 mod fault;
 mod links;
 mod offsets;
@@ -15,10 +16,12 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use ringmill_net::client::requests::{self, text};
+use ringmill_security::ClientSecurity;
 use ringmill_wire::messages::{FindCoordinatorRequest, MetadataResponse};
-use ringmill_wire::{Api, BrokerId, ErrorCode};
+use ringmill_wire::{Api, ApiKey, BrokerId, ErrorCode, Principal};
 
 pub(super) use self::configs::{Resource, Setting};
+use self::denial::Denial;
 pub(super) use self::fault::{Fault, check, only};
 use self::links::Links;
 pub(super) use self::offsets::{Isolation, Place};
@@ -55,21 +58,58 @@ pub(super) struct Remote {
     timeout: Duration,
     /// That of the outermost [`Self::persist`] under way.
     deadline: Option<Instant>,
+    /// What was sent last, which is what a denial is about.
+    last_api: ApiKey,
 }
 
 impl Remote {
-    fn open(bootstrap: Vec<Address>, timeout: Duration) -> Result<Self, Failure> {
-        let mut links = Links::new().map_err(|error| {
+    fn open(bootstrap: Vec<Address>, security: ClientSecurity, timeout: Duration) -> Result<Self, Failure> {
+        let (has_tls, has_login) = (security.tls.is_some(), security.login.is_some());
+        let mut links = Links::new(security).map_err(|error| {
             Failure::new(format_args!("cannot set up the network: {error}"), "check the limit on open files")
         })?;
         let unreached = |fault: Fault| {
-            let help = "check that a broker runs there, or name one with --bootstrap-server HOST:PORT";
+            let help = match (&fault, fault.is_rebuff()) {
+                (Fault::Rejected { help, .. }, _) => help,
+                (_, true) if has_tls => "check that this Kafka listener has TLS, and whether it wants a certificate",
+                (_, true) => {
+                    "if this Kafka listener has TLS, give --command-config a file with security.protocol=SSL or SASL_SSL"
+                }
+                (_, false) => "check that a broker runs there, or name one with --bootstrap-server HOST:PORT",
+            };
             Failure::new(format_args!("cannot reach the cluster: {fault}"), help)
         };
         let favourite = (links.reach_any(&bootstrap, timeout).map_err(unreached)?, false);
-        let mut remote = Self { links, bootstrap, addresses: BTreeMap::new(), favourite, timeout, deadline: None };
-        remote.persist(|remote| remote.metadata(Some(&[]))).map_err(|fault| fault.during("reach the cluster"))?;
+        let (addresses, last_api) = (BTreeMap::new(), ApiKey::ApiVersions);
+        let mut remote = Self { links, bootstrap, addresses, favourite, timeout, deadline: None, last_api };
+        // A listener with SASL greets anyone, and hangs up at the first real request. Once may be a broker's stop.
+        let mut rebuffs = 0;
+        let reached = remote.persist(|remote| {
+            let answer = remote.metadata(Some(&[]));
+            rebuffs += usize::from(answer.as_ref().is_err_and(Fault::is_rebuff));
+            if rebuffs < 2 || has_login {
+                return answer;
+            }
+            Err(Fault::Rejected {
+                address: remote.favourite.0.clone(),
+                cause: "it hangs up after its greeting, as a listener does that wants a login".to_owned(),
+                help: "give --command-config a file with security.protocol=SASL_PLAINTEXT or SASL_SSL, \
+                       sasl.mechanism and sasl.jaas.config",
+            })
+        });
+        reached.map_err(|fault| fault.during("reach the cluster"))?;
         Ok(remote)
+    }
+
+    /// Says what was denied, if this fault of the last request is a denial. [`Self::persist`] does so by itself.
+    pub(super) fn explain(&self, fault: Fault) -> Fault {
+        let Fault::Refused(error) = &fault else { return fault };
+        let principal = match self.links.security() {
+            ClientSecurity { login: Some(login), .. } => login.principal(),
+            ClientSecurity { tls: Some(_), .. } => None,
+            _ => Some(Principal::anonymous()),
+        };
+        Denial::of(self.last_api, error.code, principal).map_or(fault, Fault::Denied)
     }
 
     /// What `--timeout` says.
@@ -118,7 +158,7 @@ impl Remote {
             }
         };
         self.deadline = outer;
-        outcome
+        outcome.map_err(|fault| self.explain(fault))
     }
 
     /// Waits a moment for a change that was made to show, so that the next command sees it. Kafka's brokers hear of a
@@ -140,6 +180,7 @@ impl Remote {
         request: impl FnOnce(i16) -> R,
     ) -> Result<R::Response, Fault> {
         let address = self.locate(to)?;
+        self.last_api = R::API_KEY;
         let answer = only(self.links.exchange(vec![(address, request)], self.attempt_limit()))?;
         answer.inspect_err(|fault| self.avoid(fault))
     }
@@ -151,6 +192,7 @@ impl Remote {
     ) -> BTreeMap<BrokerId, Result<R::Response, Fault>> {
         let all_known = requests.keys().all(|id| self.addresses.contains_key(id));
         let unlocated = if all_known { None } else { self.metadata(Some(&[])).err() };
+        self.last_api = R::API_KEY;
         let (mut answers, mut ids, mut located) = (BTreeMap::new(), Vec::new(), Vec::new());
         for (id, request) in requests {
             if let Some(address) = self.addresses.get(&id) {

@@ -12,6 +12,8 @@ use crate::cli::Failure;
 use crate::cli::terminal::plain;
 
 const FIRST_VERSION_WITH_FENCED_BROKERS: i16 = 2;
+/// Only a rule for every topic covers this name.
+const NOBODYS_TOPIC: &str = "-.ringmill-cli-probe";
 
 #[derive(Clone, Debug)]
 pub(in crate::cli) struct Cluster {
@@ -120,11 +122,25 @@ impl Remote {
         Ok(self.persist(Self::describe_cluster).map_err(|fault| fault.during("list the brokers"))?.1)
     }
 
+    /// One attempt to list the brokers that are not fenced.
+    pub(crate) fn live_brokers(&mut self) -> Result<BTreeSet<BrokerId>, Fault> {
+        self.metadata(Some(&[]))?;
+        Ok(self.addresses.keys().copied().collect())
+    }
+
     /// One attempt to describe those of the named topics that exist, or all.
     pub(crate) fn topics(&mut self, names: Option<&[&str]>) -> Result<BTreeMap<String, Topic>, Fault> {
         let absent = [ErrorCode::UnknownTopicOrPartition.code(), ErrorCode::InvalidTopicException.code()];
         let listed = self.metadata(names)?.topics.into_iter().filter(|topic| !absent.contains(&topic.error_code));
         listed.map(|topic| Topic::read(topic).map(|topic| (topic.name.clone(), topic))).collect()
+    }
+
+    /// Whether the authorizer may be leaving topics out of our lists, such as one of `suspects`.
+    pub(crate) fn hides_topics(&mut self, suspects: &[&str]) -> Result<bool, Failure> {
+        match self.persist(|remote| remote.topics(Some(&[suspects, &[NOBODYS_TOPIC]].concat()))) {
+            Err(Fault::Denied(_)) => Ok(true),
+            outcome => outcome.map(|_| false).map_err(|fault| fault.during("describe the cluster")),
+        }
     }
 
     /// A topic that must exist.

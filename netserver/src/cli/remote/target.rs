@@ -1,22 +1,28 @@
 //! The flags that name a cluster.
 
 use std::fmt;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ringmill_security::ClientSecurity;
+
 use super::Remote;
-use crate::cli::Failure;
 use crate::cli::terminal::plain;
+use crate::cli::{Failure, properties_file};
 
 const DEFAULT_PORT: u16 = 9092;
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
-/// Which cluster to talk to, and how patiently.
+/// Which cluster to talk to, as whom, and how patiently.
 #[derive(clap::Args)]
 pub(in crate::cli) struct Target {
     /// Brokers to start from, separated by commas.
     #[arg(short, long, value_name = "HOST:PORT", value_delimiter = ',', default_value = "127.0.0.1:9092")]
     #[arg(value_parser = Address::parse)]
     bootstrap_server: Vec<Address>,
+    /// A Kafka client's properties, with the keys for TLS and SASL.
+    #[arg(long, value_name = "FILE")]
+    command_config: Option<PathBuf>,
     /// How long one step may wait and retry: seconds, or such as 500ms or 2m.
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = parse_timeout)]
     timeout: Duration,
@@ -25,8 +31,15 @@ pub(in crate::cli) struct Target {
 impl Target {
     /// Reaches one of the brokers, or fails as soon as each has been tried.
     pub(crate) fn connect(&self) -> Result<Remote, Failure> {
-        Remote::open(self.bootstrap_server.clone(), self.timeout)
+        let security = self.command_config.as_deref().map(read_security).transpose()?.unwrap_or_default();
+        Remote::open(self.bootstrap_server.clone(), security, self.timeout)
     }
+}
+
+fn read_security(path: &Path) -> Result<ClientSecurity, Failure> {
+    let file = properties_file::read(path, "give --command-config a Kafka client's properties file")?;
+    ClientSecurity::from_properties(&file, &properties_file::contents)
+        .map_err(|error| Failure::new(format_args!("{}: {error}", path.display()), error.help()))
 }
 
 /// Where a broker listens.

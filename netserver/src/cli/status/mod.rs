@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use self::quorum::Quorum;
 use super::Failure;
 use super::remote::{Broker, Cluster, Fault, GLANCE, Output, Remote, Target, counted, or_dash};
-use super::terminal::{Table, plain};
+use super::terminal::{Table, plain, remark};
 
 /// Enough for one broker to give up on the controller, and for a second to be asked.
 const CONTROLLER_PATIENCE: Duration = Duration::from_secs(7);
@@ -35,6 +35,9 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
         Err(fault) => (Err(fault), BTreeMap::new()),
     };
     let cluster = remote.snapshot()?;
+    if remote.hides_topics(&[])? {
+        remark("warning: topics on which this client is denied Describe are left out");
+    }
     let silent = silent_brokers(&mut remote, &cluster);
     // With no controller nobody is fenced, so the partitions of a dead broker still name it as their leader.
     let lost_leaders = if quorum.is_ok() { BTreeSet::new() } else { silent.clone() };

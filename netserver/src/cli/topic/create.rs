@@ -81,7 +81,11 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
 }
 
 fn create(remote: &mut Remote, name: &str, mut request: CreateTopicsRequest) -> Result<Shape, Fault> {
-    let existed = !remote.persist(|remote| remote.topics(Some(&[name])))?.is_empty();
+    let may_have_existed = match remote.persist(|remote| remote.topics(Some(&[name]))) {
+        // The right to create a topic does not bring the right to see it.
+        Err(Fault::Denied(_)) => true,
+        topics => !topics?.is_empty(),
+    };
     let mut may_be_ours = false;
     remote.persist(|remote| {
         request.timeout_ms = remote.timeout_ms();
@@ -96,7 +100,7 @@ fn create(remote: &mut Remote, name: &str, mut request: CreateTopicsRequest) -> 
             let topic = remote.topics(Some(&[name]))?.remove(name).ok_or(ErrorCode::LeaderNotAvailable)?;
             return Ok((topic.partitions.len(), topic.partitions[0].replicas.len()));
         }
-        may_be_ours |= fault.leaves_doubt() && !existed && !request.validate_only;
+        may_be_ours |= fault.leaves_doubt() && !may_have_existed && !request.validate_only;
         Err(fault)
     })
 }

@@ -311,7 +311,9 @@ impl Process {
     async fn run(mut self, rt: Rt) -> Result<(), ControllerError> {
         let (host, config, cluster) = (self.host.clone(), self.config.clone(), self.window.lock().cluster);
         let (dir, directory_id, listener) = (DIR.into(), self.directory, self.controller.take());
-        let options = ControllerOptions { host, dir, config, directory_id, cluster, listener, foreign: None };
+        let keyring =
+            Arc::new(crate::Keyring::load(config.clone(), &|_| unreachable!("no listener is secured")).unwrap());
+        let options = ControllerOptions { host, dir, config, keyring, directory_id, cluster, listener, foreign: None };
         let shard = ControllerShard::open(&rt, options).await?;
         let (handle, published) = (shard.handle(), ringmill_rt::Signal::default());
         let beside = async {

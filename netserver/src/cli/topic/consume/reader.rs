@@ -167,7 +167,7 @@ impl Reader {
         if fault.is_passing() && since.elapsed() < self.remote.timeout() {
             return Ok(());
         }
-        Err(fault.during(format_args!("read {partition} at offset {}", cursor.position)))
+        Err(self.remote.explain(fault.clone()).during(format_args!("read {partition} at offset {}", cursor.position)))
     }
 
     fn refresh(&mut self) -> Result<(), Failure> {

@@ -26,6 +26,8 @@ const ROUND_BYTES: usize = 4 << 20;
 /// Whatever the topic allows, a request must stay under a broker's usual limit of 100 MiB.
 const LONGEST_LINE_BYTES: usize = 64 << 20;
 const SIZE_KEY: &str = "max.message.bytes";
+/// Its default.
+const USUAL_SIZE_LIMIT: usize = 1_048_588;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Arguments {
@@ -96,7 +98,11 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
 }
 
 fn size_limit(remote: &mut Remote, topic: &str) -> Result<usize, Fault> {
-    let settings = remote.configs(&Resource::Topic(topic.to_owned()), &[SIZE_KEY])?;
+    let settings = match remote.configs(&Resource::Topic(topic.to_owned()), &[SIZE_KEY]) {
+        // A producer's rights do not include reading configs.
+        Err(Fault::Denied(_)) => return Ok(USUAL_SIZE_LIMIT),
+        settings => settings?,
+    };
     let limit = settings.get(SIZE_KEY).and_then(|setting| setting.value.as_ref()?.trim().parse::<usize>().ok());
     Ok(limit.ok_or_else(|| Fault::Garbled(format!("the topic has no {SIZE_KEY}")))?.min(LONGEST_LINE_BYTES))
 }

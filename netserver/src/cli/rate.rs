@@ -1,4 +1,4 @@
-//! The value of `--throttle`.
+//! Bytes a second, as flags give them.
 
 const UNITS: [(&str, u64); 8] = [
     ("", 1),
