@@ -32,6 +32,7 @@ mod recovery;
 mod refusals;
 mod resources;
 mod round_trips;
+mod security;
 mod segments;
 mod startup;
 mod topics;

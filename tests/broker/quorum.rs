@@ -130,7 +130,7 @@ fn the_controller_listener_closes_on_what_it_does_not_advertise_and_serves_the_n
     ringmill_only!();
     let broker = Broker::start();
     let advertised = controller(&broker).run(async |connection| connection.advertised().to_vec());
-    assert_eq!(Vec::from_iter(advertised.iter().map(|api| api.api_key)), [18, 55, 60, 80, 81]);
+    assert_eq!(Vec::from_iter(advertised.iter().map(|api| api.api_key)), [17, 18, 36, 55, 60, 80, 81]);
 
     let endless_array = request(ApiKey::DescribeQuorum as i16, 0, &[0, 0xff, 0xff, 0xff, 0xff, 7]);
     let too_long = 1_000_000_i32.to_be_bytes().to_vec();

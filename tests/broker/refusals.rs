@@ -167,7 +167,7 @@ fn with_a_value_that_it_cannot_honour() {
         ("ringmill.shards", "0"),
         ("ringmill.send.path", "pigeon"),
         ("ringmill.memory.bytes", "1000"),
-        ("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer"),
+        ("authorizer.class.name", "com.example.RoleAuthorizer"),
     ];
     for (key, value) in cases {
         let mut broker = Broker::stopped();
@@ -178,13 +178,13 @@ fn with_a_value_that_it_cannot_honour() {
 }
 
 #[test]
-fn with_a_listener_that_should_be_secure() {
+fn with_a_secure_listener_that_has_no_key_store() {
     ringmill_only!();
     let mut broker = Broker::stopped();
-    broker.set("listener.security.protocol.map", "PLAINTEXT:SASL_SSL,CONTROLLER:PLAINTEXT");
+    broker.set("listener.security.protocol.map", "PLAINTEXT:SSL,CONTROLLER:PLAINTEXT");
     broker.set("ssl.keystore.password", "hunter2");
     let refusal = refusal(&broker);
-    assert_says(&refusal.error, "SASL_SSL");
+    assert_says(&refusal.error, "ssl.keystore.location");
     assert!(!refusal.log.contains("hunter2"));
 }
 

@@ -50,3 +50,28 @@ fn nothing_is_allocated_for_each_record() {
         assert!(few > 0 && many < few + further_records / 100, "{codec:?}: {few} allocations grew to {many}");
     }
 }
+
+#[test]
+fn an_authorizer_allocates_nothing_for_a_produce_or_a_fetch() {
+    const ROUNDS: usize = 400;
+    let allocations = |settings: &'static [&str]| {
+        let story = async move |world: Scenario| {
+            let broker = world.broker(1, settings).await;
+            let mut client = broker.connect().await;
+            let topic = client.create_topic("events", 1, 1, &[]).await.unwrap();
+            let produce = requests::produce(&topic, [(0, batch(Codec::Zstd, 1))]);
+            for offset in (0..ROUNDS as i64).map(Offset) {
+                assert_eq!(outcomes(&client.call(&produce).await.unwrap()), [Ok(offset)]);
+                let fetched = client.call(&requests::fetch(&topic, [(0, offset)])).await.unwrap();
+                assert_eq!(fetched.responses[0].partitions[0].error_code, 0);
+            }
+        };
+        allocation_counter::measure(|| Scenario::run(0, story)).count_total
+    };
+    let open = allocations(&[]);
+    let guarded = allocations(&[
+        "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "allow.everyone.if.no.acl.found=true",
+    ]);
+    assert!(guarded < open + ROUNDS as u64 / 2, "{open} allocations grew to {guarded}");
+}

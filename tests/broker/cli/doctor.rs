@@ -23,7 +23,7 @@ fn where_a_broker_can_start_every_subject_is_checked_and_nothing_is_created() {
     let of_directory = "directory file_system mount_options free_space";
     assert_eq!(
         subjects.join(" "),
-        format!("kernel io_uring memlock open_files cpu_governor {of_directory} dirty_pages")
+        format!("kernel io_uring memlock open_files cpu_governor {of_directory} dirty_pages security")
     );
     assert!(checks.iter().all(|check| (check["status"] == "warn") == (check["cure"] != Value::Null)), "{checks:#?}");
 

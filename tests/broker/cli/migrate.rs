@@ -12,7 +12,7 @@ use ringmill_net::client::Topic;
 use ringmill_net::client::requests::{self, text};
 use ringmill_wire::messages::GroupId;
 
-use self::kafka::{CLUSTER, FAR, Fields, Kafka, NEXT_PRODUCER_ID, topic_id};
+use self::kafka::{CLUSTER, FAR, Kafka, NEXT_PRODUCER_ID, topic_id};
 use super::run::{Ran, ringmill};
 use crate::groups::group::Group;
 use crate::harness::batches::batch;
@@ -46,6 +46,7 @@ fn an_adopted_node_serves_kafkas_records_offsets_and_transactions() {
     assert!(broker.spawn(broker.command()).refusal().help.contains("`ringmill migrate`"));
     let foreseen = migrate(&broker, &["--dry-run", "--json"]).json();
     assert!(foreseen["outcome"] == "adoptable" && foreseen["aborted_transactions"] == 1, "{foreseen:#}");
+    assert_eq!(["acls", "scram_users", "quota_entities"].map(|count| foreseen[count].as_u64()), [Some(1); 3]);
     assert_eq!(foreseen["topics"][2]["id"], topic_id("events").to_string());
     assert!(files::contents(&broker.data()) == untouched);
 
@@ -76,11 +77,16 @@ fn an_adopted_node_serves_kafkas_records_offsets_and_transactions() {
 fn a_refusal_gives_every_reason_and_cure_and_changes_nothing() {
     ringmill_only!();
     let mut kafka = Kafka::lived_in();
-    kafka.log([Fields::metadata(18, 0).raw([7; 16]), kafka::config(2, "events", "segment.ms", "\u{1b}[2J")]);
+    kafka.log([kafka::delegation_token("t"), kafka::config(2, "events", "segment.ms", "\u{1b}[2J")]);
     let broker = broker_on(&kafka);
     let untouched = files::contents(broker.directory());
     let said = migrate(&broker, &[]).failure();
-    let parts = ["- Kafka has ACLs", "- topic events cannot keep its segment.ms", "kafka-acls.sh", "kafka-configs.sh"];
+    let parts = [
+        "- Kafka has delegation",
+        "- topic events cannot keep its segment.ms",
+        "kafka-delegation-tokens.sh",
+        "kafka-configs.sh",
+    ];
     assert!(parts.iter().all(|part| said.contains(part)) && !said.contains('\u{1b}'), "{said}");
     assert!(files::contents(broker.directory()) == untouched);
 

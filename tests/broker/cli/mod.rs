@@ -1,13 +1,17 @@
 //! The command line's verbs.
 
+mod acl;
+mod command_config;
 mod config;
 mod doctor;
 mod group;
 mod log;
 mod migrate;
 mod moves;
+mod quota;
 mod recover;
 pub mod run;
 mod start;
 mod status;
 mod topic;
+mod user;

@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use ringmill_net::client::requests::{self, LATEST};
-use ringmill_net::client::{ClientError, Connection, FetchedRecord, Options, Pending, Producer, Topic};
+use ringmill_net::client::{ClientError, Connection, FetchedRecord, Options, Pending, Producer, Topic, introduce};
+use ringmill_net::{Inline, Transport};
+use ringmill_security::ClientSecurity;
 use ringmill_wire::messages::fetch_response::PartitionData;
 use ringmill_wire::messages::metadata_response::MetadataResponseTopic;
 use ringmill_wire::{Api, ErrorCode, Offset, TopicId};
@@ -24,9 +26,22 @@ pub fn fresh_name() -> String {
     format!("topic{:04}", TAKEN.fetch_add(1, Ordering::Relaxed))
 }
 
+/// The properties of a client that logs in with no TLS.
+pub fn login(mechanism: &str, user: &str, password: &str) -> String {
+    format!(
+        "security.protocol=SASL_PLAINTEXT\nsasl.mechanism={mechanism}\nsasl.username={user}\nsasl.password={password}\n"
+    )
+}
+
+/// What those lines come to.
+#[track_caller]
+pub fn security(properties: &str) -> ClientSecurity {
+    ClientSecurity::from_properties(properties.as_bytes(), &|path| std::fs::read(path)).unwrap()
+}
+
 /// One connection.
 pub struct Client {
-    connection: Connection<TcpStream>,
+    connection: Connection<Transport<TcpStream>>,
     runtime: Runtime,
 }
 
@@ -37,16 +52,30 @@ impl Client {
         Ok(client)
     }
 
-    pub(super) fn connect(address: SocketAddr) -> Result<Self, ClientError> {
-        let runtime = Builder::new_current_thread().enable_all().build().unwrap();
-        let stream = within_deadline(&runtime, TcpStream::connect(address))?;
-        stream.set_nodelay(true)?;
-        Ok(Self { connection: Connection::new(stream, Options::default()), runtime })
+    /// A connection that is secured as these lines of a client's properties file say.
+    pub fn open_as(address: SocketAddr, properties: &str) -> Result<Self, ClientError> {
+        let ((runtime, stream), security) = (dial(address)?, security(properties));
+        let established = Connection::establish(stream, "localhost", &security, Options::default());
+        Ok(Self { connection: within_deadline(&runtime, established)?, runtime })
+    }
+
+    /// The same, as a node opens a link: it has made no request but those of its login.
+    #[track_caller]
+    pub fn introduced(address: SocketAddr, properties: &str) -> Self {
+        let ((runtime, stream), security) = (dial(address).unwrap(), security(properties));
+        let transport = within_deadline(&runtime, introduce(stream, "localhost", &security, &Inline)).unwrap();
+        Self { connection: Connection::new(transport, Options::default()), runtime }
+    }
+
+    /// A connection that has said nothing yet.
+    pub fn connect(address: SocketAddr) -> Result<Self, ClientError> {
+        let (runtime, stream) = dial(address)?;
+        Ok(Self { connection: Connection::new(Transport::plain(stream), Options::default()), runtime })
     }
 
     /// Does anything that a connection can.
     #[track_caller]
-    pub fn run<T>(&mut self, work: impl AsyncFnOnce(&mut Connection<TcpStream>) -> T) -> T {
+    pub fn run<T>(&mut self, work: impl AsyncFnOnce(&mut Connection<Transport<TcpStream>>) -> T) -> T {
         within_deadline(&self.runtime, work(&mut self.connection))
     }
 
@@ -54,7 +83,7 @@ impl Client {
     #[track_caller]
     pub fn attempt<T>(
         &mut self,
-        work: impl AsyncFnOnce(&mut Connection<TcpStream>) -> Result<T, ClientError>,
+        work: impl AsyncFnOnce(&mut Connection<Transport<TcpStream>>) -> Result<T, ClientError>,
     ) -> Result<T, ErrorCode> {
         match self.run(work) {
             Ok(value) => Ok(value),
@@ -263,4 +292,11 @@ fn within_deadline<T>(runtime: &Runtime, work: impl Future<Output = T>) -> T {
         Ok(value) => value,
         Err(_) => panic!("the broker did not answer in {DEADLINE:?}"),
     }
+}
+
+fn dial(address: SocketAddr) -> std::io::Result<(Runtime, TcpStream)> {
+    let runtime = Builder::new_current_thread().enable_all().build().unwrap();
+    let stream = within_deadline(&runtime, TcpStream::connect(address))?;
+    stream.set_nodelay(true)?;
+    Ok((runtime, stream))
 }

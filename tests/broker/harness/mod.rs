@@ -2,6 +2,7 @@
 
 pub mod batches;
 mod broker;
+pub mod certificates;
 mod client;
 mod cluster;
 pub mod files;
@@ -17,7 +18,7 @@ mod wait;
 use std::io::Write;
 
 pub use broker::Broker;
-pub use client::{Client, fresh_name};
+pub use client::{Client, fresh_name, login, security};
 pub use cluster::Cluster;
 pub use kafka::is_kafka;
 pub use node::Node;

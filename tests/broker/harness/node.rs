@@ -9,6 +9,8 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use nix::sys::signal::Signal;
 use ringmill_net::client::Topic;
 use tempfile::TempDir;
@@ -106,6 +108,26 @@ impl Node {
         self.set("listeners", format!("PLAINTEXT://{address},CONTROLLER://{controller}"))
             .set("advertised.listeners", format!("PLAINTEXT://{address}"))
             .set("controller.quorum.voters", voter)
+    }
+
+    /// Gives the next start one more listener for clients.
+    pub fn add_listener(&mut self, name: &str, protocol: &str) -> SocketAddr {
+        const PROTOCOLS: &str = "listener.security.protocol.map";
+        let address = Self::free_address();
+        self.settings.entry(PROTOCOLS.into()).or_insert("PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT".into());
+        let (listener, protocol) = (format!(",{name}://{address}"), format!(",{name}:{protocol}"));
+        for (key, item) in [("listeners", &listener), ("advertised.listeners", &listener), (PROTOCOLS, &protocol)] {
+            self.settings.get_mut(key).into_iter().for_each(|list| list.push_str(item));
+        }
+        address
+    }
+
+    /// Puts a file into the working directory in one step, and gives its path.
+    pub fn file(&self, name: &str, contents: impl AsRef<[u8]>) -> String {
+        let (draft, path) = (self.directory().join("draft"), self.directory().join(name));
+        fs::write(&draft, contents).unwrap();
+        fs::rename(&draft, &path).unwrap();
+        path.display().to_string()
     }
 
     /// The working directory, which holds the data directory.
@@ -269,9 +291,16 @@ impl Node {
     }
 
     pub fn http_status(&self, path: &str) -> u16 {
+        let credentials = self.settings.get("ringmill.http.credentials");
+        self.http_status_as(path, credentials.map(String::as_str))
+    }
+
+    pub fn http_status_as(&self, path: &str, credentials: Option<&str>) -> u16 {
+        let basic = credentials.map(|text| format!("Authorization: Basic {}\r\n", BASE64_STANDARD.encode(text)));
         let mut socket = TcpStream::connect_timeout(&self.http_address, DEADLINE).unwrap();
         socket.set_read_timeout(Some(DEADLINE)).unwrap();
-        let request = format!("GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n");
+        let request =
+            format!("GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n{}\r\n", basic.unwrap_or_default());
         socket.write_all(request.as_bytes()).unwrap();
         let mut response = String::new();
         socket.read_to_string(&mut response).unwrap();

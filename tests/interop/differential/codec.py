@@ -25,6 +25,7 @@ _NUMBERS = {
     "uint16": struct.Struct(">H"),
     "int32": struct.Struct(">i"),
     "int64": struct.Struct(">q"),
+    "float64": struct.Struct(">d"),
 }
 _EMPTY = {"string": "", "bytes": b"", "records": None, "uuid": NO_ID}
 

@@ -1,13 +1,13 @@
 """Tells a story to both brokers, and finds the fields in which their answers differ."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-from differential.codec import api_keys
+from differential.codec import Fields, api_keys
 from differential.connection import request
 from differential.story import Advertised, Listener, Story
 from differential.talk import BEACON, Exchange, Talk, succeeds
@@ -42,7 +42,13 @@ _ORDERED = {
 _KEYS = (
     *("api_key", "key", "name", "topic", "topic_name", "resource_type", "resource_name"),
     *("group_id", "transactional_id", "member_id", "producer_id", "topic_id"),
+    *("user", "mechanism", "entity_type", "entity_name"),
     *("index", "partition", "partition_id", "partition_index", "first_offset"),
+)
+
+_ACL_KEYS = (
+    *("resource_type", "resource_name", "pattern_type"),
+    *("principal", "host", "operation", "permission_type"),
 )
 
 
@@ -59,7 +65,7 @@ Differences = Mapping[Difference, list[int]]
 """Each with the versions at which it shows."""
 
 
-def start(*brokers: Broker) -> None:
+def start(*brokers: Broker, more: Callable[[Broker], Settings] = lambda _: {}) -> None:
     """Leaves nothing for a story to wait for: the internal topics exist, and are loaded."""
     for broker in brokers:
         quorum: Settings = {}
@@ -70,7 +76,7 @@ def start(*brokers: Broker) -> None:
                 "controller.quorum.voters": None,
                 "controller.quorum.bootstrap.servers": f"127.0.0.1:{broker.controller_port}",
             }
-        broker.launch({**SETTINGS, **quorum})
+        broker.launch({**SETTINGS, **quorum, **more(broker)})
     for broker in brokers:
         broker.wait_until_ready()
         newest = {api: versions[-1] for api, versions in advertised(broker, "broker").items()}
@@ -169,12 +175,17 @@ def _differing(api: str, path: str, kafka: Any, ours: Any) -> Iterator[tuple[str
 def _keyed(items: Iterable[Any]) -> Iterator[tuple[object, Any]]:
     seen: Counter[str] = Counter()
     for item in items:
-        if isinstance(item, dict):
-            key = " ".join([str(item[name]) for name in _KEYS if name in item][:2])
-        else:
-            key = str(item)
+        key = _key(item) if isinstance(item, dict) else str(item)
         yield key + " again" * seen[key], item
         seen[key] += 1
+
+
+def _key(item: Fields) -> str:
+    if "entity" in item:
+        return ",".join(sorted(map(_key, item["entity"])))
+    if "pattern_type" in item or "permission_type" in item:
+        return " ".join(str(item[name]) for name in _ACL_KEYS if name in item)
+    return " ".join([str(item[name]) for name in _KEYS if name in item][:2])
 
 
 def _hashable(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import socket
 import struct
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from io import BytesIO
 from typing import Any
@@ -51,18 +52,26 @@ class Connection:
         header = struct.pack(">hhih", api_keys()[request.api], version, self._sent, len(_CLIENT_ID))
         no_tags = b"\0" if message.is_flexible else b""
         body = message.encode(request.fields) if request.body is None else request.body
-        frame = header + _CLIENT_ID + no_tags + body
-        self._socket.sendall(struct.pack(">i", len(frame)) + frame)
+        self.send_frame(header + _CLIENT_ID + no_tags + body)
 
-    def receive(self, api: str, version: int) -> Fields:
-        """The answer to the latest request, which must fit its schema exactly, or `CLOSED`."""
+    def send_frame(self, frame: bytes) -> None:
+        # If the broker has closed the connection, the next read says so.
+        with suppress(ConnectionError):
+            self._socket.sendall(struct.pack(">i", len(frame)) + frame)
+
+    def receive_frame(self) -> bytes | None:
+        """`None` if the connection is closed."""
         try:
             length = self._input.read(4)
         except ConnectionResetError:
+            return None
+        return self._input.read(int.from_bytes(length)) if length else None
+
+    def receive(self, api: str, version: int) -> Fields:
+        """The answer to the latest request, which must fit its schema exactly, or `CLOSED`."""
+        if (frame := self.receive_frame()) is None:
             return CLOSED
-        if not length:
-            return CLOSED
-        source = BytesIO(self._input.read(int.from_bytes(length)))
+        source = BytesIO(frame)
         assert int.from_bytes(source.read(4)) == self._sent, "the answer is to another request"
         message = layout(f"{api}Response", version)
         if message.is_flexible and api != "ApiVersions":

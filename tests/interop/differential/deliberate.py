@@ -1,6 +1,7 @@
 """The differences that Ringmill means to have. Each quotes docs/compatibility.md."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from differential.comparison import ABSENT, Difference, Differences
@@ -28,11 +29,11 @@ class Rule:
         )
 
 
-def unexplained(differences: Differences) -> Differences:
+def unexplained(differences: Differences, more: Iterable[Rule] = ()) -> Differences:
     return {
         difference: versions
         for difference, versions in differences.items()
-        if not any(rule.explains(difference) for rule in DELIBERATE)
+        if not any(rule.explains(difference) for rule in [*DELIBERATE, *more])
     }
 
 
@@ -40,6 +41,7 @@ _MESSAGES = "An error message may be given where Kafka has none"
 _TWICE = "What a request names twice may be answered once or twice"
 _NO_GROUP = "A refused join or commit creates no group"
 _ODD_METADATA = "A Metadata request that breaks its version's rules"
+_NAMED = "Each result has its user's name"
 _ALTER = "(Incremental)?AlterConfigs"
 _REFUSED_JOIN = "^after no protocol|^with a pending member"
 
@@ -91,6 +93,8 @@ _TRANSACTIONS = [
 ]
 
 _ADMINISTRATION = [
+    Rule(_MESSAGES, "Describe(ClientQ|UserScram).*", field="error_message$", kafka="", ours=None),
+    Rule("An empty salted password", "AlterUserScramCredentials", "^no salted", kafka=-1, ours=93),
     Rule("the first answer already names the leaders", "Metadata", "^creating a topic", "new"),
     Rule(_ODD_METADATA, "Metadata", "^a null list", "connection", kafka="closed"),
     Rule(_ODD_METADATA, "Metadata", "^neither a name nor an id", "error_code$", kafka=-1),
@@ -104,3 +108,18 @@ _ADMINISTRATION = [
 ]
 
 DELIBERATE = [*_ANSWERS, *_RECORDS, *_GROUPS, *_TRANSACTIONS, *_ADMINISTRATION]
+
+WHEN_SECURED = [
+    Rule(_MESSAGES, ".*Acls", field="error_message$", kafka="", ours=None),
+    Rule("in the order of their names", "DescribeTopicPartitions", field=r"^topics\[\d]\.name$"),
+    Rule(_NAMED, "DescribeUserScramCredentials", field=r"^results\[]$", ours=ABSENT),
+    Rule(_NAMED, "DescribeUserScramCredentials", field=r"^results\[none]$", kafka=ABSENT),
+    Rule("has a code that does not fit", ".*Acls", "^(creating )?a code that is", "error_"),
+    Rule(
+        "comes between SaslHandshake and SaslAuthenticate",
+        "Metadata|ApiVersions",
+        "^(after a handshake alone|versions after the handshake)",
+        ours="closed",
+    ),
+]
+"""Those that show only with an authorizer or with logins."""

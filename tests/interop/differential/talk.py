@@ -1,6 +1,7 @@
 """One round of a story with one broker, and the record of its answers."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from typing import Any, TypeAlias
@@ -39,21 +40,34 @@ class Topic:
 
 class Talk:
     def __init__(self, broker: Broker, port: int, versions: Mapping[str, int], prefix: str) -> None:
+        self.broker = broker
         self.versions = versions
         self.exchanges: list[Exchange] = []
         self._port = port
         self._prefix = prefix
         self._connections = [Connection(port)]
-        places: dict[str | int, str] = {
+        self._places: dict[str | int, str] = {
             broker.port: "<broker's port>",
             broker.controller_port: "<controller's port>",
             str(broker.data): "<data>",
         }
-        self._masks = Masks(prefix, places)
+        self._masks = Masks(prefix, self._places)
 
     def close(self) -> None:
         for connection in self._connections:
             connection.close()
+
+    @contextmanager
+    def on_new_connection(self, port: int | None = None) -> Iterator[Connection]:
+        """Meanwhile all goes by it. The port may be that of another listener."""
+        usual, self._port = self._port, port or self._port
+        self._places.setdefault(self._port, "<another listener's port>")
+        self._connections.insert(0, Connection(self._port))
+        try:
+            yield self._connections[0]
+        finally:
+            self._connections.pop(0).close()
+            self._port = usual
 
     def name(self, name: str) -> str:
         """For a topic, a group or a transaction that no other round knows."""
@@ -61,21 +75,21 @@ class Talk:
 
     def ask(self, case: str, request: Request, until: Condition | None = None) -> Fields:
         """Keeps the answer for comparison. With `until`, it asks again until that holds."""
-        return self._keep(case, request, self.prepare(request, until))
+        return self.keep(case, request, self.prepare(request, until))
 
     def ask_for_list(
         self, case: str, request: Request, array: str, key: str, keeps: Filter | None = None
-    ) -> None:
+    ) -> Fields:
         """For an answer that lists all of something. By default it keeps only this round's."""
-        keeps = keeps or (lambda name: name.startswith(self._prefix))
-        self._keep(case, request, _only(self._exchange(request), array, key, keeps))
+        keeps = keeps or (lambda name: name is None or name.startswith(self._prefix))
+        return self.keep(case, request, _only(self._exchange(request), array, key, keeps))
 
     def ask_aside(self, case: str, request: Request) -> Callable[[], Fields]:
         """Sends on another connection, and returns the function that waits for the answer."""
         connection = Connection(self._port)
         self._connections.append(connection)
         self._send(connection, request)
-        return lambda: self._keep(case, request, self._receive(connection, request))
+        return lambda: self.keep(case, request, self._receive(connection, request))
 
     def tell(self, request: Request) -> None:
         """For a request that gets no answer."""
@@ -141,7 +155,8 @@ class Talk:
         self._masks.note_answer(request.api, answer)
         return answer
 
-    def _keep(self, case: str, request: Request, answer: Fields) -> Fields:
+    def keep(self, case: str, request: Request, answer: Fields) -> Fields:
+        """For comparison. A story may first take out what is bound to differ."""
         masked = self._masks.apply(request.api, answer)
         self.exchanges.append(Exchange(case, request.api, self._version(request), masked))
         return answer

@@ -11,7 +11,7 @@ from random import sample
 from typing import ClassVar, TypeAlias
 
 from harness import tools
-from harness.installation import ringmill
+from harness.installation import java, ringmill
 from harness.processes import LIMIT_S, tied_to_us, wait_until
 from harness.records import Partition
 from harness.wire import Connection
@@ -114,6 +114,15 @@ class Broker(ABC):
         self._process = None
         assert status == self._CLEAN_EXIT, f"SIGTERM gave status {status}:\n{self.end_of_output()}"
 
+    def refusal_to_start(self, settings: Settings) -> str:
+        """The end of what it prints when it exits with 1."""
+        self.launch(settings)
+        assert self._process is not None
+        status = self._process.wait(LIMIT_S)
+        self._process = None
+        assert status == 1, f"the start gave status {status}:\n{self.end_of_output()}"
+        return self.end_of_output()
+
     def kill(self) -> None:
         """`kill -9`, if it runs. A broker that had died by itself fails the scenario."""
         if self._process is None:
@@ -186,12 +195,14 @@ class Kafka(Broker):
     _CLUSTER_ID = "cmluZ21pbGwtaW50ZXJvcA"
 
     format_options: Sequence[str] = ()
+    jvm_options: Sequence[str] = ()
 
     def _prepare(self) -> list[str]:
         if not (self.data / "meta.properties").exists():
             arguments = ["--cluster-id", self._CLUSTER_ID, "--config", str(self.properties)]
             tools.run_tool("kafka-storage", "format", *arguments, *self.format_options)
-        return tools.command("kafka-server-start", str(self.properties))
+        server = java(tools.MAIN_CLASSES["kafka-server-start"], *self.jvm_options)
+        return [*server, str(self.properties)]
 
     def _is_ready(self) -> bool:
         # Kafka answers no request before the controller has unfenced it.

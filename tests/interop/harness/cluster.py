@@ -2,9 +2,10 @@
 
 from base64 import urlsafe_b64encode
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from pathlib import Path
 from shutil import rmtree
+from typing import Self
 
 from harness.answers import Leadership, Metadata, Quorum
 from harness.brokers import Broker, Kafka, Settings
@@ -21,7 +22,7 @@ _REPLICATED: Settings = {
 }
 
 
-class Cluster(AbstractContextManager["Cluster"]):
+class Cluster:
     """Its brokers have the ids from 1. On leaving it, every node is killed."""
 
     def __init__(self, kind: type[Broker], directory: Path, settings: Settings) -> None:
@@ -32,6 +33,9 @@ class Cluster(AbstractContextManager["Cluster"]):
         self._kind = kind
         self._common = {**_REPLICATED, **settings}
         self._settings: dict[int, Settings] = {}
+
+    def __enter__(self) -> Self:
+        return self
 
     def __exit__(self, *_: object) -> None:
         self.kill(*self.nodes)

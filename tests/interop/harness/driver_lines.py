@@ -1,11 +1,13 @@
 """The lines that pass between the harness and a client's driver. The README describes them."""
 
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from select import select
-from typing import Protocol
+from typing import NoReturn, Protocol
 
 from harness.records import Codec, Delivery, Logs, Partition, Record
 
@@ -78,6 +80,19 @@ def _obey(copier: Copier) -> None:
             case _:
                 sys.exit(f"unknown command {line}")
         report("done")
+
+
+def given_settings() -> dict[str, str]:
+    """The lines of the file that `DRIVER_SETTINGS` names, if it names one."""
+    file = os.environ.get("DRIVER_SETTINGS")
+    lines = Path(file).read_text().splitlines() if file else []
+    return dict(line.split("=", 1) for line in lines)
+
+
+def give_up(reason: object) -> NoReturn:
+    """Ends the driver from a callback, where a client would swallow an exception."""
+    print(reason, file=sys.stderr, flush=True)
+    os._exit(1)
 
 
 def report(event: str, *numbers: int) -> None:

@@ -53,8 +53,11 @@ class RunningDriver:
         status = self._process.poll()
         assert status is None, f"{self.name} exited with {status}:\n{self.end_of_output()}"
 
+    def output(self) -> str:
+        return self._stderr.read_text(errors="replace")
+
     def end_of_output(self) -> str:
-        return self._stderr.read_text(errors="replace")[-2000:]
+        return self.output()[-2000:]
 
     def _new_reports(self) -> Iterator[tuple[int, str, list[int]]]:
         """The time, the kind and the numbers of each event since the last call."""

@@ -23,7 +23,23 @@ _INCIDENTAL = {
     r"(?<=\t)\d{13}\b": "TIME",
     # The frames of a stack trace depend on which thread came first. Its messages stay.
     r"(?m)^\t(at .*|\.\.\. \d+ more)\n": "",
+    # Kafka words a denial in several ways, one of them a dump of its own objects.
+    r"(?<=AuthorizationException: ).*|(?<=topic command : ).*(uthorization failed|denied)\.": "NO",
 }
+
+
+def _in_order(command: str, stdout: str) -> str:
+    """Some lists come in the order of hash tables."""
+    lines = stdout.splitlines(keepends=True)
+    if command.startswith("kafka-transactions "):
+        return "".join(lines[:1] + sorted(lines[1:]))
+    if stdout.startswith(("Quota configs ", "SCRAM credential configs ")):
+        rows = (line.split(" are ") for line in sorted(stdout.splitlines()))
+        return "".join(f"{who} are {', '.join(sorted(what.split(', ')))}\n" for who, what in rows)
+    if command.startswith("kafka-acls "):
+        resources = (sorted(map(str.strip, one.splitlines())) for one in stdout.split("\n\n"))
+        return "".join(sorted("\n".join(resource) + "\n\n" for resource in resources))
+    return stdout
 
 
 class ToolComparison:
@@ -49,11 +65,7 @@ class ToolComparison:
 
     def _transcript(self, broker: Broker, command: str, stdin: str = "") -> str:
         outcome = self._shell.run(broker.bootstrap, command, stdin)
-        if command.startswith("kafka-transactions "):
-            # Its rows come in the order of Kafka's hash tables.
-            lines = outcome.stdout.splitlines(keepends=True)
-            outcome = replace(outcome, stdout="".join(lines[:1] + sorted(lines[1:])))
-        text = str(outcome)
+        text = str(replace(outcome, stdout=_in_order(command, outcome.stdout)))
         text = text.replace(broker.bootstrap, "ADDRESS").replace(str(broker.data), "LOG-DIR")
         for pattern, replacement in _INCIDENTAL.items():
             text = re.sub(pattern, replacement, text)

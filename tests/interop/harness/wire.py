@@ -1,6 +1,7 @@
 """Requests with no client library. Batches go exactly as they are given, as in no real client."""
 
 import socket
+import ssl
 import struct
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -12,9 +13,11 @@ from harness.records import Partition
 _PRODUCE = 0, 7
 _FETCH = 1, 4
 _METADATA = 3, 7
+_SASL_HANDSHAKE = 17, 1
 _API_VERSIONS = 18, 0
 _CREATE_TOPICS = 19, 2
 _DELETE_TOPICS = 20, 1
+_SASL_AUTHENTICATE = 36, 1
 _DESCRIBE_QUORUM = 55, 0
 _UNKNOWN_TOPIC_OR_PARTITION = 3
 _NOT_LEADER_OR_FOLLOWER = 6
@@ -27,8 +30,10 @@ def _string(text: str) -> bytes:
 
 
 class Connection(AbstractContextManager["Connection"]):
-    def __init__(self, port: int) -> None:
+    def __init__(self, port: int, tls: ssl.SSLContext | None = None) -> None:
         self._socket = socket.create_connection(("127.0.0.1", port), LIMIT_S)
+        if tls:
+            self._socket = tls.wrap_socket(self._socket, server_hostname="127.0.0.1")
         self._input = self._socket.makefile("rb")
 
     def __exit__(self, *_: object) -> None:
@@ -37,6 +42,21 @@ class Connection(AbstractContextManager["Connection"]):
 
     def ping(self) -> None:
         self._call(_API_VERSIONS, b"")
+
+    def certificate(self) -> bytes | None:
+        """The broker's, in DER."""
+        assert isinstance(self._socket, ssl.SSLSocket)
+        return self._socket.getpeercert(binary_form=True)
+
+    def log_in(self, user: str, password: str) -> None:
+        """By PLAIN."""
+        token = f"\0{user}\0{password}".encode()
+        for api, request in [
+            (_SASL_HANDSHAKE, _string("PLAIN")),
+            (_SASL_AUTHENTICATE, struct.pack(">i", len(token)) + token),
+        ]:
+            (error,) = struct.unpack_from(">h", self._call(api, request))
+            assert error == 0, f"logging in as {user} failed with error {error}"
 
     def produce(
         self, partition: Partition, batch: bytes, transactional_id: str | None = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 import pytest
 
@@ -9,9 +10,12 @@ pytest.register_assert_rewrite("harness")
 
 from harness.brokers import BROKERS, Broker, Kafka  # noqa: E402
 from harness.cluster import Cluster  # noqa: E402
+from harness.secured_cluster import SecuredCluster  # noqa: E402
 
 # So that a busy machine causes no election. A killed Ringmill is noticed at once all the same.
 PATIENT_DETECTION = {"broker.session.timeout.ms": 9000, "ringmill.hang.timeout.ms": 60_000}
+
+AnyCluster = TypeVar("AnyCluster", bound=Cluster)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -39,10 +43,10 @@ def _under_test(config: pytest.Config, directories: pytest.TempPathFactory) -> B
 
 
 def _cluster_under_test(
-    config: pytest.Config, directories: pytest.TempPathFactory
-) -> Iterator[Cluster]:
+    kind: type[AnyCluster], config: pytest.Config, directories: pytest.TempPathFactory
+) -> Iterator[AnyCluster]:
     name: str = config.getoption("broker")
-    with Cluster(BROKERS[name], directories.mktemp(name), PATIENT_DETECTION) as cluster:
+    with kind(BROKERS[name], directories.mktemp(name), PATIENT_DETECTION) as cluster:
         yield cluster
         for node in cluster.nodes.values():
             print(f"--- end of {node.output}\n{node.end_of_output()}")
@@ -78,7 +82,7 @@ def new_cluster(
     pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
 ) -> Iterator[Cluster]:
     """A cluster of the broker under test, not yet started, for this scenario alone."""
-    yield from _cluster_under_test(pytestconfig, tmp_path_factory)
+    yield from _cluster_under_test(Cluster, pytestconfig, tmp_path_factory)
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +90,17 @@ def new_module_cluster(
     pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
 ) -> Iterator[Cluster]:
     """The same, shared by a file's scenarios."""
-    yield from _cluster_under_test(pytestconfig, tmp_path_factory)
+    yield from _cluster_under_test(Cluster, pytestconfig, tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def new_secured_cluster(
+    pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
+) -> Iterator[SecuredCluster]:
+    """The same, secured. Whatever the file's scenarios do, no node may log a secret."""
+    for cluster in _cluster_under_test(SecuredCluster, pytestconfig, tmp_path_factory):
+        yield cluster
+        assert cluster.logged_secrets() == []
 
 
 @pytest.fixture

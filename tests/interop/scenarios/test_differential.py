@@ -6,7 +6,7 @@ import pytest
 
 from differential.codec import oldest_version
 from differential.comparison import Comparison, advertised, report, start
-from differential.deliberate import DELIBERATE, unexplained
+from differential.deliberate import DELIBERATE, WHEN_SECURED, unexplained
 from differential.stories import STORIES
 from differential.story import LISTENERS, Story
 from harness.brokers import Broker, Kafka
@@ -56,4 +56,5 @@ def test_every_deliberate_difference_shows(comparison: Comparison) -> None:
 
 def test_every_deliberate_difference_is_documented() -> None:
     page = " ".join((SOURCES / "../../docs/compatibility.md").read_text().split())
-    assert [rule.documented_as for rule in DELIBERATE if rule.documented_as not in page] == []
+    quoted = [rule.documented_as for rule in [*DELIBERATE, *WHEN_SECURED]]
+    assert [words for words in quoted if words not in page] == []

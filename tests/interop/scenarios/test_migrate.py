@@ -10,7 +10,8 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, To
 from confluent_kafka.admin import AdminClient
 
 from harness import admin, tools
-from harness.brokers import Broker, Kafka, Settings
+from harness.brokers import Broker, Kafka, Settings, free_port
+from harness.credentials import Credentials, jaas
 from harness.installation import ringmill
 from harness.processes import LIMIT_S, wait_until
 from harness.records import Partition
@@ -132,6 +133,14 @@ def files(directories: list[Path]) -> dict[Path, tuple[int, int]]:
     return {path: (path.stat().st_ino, path.stat().st_mtime_ns) for path in paths}
 
 
+def take_over(kafka: Broker, successor: Broker, settings: Settings) -> None:
+    """Starts `successor` on Kafka's ports, and with Kafka's own file."""
+    successor.port, successor.bootstrap = kafka.port, kafka.bootstrap
+    successor.controller_port, successor.http_port = kafka.controller_port, kafka.http_port
+    successor.start(settings)
+    assert successor.properties.read_text() == kafka.properties.read_text()
+
+
 @pytest.mark.parametrize("ending", ["stop", "kill"])
 def test_every_record_reads_back_at_its_offset_and_groups_resume(
     new_kafka: Broker, new_broker: Broker, ending: str
@@ -172,10 +181,7 @@ def test_every_record_reads_back_at_its_offset_and_groups_resume(
         if "profiles-0" in path.parts
     ), "Kafka left no gap between segments"
 
-    new_broker.port, new_broker.bootstrap = kafka.port, kafka.bootstrap
-    new_broker.controller_port, new_broker.http_port = kafka.controller_port, kafka.http_port
-    new_broker.start(settings)
-    assert new_broker.properties.read_text() == kafka.properties.read_text()
+    take_over(kafka, new_broker, settings)
     bootstrap = new_broker.bootstrap
     assert identities(bootstrap) == identity
     for topic, configs in CONFIGS.items():
@@ -194,6 +200,75 @@ def test_every_record_reads_back_at_its_offset_and_groups_resume(
             [value for *_, value in stored(bootstrap, "payments", "read_committed")] == expected
         ),
     )
+
+
+def test_acls_users_and_quotas_hold_as_they_did(new_kafka: Broker, new_broker: Broker) -> None:
+    kafka, outside = new_kafka, f"127.0.0.1:{free_port()}"
+    brokers = f"PLAINTEXT://{kafka.bootstrap},OUTSIDE://{outside}"
+    mechanisms = {"ann": "SCRAM-SHA-256", "bob": "SCRAM-SHA-512"}
+    settings: Settings = {
+        **SETTINGS,
+        "log.dirs": str(kafka.data),
+        "listeners": f"{brokers},CONTROLLER://127.0.0.1:{kafka.controller_port}",
+        "advertised.listeners": brokers,
+        "listener.security.protocol.map": (
+            "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,OUTSIDE:SASL_PLAINTEXT"
+        ),
+        "sasl.enabled.mechanisms": ",".join(mechanisms.values()),
+        **{
+            f"listener.name.outside.{mechanism.lower()}.sasl.jaas.config": jaas(mechanism)
+            for mechanism in mechanisms.values()
+        },
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "super.users": "User:ANONYMOUS",
+    }
+
+    def tool(name: str, arguments: str) -> list[str]:
+        output = tools.run_tool(name, "--bootstrap-server", kafka.bootstrap, *arguments.split())
+        return sorted(line.strip() for line in output.splitlines() if line.strip())
+
+    def described() -> list[list[str]]:
+        lines = [
+            tool("kafka-configs", f"--describe --entity-type {kind}") for kind in ("users", "ips")
+        ]
+        return [tool("kafka-acls", "--list"), *lines]
+
+    def visible_to(user: str) -> list[str]:
+        login = Credentials("OUTSIDE", user, mechanism=mechanisms[user], secret=f"of-{user}")
+        client = AdminClient({"bootstrap.servers": outside, **login.librdkafka_settings()})
+        return sorted(client.list_topics(timeout=LIMIT_S).topics)
+
+    kafka.start(settings)
+    admin.create_topics(kafka.bootstrap, ["orders", "orders-secret", "other"], 1, {})
+    for user, mechanism in mechanisms.items():
+        tool(
+            "kafka-configs", f"--alter --user {user} --add-config {mechanism}=[password=of-{user}]"
+        )
+    for arguments in [
+        "--user ann --add-config producer_byte_rate=1000000",
+        "--user-defaults --add-config consumer_byte_rate=2000000",
+        "--ip 10.0.0.1 --add-config connection_creation_rate=5",
+    ]:
+        tool("kafka-configs", f"--alter {arguments}")
+    for arguments in [
+        "--add --allow-principal User:* --topic orders --resource-pattern-type prefixed",
+        "--add --deny-principal User:ann --deny-host 127.0.0.1 --topic orders-secret",
+        "--add --allow-principal User:ann --topic other",
+        "--remove --force --topic other",
+    ]:
+        tool("kafka-acls", arguments)
+    before = described()
+    visible = {"ann": ["orders"], "bob": ["orders", "orders-secret"]}
+    assert {user: visible_to(user) for user in mechanisms} == visible
+    kafka.stop()
+
+    done = migrate(kafka.data, "--json")
+    assert done.returncode == 0, done.stderr
+    counts = [json.loads(done.stdout)[what] for what in ("acls", "scram_users", "quota_entities")]
+    assert counts == [2, 2, 3]
+    take_over(kafka, new_broker, settings)
+    assert described() == before
+    assert {user: visible_to(user) for user in mechanisms} == visible
 
 
 def test_kafka_is_shut_out_until_the_way_back_is_taken(new_kafka: Broker) -> None:

@@ -48,7 +48,7 @@ def main() -> int:
     at_once = options.jobs or suite.jobs_at_once
     for job, outcomes in run_jobs(suite, jobs, options.broker, at_once, results.logs):
         results.record(job.name, outcomes)
-    return 0 if results.report(suite.lacking) else 1
+    return 0 if results.report() else 1
 
 
 if __name__ == "__main__":

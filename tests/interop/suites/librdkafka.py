@@ -27,14 +27,6 @@ _VERDICT = re.compile(r"(?:=== Test|\|\S*) (\d{4}_\w+)[ |]+(PASSED|SKIPPED|FAILE
 _RUN_IN_PARTS = ("0081", "0113")
 _ACLS = re.compile(r"^(0109|0115|0119)|Acls$")
 
-_LACKING: Mapping[str, str] = {
-    **{f"0081_admin.{verb}Acls": "ACLs" for verb in ("Create", "Describe", "Delete")},
-    "0081_admin.UserScramCredentials": "SCRAM",
-    "0109_auto_create_topics": "ACLs",
-    "0115_producer_auth": "ACLs",
-    "0119_consumer_auth": "ACLs",
-}
-
 
 @dataclass(frozen=True)
 class _Test:
@@ -52,7 +44,6 @@ class _Test:
 
 class Librdkafka(Suite):
     jobs_at_once = 12
-    lacking = _LACKING
 
     def __init__(self, group_protocol: str) -> None:
         self.name = f"librdkafka-{group_protocol}"

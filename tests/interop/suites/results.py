@@ -22,18 +22,16 @@ class Results:
         self._of_this_run |= outcomes
         (self.logs / f"{job}.json").write_text(json.dumps(outcomes))
 
-    def report(self, lacking: Mapping[str, str]) -> bool:
+    def report(self) -> bool:
         """Prints both brokers' outcomes of this run's tests. Returns whether Ringmill's will do."""
         known = {broker: self._stored(broker) for broker in BROKERS}
         faults = 0
         print(f"\n{'Ringmill':10}{'Kafka':10}Test")
         for test in sorted(self._of_this_run):
             ours, theirs = (known[broker].get(test, "not run") for broker in ("ringmill", "kafka"))
-            if (ours, theirs) in _WORSE:
-                faults += test not in lacking
+            faults += (ours, theirs) in _WORSE
             if {ours, theirs} - {"passed", "not run"}:
-                reason = f" (needs {lacking[test]})" if test in lacking else ""
-                print(f"{ours:10}{theirs:10}{test}{reason}")
+                print(f"{ours:10}{theirs:10}{test}")
         for broker, outcomes in known.items():
             counts = Counter(outcomes.get(test, "not run") for test in self._of_this_run)
             print(f"{broker}: " + ", ".join(f"{n} {kind}" for kind, n in sorted(counts.items())))

@@ -70,11 +70,11 @@ def run_jobs(
 
 def _settings(setup: Setup, broker: str) -> Settings:
     settings = {**_SETTINGS, "auto.create.topics.enable": str(setup != "noautocreate").lower()}
+    if setup == "acls":
+        settings |= _ACLS
     if broker == "kafka":
         # Three JVMs that share a few cores would otherwise depose their controller.
         settings["controller.quorum.fetch.timeout.ms"] = 30_000
-        # Ringmill has no authorizer, and does not start if asked for one.
-        settings |= _ACLS if setup == "acls" else {}
     return settings
 
 

@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import MappingProxyType
 from typing import Literal, TypeAlias
 
 from harness.installation import CACHE
@@ -31,8 +30,6 @@ class Suite(ABC):
     name: str
     """Distinguishes its results from those of other suites, and of its own other modes."""
     jobs_at_once: int
-    lacking: Mapping[str, str] = MappingProxyType({})
-    """For each test that needs what Ringmill does not have, what that is."""
 
     @abstractmethod
     def install(self) -> None:

@@ -101,6 +101,8 @@ pub struct Plan {
     pub coordinator_configs: Vec<(&'static str, String)>,
     /// Whether replicas are moved between brokers, and between the two data directories that each then has.
     pub has_moves: bool,
+    /// Whether requests are held against ACLs, which allow everything that the clients do.
+    pub has_authorizer: bool,
     /// A run with few kinds of fault gets deeper into each than one with all.
     pub faults: Vec<Fault>,
     /// How many go on at once, at most.
@@ -144,9 +146,15 @@ impl Plan {
                 .configs
                 .extend(throttled.into_iter().filter(|_| world.one_in(2)).map(|key| (key, "*".to_owned())));
         }
+        let has_authorizer = world.one_in(2);
+        if has_authorizer {
+            settings.push("authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer".to_owned());
+            settings.push("allow.everyone.if.no.acl.found=true".to_owned());
+        }
         Self {
             settings,
             has_moves,
+            has_authorizer,
             faults: Fault::choose_some(world),
             concurrent_faults: world.pick(2..4),
             fault_time: session_timeout * 8,

@@ -14,7 +14,7 @@ use super::history::{PartitionHistory, Register, Tick, TransactionHistory};
 use super::invariants::Invariants;
 use super::moments::Moments;
 use super::plan::{Kind, Plan, Promise};
-use super::workload::Group;
+use super::workload::{AclHistory, Group};
 use crate::harness::{Cluster, Scenario, millis};
 
 pub struct Run {
@@ -32,6 +32,7 @@ pub struct Run {
     pub transactions: RefCell<TransactionHistory>,
     /// A config of the plain topic.
     pub config_changes: RefCell<Register>,
+    pub acl_changes: RefCell<Vec<AclHistory>>,
     /// Notified just before a fault, so that it finds requests in flight.
     pub stirred: Signal,
     pub is_healed: Cell<bool>,
@@ -68,6 +69,7 @@ impl Run {
             workers: Group::new("workers"),
             transactions: RefCell::default(),
             config_changes: RefCell::default(),
+            acl_changes: RefCell::default(),
             stirred: Signal::default(),
             is_healed: Cell::new(false),
             has_clock_jumped: Cell::new(false),

@@ -75,6 +75,8 @@ fn a_node_starts_without_a_failed_directory_and_has_its_records_again_once_that_
         one.set(&format!("log.dirs={DATA_DIR}"));
         one.launch();
         assert!(one.end().await.unwrap_err().to_string().contains("of the last run is missing"));
+        // A helper's last job holds the directory's lock. A real process would have exited.
+        world.sleep(secs(1)).await;
 
         one.machine.clear_faults();
         one.set(TWO_DIRS);

@@ -105,7 +105,9 @@ fn a_marker_that_was_given_up_and_sent_again_does_not_end_the_next_transaction()
 #[test]
 fn an_earlier_coordinators_marker_does_not_end_the_next_transaction() {
     staged(4, async |stage| {
-        let (topic, writer) = commit_with_a_slow_marker(&stage).await;
+        let (topic, mut writer) = commit_with_a_slow_marker(&stage).await;
+        // Each time that it asks the stranded broker who coordinates, it loses an attempt.
+        writer.client.timeout = secs(1);
         stage.strand_coordinator();
         outlast_the_slow_marker(&stage, &topic, writer).await;
     });

@@ -144,7 +144,7 @@ fn an_unreachable_cluster_is_one_message_that_names_each_address_and_its_cause()
     // With a timeout beyond the test's own deadline, only giving up at once passes.
     let failure = list(format!("{closed}, {web_address}"), "10m").failure();
     assert_tells(&failure, &format!("cannot reach the cluster: {closed}: Connection refused"));
-    assert_tells(&failure, "is this a plaintext Kafka listener?");
+    assert_tells(&failure, &format!("{web_address}: its answer is not of Kafka's protocol"));
     assert_tells(&list(silent_address.to_string(), "200ms").failure(), "no answer in 0.2 s");
     assert_eq!([list("127.0.0.1:port".into(), "1").status, list(closed.to_string(), "0").status], [2, 2]);
     server.join().unwrap();

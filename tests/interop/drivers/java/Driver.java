@@ -7,7 +7,6 @@ import java.time.Duration;
 import java.util.ArrayList;
 import java.util.HexFormat;
 import java.util.List;
-import java.util.Map;
 import java.util.concurrent.ExecutionException;
 import java.util.stream.Collectors;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
@@ -43,7 +42,8 @@ public final class Driver {
             throws ExecutionException, InterruptedException {
         var serializer = new ByteArraySerializer();
         for (var codec : lines.stream().collect(Collectors.groupingBy(fields -> fields[2])).entrySet()) {
-            Map<String, Object> config = Map.of("bootstrap.servers", bootstrap, "compression.type", codec.getKey());
+            var config = Settings.of(bootstrap);
+            config.put("compression.type", codec.getKey());
             try (var producer = new KafkaProducer<>(config, serializer, serializer)) {
                 for (var acknowledgement : codec.getValue().stream().map(Driver::parse).map(producer::send).toList()) {
                     acknowledgement.get();
@@ -56,8 +56,7 @@ public final class Driver {
         var partitions = lines.stream().map(fields -> new TopicPartition(fields[0], Integer.parseInt(fields[1]))).toList();
         long missing = lines.stream().mapToLong(fields -> Long.parseLong(fields[2])).sum();
         var deserializer = new ByteArrayDeserializer();
-        Map<String, Object> config = Map.of("bootstrap.servers", bootstrap);
-        try (var consumer = new KafkaConsumer<>(config, deserializer, deserializer)) {
+        try (var consumer = new KafkaConsumer<>(Settings.of(bootstrap), deserializer, deserializer)) {
             consumer.assign(partitions);
             consumer.seekToBeginning(partitions);
             while (missing > 0) {

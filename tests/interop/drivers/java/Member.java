@@ -2,7 +2,6 @@ import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.time.Duration;
 import java.util.Collection;
-import java.util.HashMap;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import org.apache.kafka.clients.consumer.ConsumerRebalanceListener;
@@ -17,8 +16,7 @@ final class Member implements ConsumerRebalanceListener {
     private Member() {}
 
     static void run(String bootstrap, String group, String topic, String protocol, String sessionTimeoutMs) {
-        var config = new HashMap<String, Object>();
-        config.put("bootstrap.servers", bootstrap);
+        var config = Settings.of(bootstrap);
         config.put("group.id", group);
         config.put("auto.offset.reset", "earliest");
         config.put("auto.commit.interval.ms", 200);

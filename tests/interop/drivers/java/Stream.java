@@ -1,4 +1,3 @@
-import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
@@ -13,8 +12,7 @@ final class Stream {
     static void run(String bootstrap, String topic, int partitions, String key) throws InterruptedException {
         var endOfInput = CompletableFuture.runAsync(Member::awaitEndOfInput);
         var serializer = new StringSerializer();
-        Map<String, Object> config = Map.of("bootstrap.servers", bootstrap);
-        try (var producer = new KafkaProducer<>(config, serializer, serializer)) {
+        try (var producer = new KafkaProducer<>(Settings.of(bootstrap), serializer, serializer)) {
             for (int number = 0; !endOfInput.isDone(); number++) {
                 var value = Integer.toString(number);
                 producer.send(new ProducerRecord<>(topic, number % partitions, key, value), (stored, failure) -> {

@@ -14,14 +14,39 @@ from confluent_kafka import (
     TopicPartition,
 )
 
-from harness.driver_lines import Flow, Membership, Route, must_leave, report, serve
+from harness.driver_lines import (
+    Flow,
+    Membership,
+    Route,
+    give_up,
+    given_settings,
+    must_leave,
+    report,
+    serve,
+)
 from harness.records import Codec, Delivery, Logs, Partition, Record
 
 STREAM_INTERVAL_S = 0.005
 
 
+def reaching(bootstrap: str) -> dict[str, object]:
+    config: dict[str, object] = {"bootstrap.servers": bootstrap}
+    if settings := given_settings():
+        config |= {**settings, "error_cb": end_if_refused}
+    if settings.get("sasl.mechanism") == "OAUTHBEARER":
+        # Told the true expiry, it would keep an expired token from the broker.
+        config["oauth_cb"] = lambda _: (settings["sasl.password"], time.time() + 3600)
+    return config
+
+
+def end_if_refused(error: KafkaError) -> None:
+    """It would try again for ever."""
+    if error.code() == KafkaError._AUTHENTICATION or "SSL alert" in error.str():
+        give_up(error)
+
+
 def produce(bootstrap: str, codec: Codec, logs: Logs) -> None:
-    producer = Producer({"bootstrap.servers": bootstrap, "compression.type": str(codec)})
+    producer = Producer({**reaching(bootstrap), "compression.type": str(codec)})
     errors: list[object] = []
     for partition, records in logs.items():
         for record in records:
@@ -42,9 +67,7 @@ def produce(bootstrap: str, codec: Codec, logs: Logs) -> None:
 
 def consume(bootstrap: str, partitions: list[Partition], count: int) -> Iterator[Delivery]:
     # The binding insists on a group id. With assigned partitions and no commits it is never used.
-    consumer = Consumer(
-        {"bootstrap.servers": bootstrap, "group.id": "unused", "enable.auto.commit": False}
-    )
+    consumer = Consumer({**reaching(bootstrap), "group.id": "unused", "enable.auto.commit": False})
     consumer.assign([TopicPartition(*partition, OFFSET_BEGINNING) for partition in partitions])
     for _ in range(count):
         message = consumer.poll()
@@ -101,7 +124,7 @@ def stream(bootstrap: str, flow: Flow) -> None:
         offset = -1 if message.offset() is None else message.offset()
         report("acknowledged", message.partition(), offset, int(message.value()))
 
-    producer = Producer({"bootstrap.servers": bootstrap, **flow.settings})
+    producer = Producer({**reaching(bootstrap), **flow.settings})
     number = 0
     while not must_leave():
         partition = number % flow.partitions

@@ -1,22 +1,61 @@
 """Drives kafka-python."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 from kafka.coordinator.assignors.range import RangePartitionAssignor
+from kafka.net.sasl.oauth import AbstractTokenProvider
 from kafka.structs import OffsetAndMetadata
 
-from harness.driver_lines import Membership, Route, must_leave, report, serve
+from harness.driver_lines import (
+    Membership,
+    Route,
+    give_up,
+    given_settings,
+    must_leave,
+    report,
+    serve,
+)
 from harness.records import Codec, Delivery, Logs, Partition, Record
 
 ASSIGNORS = {"eager": RangePartitionAssignor, "cooperative": CooperativeStickyAssignor}
+OWN_NAMES = {
+    "security.protocol": "security_protocol",
+    "ssl.ca.location": "ssl_cafile",
+    "ssl.certificate.location": "ssl_certfile",
+    "ssl.key.location": "ssl_keyfile",
+    "sasl.mechanism": "sasl_mechanism",
+    "sasl.username": "sasl_plain_username",
+    "sasl.password": "sasl_plain_password",
+}
+
+
+class GivenToken(AbstractTokenProvider):  # type: ignore[misc]
+    def token(self) -> str:
+        return given_settings()["sasl.password"]
+
+
+class EndIfRefused(logging.Handler):
+    """It would try again for 30 s, and then report only that time ran out."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.getMessage().startswith("Bootstrap connection to "):
+            give_up(record.getMessage())
+
+
+def reaching(bootstrap: str) -> dict[str, object]:
+    settings = {OWN_NAMES[key]: value for key, value in given_settings().items()}
+    if settings:
+        logging.basicConfig(handlers=[logging.StreamHandler(), EndIfRefused()])
+    return {"bootstrap_servers": bootstrap, "sasl_oauth_token_provider": GivenToken(), **settings}
 
 
 def produce(bootstrap: str, codec: Codec, logs: Logs) -> None:
     compression = None if codec is Codec.NONE else str(codec)
-    producer = KafkaProducer(bootstrap_servers=bootstrap, compression_type=compression)
+    producer = KafkaProducer(**reaching(bootstrap), compression_type=compression)
     acknowledgements = [
         producer.send(
             partition.topic,
@@ -35,7 +74,7 @@ def produce(bootstrap: str, codec: Codec, logs: Logs) -> None:
 
 
 def consume(bootstrap: str, partitions: list[Partition], count: int) -> Iterator[Delivery]:
-    consumer = KafkaConsumer(bootstrap_servers=bootstrap)
+    consumer = KafkaConsumer(**reaching(bootstrap))
     consumer.assign([TopicPartition(*partition) for partition in partitions])
     consumer.seek_to_beginning()
     for message in islice(consumer, count):

@@ -37,7 +37,9 @@ async fn try_read(run: &Run, subject: &Subject, node: BrokerId, client: &mut Clu
         let answer = client.call(node, &request).await?.responses.remove(0).partitions.remove(0);
         checked(answer.error_code).ok()?;
         let (next, stable) = (reading.add_fetched(&answer, position), Offset(answer.last_stable_offset));
-        if next >= stable {
+        // An unclean election can lose a marker, and so reopen a transaction before which compaction has left a gap.
+        let is_at_a_gap = next == position && stable.0 < answer.high_watermark && !run.is_lossless();
+        if next >= stable || is_at_a_gap {
             let (holder, start) = (format!("node {node}, as served,"), Offset(answer.log_start_offset));
             reading.trim(start);
             let unstable_from = (stable.0 < answer.high_watermark).then_some(stable);

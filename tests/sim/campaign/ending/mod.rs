@@ -55,6 +55,7 @@ pub async fn heal_and_check(run: &Run, clients: Clients) {
     let marker = image.topic(&run.plan.topics[0].name).unwrap().configs().get(MARKER_CONFIG);
     run.config_changes.borrow_mut().read(marker.map(|marker| marker.parse().unwrap()), run.tick(), run.tick());
     judge(within("a topic's config", run.config_changes.borrow().check()));
+    run.acl_changes.borrow_mut().iter_mut().for_each(|acl| judge(within("an ACL", acl.check(run, image.acls()))));
 }
 
 /// One that is still unstable is left to the group's history.

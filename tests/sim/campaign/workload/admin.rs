@@ -1,13 +1,18 @@
-//! A client that deletes records, changes configs, and deletes a topic and creates it again.
+//! A client that deletes records, changes configs and ACLs, and deletes a topic and creates it again.
 
 use std::rc::Rc;
 
+use ringmill_cluster::acl::{Acl, Acls, Operation, PatternType, Permission, ResourceType};
+use ringmill_net::client::requests::text;
 use ringmill_net::client::{ClientError, Topic, requests};
-use ringmill_wire::messages::DeleteRecordsRequest;
+use ringmill_wire::messages::create_acls_request::AclCreation;
+use ringmill_wire::messages::delete_acls_request::DeleteAclsFilter;
 use ringmill_wire::messages::delete_records_request::{DeleteRecordsPartition, DeleteRecordsTopic};
+use ringmill_wire::messages::{CreateAclsRequest, DeleteAclsRequest, DeleteRecordsRequest};
 use ringmill_wire::{ErrorCode, Offset};
 
 use super::{Clients, expect_retriable, new_client, set_to_work};
+use crate::campaign::history::{Finding, Register};
 use crate::campaign::moments::State;
 use crate::campaign::plan::{Kind, Promise, TopicPlan};
 use crate::campaign::run::{Run, Subject};
@@ -17,6 +22,38 @@ use crate::harness::{ClusterClient, Task};
 pub const MARKER_CONFIG: &str = "max.message.bytes";
 const LEAST_MARKER: i64 = 1 << 20;
 
+/// An ACL that is created once, and may then be deleted once. It is of a topic that nobody uses.
+pub struct AclHistory {
+    acl: Acl,
+    changes: Register,
+    is_deletion_sent: bool,
+}
+
+impl AclHistory {
+    const CREATED: i64 = 1;
+    const DELETED: i64 = 2;
+
+    /// Notes the answer to a change, if there was one, and says whether it is an acknowledgement.
+    fn settle(&mut self, run: &Run, change: i64, code: Option<i16>) -> bool {
+        match code.map(ErrorCode::from_code) {
+            Some(ErrorCode::None) => self.changes.acknowledge(change, run.tick()),
+            Some(code) => expect_retriable("a change of an ACL", code),
+            None => {}
+        }
+        code == Some(0)
+    }
+
+    /// Whether the ACLs at the end agree with the changes that were acknowledged.
+    pub fn check(&mut self, run: &Run, acls: &Acls) -> Finding {
+        let found = match acls.contains(&self.acl) {
+            true => Some(Self::CREATED),
+            false => self.is_deletion_sent.then_some(Self::DELETED),
+        };
+        self.changes.read(found, run.tick(), run.tick());
+        self.changes.check()
+    }
+}
+
 pub(super) async fn administer(run: Rc<Run>) {
     let (mut client, mut clients) = (new_client(&run), Clients::new());
     while !run.is_healed.get() {
@@ -24,6 +61,7 @@ pub(super) async fn administer(run: Rc<Run>) {
         let (subject, plan) = (run.subjects.borrow().last().unwrap().clone(), run.plan.topics.last().unwrap());
         match subject.kind {
             _ if run.world.one_in(4) => change_config(&run, &mut client).await,
+            _ if run.plan.has_authorizer && run.world.one_in(4) => change_acl(&run, &mut client).await,
             Kind::Trimmed => _ = delete_records(&run, &mut client, &subject).await,
             Kind::Transient if run.world.one_in(2) => {
                 subject.is_deleted.set(true);
@@ -78,6 +116,49 @@ async fn change_config(run: &Run, client: &mut ClusterClient) {
         Some(Err(code)) => expect_retriable("a config change", code),
         None => {}
     }
+}
+
+/// Creates an ACL, and sometimes deletes it again.
+async fn change_acl(run: &Run, client: &mut ClusterClient) {
+    let acl = Acl {
+        resource_type: ResourceType::Topic,
+        pattern_type: PatternType::Literal,
+        name: format!("guarded-{}", run.tick()),
+        principal: "User:ann".to_owned(),
+        host: "*".to_owned(),
+        operation: Operation::Read,
+        permission: Permission::Allow,
+    };
+    let creation = AclCreation::default()
+        .with_resource_type(acl.resource_type.code())
+        .with_resource_pattern_type(acl.pattern_type.code())
+        .with_resource_name(text(&acl.name))
+        .with_principal(text(&acl.principal))
+        .with_host(text(&acl.host))
+        .with_operation(acl.operation.code())
+        .with_permission_type(acl.permission.code());
+    let filter = DeleteAclsFilter::default()
+        .with_resource_type_filter(creation.resource_type)
+        .with_pattern_type_filter(creation.resource_pattern_type)
+        .with_resource_name_filter(Some(creation.resource_name.clone()))
+        .with_principal_filter(None)
+        .with_host_filter(None)
+        .with_operation(creation.operation)
+        .with_permission_type(creation.permission_type);
+    let mut history = AclHistory { acl, changes: Register::default(), is_deletion_sent: false };
+
+    history.changes.send(AclHistory::CREATED, run.tick());
+    let created = client.call(client.any_broker(), &CreateAclsRequest::default().with_creations(vec![creation])).await;
+    if history.settle(run, AclHistory::CREATED, created.map(|it| it.results[0].error_code)) && run.world.one_in(2) {
+        history.is_deletion_sent = true;
+        history.changes.send(AclHistory::DELETED, run.tick());
+        let deleted = client.call(client.any_broker(), &DeleteAclsRequest::default().with_filters(vec![filter])).await;
+        let result = deleted.map(|mut it| it.filter_results.remove(0));
+        if history.settle(run, AclHistory::DELETED, result.as_ref().map(|it| it.error_code)) {
+            assert_eq!(result.unwrap().matching_acls.len(), 1, "an acknowledged ACL was not there to delete");
+        }
+    }
+    run.acl_changes.borrow_mut().push(history);
 }
 
 /// Often up to the very end, which leaves replicas with nothing to compare.

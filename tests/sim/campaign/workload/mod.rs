@@ -20,7 +20,7 @@ use ringmill_net::client::Topic;
 use ringmill_wire::topic::{CONSUMER_OFFSETS, TRANSACTION_STATE};
 use ringmill_wire::{BrokerId, ErrorCode, PartitionId};
 
-pub use self::admin::MARKER_CONFIG;
+pub use self::admin::{AclHistory, MARKER_CONFIG};
 pub use self::offsets::Group;
 pub use self::transactor::transactional_id;
 use super::history::PartitionHistory;

@@ -49,9 +49,9 @@ func produce(bootstrap []string, codec string, records []lines.Record) {
 			Headers:   headers,
 		})
 	}
-	client := lines.Must(kgo.NewClient(kgo.SeedBrokers(bootstrap...),
+	client := connect(bootstrap,
 		kgo.ProducerBatchCompression(codecs[codec]),
-		kgo.RecordPartitioner(kgo.ManualPartitioner())))
+		kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	defer client.Close()
 	lines.Check(client.ProduceSync(context.Background(), sent...).FirstErr())
 }
@@ -64,7 +64,7 @@ func consume(bootstrap []string, partitions []lines.Partition, count int64, deli
 		}
 		starts[partition.Topic][partition.Number] = kgo.NewOffset().AtStart()
 	}
-	client := lines.Must(kgo.NewClient(kgo.SeedBrokers(bootstrap...), kgo.ConsumePartitions(starts), shortFetches))
+	client := connect(bootstrap, kgo.ConsumePartitions(starts), shortFetches)
 	defer client.Close()
 
 	for count > 0 {

@@ -114,6 +114,18 @@ func obey(copier Copier) (err error) {
 	return err
 }
 
+// Settings returns the lines of the file that DRIVER_SETTINGS names, if it names one.
+func Settings() map[string]string {
+	settings := map[string]string{}
+	if file := os.Getenv("DRIVER_SETTINGS"); file != "" {
+		for line := range strings.Lines(string(Must(os.ReadFile(file)))) {
+			key, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "=")
+			settings[key] = value
+		}
+	}
+	return settings
+}
+
 // Report prints an event, with the clock that all processes share.
 func Report(event string, numbers ...any) {
 	var now unix.Timespec

@@ -19,8 +19,22 @@ func main() {
 	lines.Serve(lines.Driver{Produce: produce, Consume: consume, Member: member, Copier: newCopier})
 }
 
-func produce(bootstrap []string, codec string, records []lines.Record) {
+// newConfig logs in by PLAIN if it is given a user. It does so as clients did before Kafka 1.0,
+// with SaslHandshake v0 and a bare token, which no other pinned client can.
+func newConfig() *sarama.Config {
 	config := sarama.NewConfig()
+	if settings := lines.Settings(); settings["sasl.mechanism"] == "PLAIN" {
+		config.ApiVersionsRequest = false
+		config.Net.SASL.Enable = true
+		config.Net.SASL.Version = sarama.SASLHandshakeV0
+		config.Net.SASL.User = settings["sasl.username"]
+		config.Net.SASL.Password = settings["sasl.password"]
+	}
+	return config
+}
+
+func produce(bootstrap []string, codec string, records []lines.Record) {
+	config := newConfig()
 	config.Producer.Return.Successes = true
 	config.Producer.Partitioner = sarama.NewManualPartitioner
 	lines.Check(config.Producer.Compression.UnmarshalText([]byte(codec)))
@@ -46,7 +60,7 @@ func produce(bootstrap []string, codec string, records []lines.Record) {
 }
 
 func consume(bootstrap []string, partitions []lines.Partition, count int64, deliver func(int64, lines.Record)) {
-	client := lines.Must(sarama.NewClient(bootstrap, sarama.NewConfig()))
+	client := lines.Must(sarama.NewClient(bootstrap, newConfig()))
 	// sarama marks a connection as open before it locks it, so goroutines that race to open one can
 	// fail with "broker not connected". Asking for each leader opens them here.
 	for _, partition := range partitions {
