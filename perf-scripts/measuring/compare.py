@@ -65,7 +65,7 @@ def _parse(arguments: list[str]) -> Namespace:
     add = parser.add_argument
     add("rows", nargs="*", metavar="ROW", help="default: all of them")
     add("--list", action="store_true", help="describe the rows, and run none")
-    add("--rounds", type=options.count, metavar="N", help="default: 5 for steady and busy, else 3")
+    add("--rounds", type=options.count, metavar="N", help="default: 3 for most rows")
     add("--only", choices=["ringmill", "kafka"], help="leave the other broker out")
     add("--output", type=Path, metavar="DIR", help="for results (default: target/compare/TIME)")
     options.add_testbed(parser)

@@ -4,6 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from measuring.load import Run
+from measuring.programs import ScriptError
+
+# Under a quota, a client first spends what it saved up while it was idle.
+SETTLING_S = 3
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,14 @@ def _per_second(what: str, scale: float) -> Callable[[Run], float]:
     return lambda run: run.moved(what) / run.number("seconds") * scale
 
 
+def _settled_byte_rate(run: Run) -> float:
+    settled = [one for one in run.fields["intervals"] if one["start_seconds"] >= SETTLING_S]
+    if not settled:
+        raise ScriptError(f"the run in {run.path} ended within {SETTLING_S} s")
+    moved = sum(one[way]["batch_bytes"] for one in settled for way in ("produced", "consumed"))
+    return float(moved / sum(one["seconds"] for one in settled) / 1e6)
+
+
 def _latency(kind: str, percentile: str) -> Callable[[Run], float]:
     return lambda run: run.number(kind, f"{percentile}_us")
 
@@ -33,6 +45,7 @@ CPU_PER_REQUEST = Figure("CPU-µs per request", _cpu_s_per("requests", 1e6))
 CPU_PER_RECORD = Figure("CPU-µs per record", _cpu_s_per("records", 1e6))
 REQUEST_RATE = Figure("requests a second", _per_second("requests", 1), higher_is_better=True)
 BYTE_RATE = Figure("MB a second", _per_second("batch_bytes", 1e-6), higher_is_better=True)
+SETTLED_BYTE_RATE = Figure("MB a second", _settled_byte_rate, higher_is_better=True)
 END_TO_END_P50 = Figure("end-to-end p50, µs", _latency("end_to_end", "p50"), is_latency=True)
 END_TO_END_P99 = Figure(
     "end-to-end p99, µs", _latency("end_to_end", "p99"), is_latency=True, is_tail=True

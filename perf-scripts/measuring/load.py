@@ -74,10 +74,16 @@ def run(
     fields = json.loads(result.read_text())
     if fields["format_version"] != _FORMAT_VERSION:
         raise ScriptError(f"{result} is not of format {_FORMAT_VERSION}; rebuild ringmill-bench")
-    verification = fields["verification"] or {}
-    faults = {**fields["errors"], **{name: verification.get(name, 0) for name in _RECORD_FAULTS}}
-    if may_expire:
-        del faults["expired"]
-    if found := [f"{count} {name}" for name, count in faults.items() if count]:
+    done = Run(result, fields)
+    if found := faults(done, may_expire):
         raise ScriptError(f"the run in {result} failed: {', '.join(found)}")
-    return Run(result, fields)
+    return done
+
+
+def faults(done: Run, may_expire: bool = False) -> list[str]:
+    """The failed requests and the records that went astray, by kind."""
+    verification = done.fields["verification"] or {}
+    counts = done.fields["errors"] | {name: verification.get(name, 0) for name in _RECORD_FAULTS}
+    if may_expire:
+        del counts["expired"]
+    return [f"{count} {name}" for name, count in counts.items() if count]

@@ -1,13 +1,15 @@
 """Runs a row: warms Kafka, then has every case and broker take turns."""
 
 import re
-from contextlib import nullcontext
+import time
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from measuring import graphs, load, pauses, perf, replay, stacks, warming
+from harness.brokers import Broker
+from measuring import graphs, load, pauses, perf, programs, replay, sources, stacks, warming
 from measuring.load import Load, Run
-from measuring.programs import say
+from measuring.programs import ScriptError, say
 from measuring.rows import Row
 from measuring.series import Outcome, Series
 from measuring.tables import rounded
@@ -40,27 +42,32 @@ class Rounds:
         for series in self._series:
             if profile and series.broker == RINGMILL:
                 self._profile(series)
+        if self._row.sources:
+            self._sample_sources(self._series[-1])
         self._delete_backlogs()
         self._testbed.retire_ringmills()
         return Outcome(self._row, self._series)
+
+    def _turn(self, series: Series) -> AbstractContextManager[Broker]:
+        return self._testbed.turn(series.broker, series.case.settings, series.case.security)
 
     def _write_backlogs(self) -> None:
         for series in self._series:
             if series.case.replayed is not None:
                 topic = self._backlogs[series.label] = self._testbed.new_topic()
-                with self._testbed.turn(series.broker, series.case.settings) as broker:
+                with self._turn(series) as broker:
                     replay.write_backlog(broker, topic, series.case.replayed, self._scratch())
                     settle(broker)
 
     def _delete_backlogs(self) -> None:
         for series in self._series:
             if topic := self._backlogs.get(series.label):
-                with self._testbed.turn(series.broker, series.case.settings) as broker:
+                with self._turn(series) as broker:
                     delete_topic(broker, topic)
 
     def _warm(self, series: Series) -> None:
         case = series.case
-        with self._testbed.turn(KAFKA, case.settings) as broker:
+        with self._turn(series) as broker:
             pid = broker.pid
         title = f"{self._row.name}: warming {series.label}"
 
@@ -70,7 +77,9 @@ class Rounds:
         # The compiler goes by counts of calls, which a low rate takes minutes to reach.
         hurry: Load = {"rate": False, "duration": "1500ms"} if "rate" in case.load else {}
         peak = Series(KAFKA, replace(case, name="", load={**case.load, **hurry}))
-        if (key := repr((case.settings, peak.case.load))) not in self._testbed.warmed_on:
+        if (
+            key := repr((case.settings, case.security, peak.case.load))
+        ) not in self._testbed.warmed_on:
             series.warnings += warming.at_peak(self._testbed, pid, title, runs_of(peak, "warming"))
             self._testbed.warmed_on.add(key)
         if hurry:
@@ -123,13 +132,27 @@ class Rounds:
         graph.with_suffix(".txt").write_text(f"{costs}\n")
         say(f"{title}: {graph}\n{costs}")
 
+    def _sample_sources(self, series: Series) -> None:
+        try:
+            perf.check()
+        except ScriptError as refusal:
+            series.warnings.append(f"no samples were taken: {refusal}".partition("\n")[0])
+            return
+        recording = self._testbed.directory / "perf.data"
+        run, _ = self._measure(series, "sampled", recording)
+        boot_unix_s = time.time() - time.monotonic()
+        window = run.window[0] - boot_unix_s, run.window[1] - boot_unix_s
+        binary = programs.ringmill()
+        series.samples = sources.count_inside(recording, window, binary, self._row.sources)
+        recording.unlink()
+
     def _measure(
         self, series: Series, name: str, recording: Path | None = None
     ) -> tuple[Run, list[str]]:
         result = self._output / (re.sub(r"\W+", "-", f"{series.label} {name}".lower()) + ".json")
         topic = self._testbed.new_topic()
-        with self._testbed.turn(series.broker, series.case.settings) as broker:
-            target: Load = {"bootstrap-server": broker.bootstrap, "broker-pid": broker.pid}
+        with self._turn(series) as broker:
+            target: Load = {**self._testbed.entrances[broker].options, "broker-pid": broker.pid}
             names: Load = {"topic": topic, "label": series.label}
             words = load.arguments({**series.case.load, **target, **names})
             if backlog := self._backlogs.get(series.label):
@@ -146,7 +169,10 @@ class Rounds:
                 else:
                     run, warnings = load.run(words, result), []
             wait_until_deleted(broker, topic)
-        return run, run.warnings + warnings
+        # That is what such a row is for.
+        expected = "a quota held" if series.case.security.quota else None
+        own = [one for one in run.warnings if not (expected and one.startswith(expected))]
+        return run, own + warnings
 
     def _scratch(self) -> Path:
         return self._testbed.directory / "scratch.json"

@@ -14,9 +14,14 @@ from measuring.figures import (
     END_TO_END_P50,
     END_TO_END_P99,
     REQUEST_RATE,
+    SETTLED_BYTE_RATE,
+    SETTLING_S,
     Figure,
 )
 from measuring.load import Load
+from measuring.security import CIPHER_SUITE, OPEN, Security
+
+QUOTA_TOLERANCE = 0.1
 
 
 class Kind(Enum):
@@ -24,6 +29,8 @@ class Kind(Enum):
     """One case. Ringmill is to be better than Kafka by at least the target."""
     ITSELF = auto()
     """Two cases. The second is to cost at most the target times the first."""
+    QUOTA = auto()
+    """One case. Its figure is to be the target, give or take `QUOTA_TOLERANCE`."""
     SIDE_BY_SIDE = auto()
     """Any number of cases, and no target."""
     AT_REST = auto()
@@ -39,6 +46,7 @@ class Case:
     """Of the broker, beyond those that every row has."""
     replayed: Load | None = None
     """Writes a backlog, which a consumer reads from the disk for as long as the load runs."""
+    security: Security = OPEN
 
     @property
     def is_about_latency(self) -> bool:
@@ -56,6 +64,8 @@ class Row:
     rounds: int = 3
     caveat: str = ""
     """What a reader of the table must know."""
+    sources: tuple[str, ...] = ()
+    """Directories whose share of the last case's samples is told, from one more round."""
 
 
 # A run writes about 750 MB at most, warm-up included, so that the kernel starts no writeback.
@@ -123,6 +133,19 @@ ROLLING: Load = {**QUIET, "topic-config": _SMALL_SEGMENTS}
 EXPIRING: Load = {**QUIET, "topic-config": _SHORT_RETENTION, "no-verify": True}
 _FREQUENT_RETENTION: Settings = {"log.retention.check.interval.ms": 250}
 
+_QUOTA_MB = 10
+# A fetch is of 1 MiB at most, so that few bytes are on their way when the window ends.
+_HELD: Load = {**BULK, "partitions": 4, "warm-up": "0s", "bytes": False, "duration": "18s"}
+HELD_PRODUCERS: Load = {**_HELD, "producers": 8}
+# Reading back would be held to the quota too.
+HELD_CONSUMERS: Load = {
+    **_HELD,
+    "backlog": "400MB",
+    "producers": 0,
+    "consumers": 4,
+    "no-verify": True,
+}
+
 _P99 = (ACKNOWLEDGEMENT_P99,)
 _CPU = (CPU_PER_GB,)
 
@@ -143,6 +166,25 @@ def _two_shards(name: str, about: str, load: Load) -> Row:
     two = Case("2 shards", load, _CPU, {"ringmill.shards": 2})
     caveat = "both shards run on one CPU, so this pays for no wake-up of another core"
     return _itself(name, about, Case("1 shard", load, _CPU), two, 1.3, caveat)
+
+
+def _tls(name: str, about: str, load: Load) -> Row:
+    case = Case("", load, _CPU, security=Security(tls=True))
+    return Row(name, about, Kind.VERSUS, (case,), {CPU_PER_GB: 2}, caveat=f"with {CIPHER_SUITE}")
+
+
+def _quota(way: str, about: str, load: Load) -> Row:
+    security = Security(quota=(f"--{way}={_QUOTA_MB}MB",))
+    return Row(
+        f"{way}-quota",
+        f"{about} on two shards share a quota of {_QUOTA_MB} MB a second",
+        Kind.QUOTA,
+        (Case("", load, (SETTLED_BYTE_RATE,), {"ringmill.shards": 2}, security=security),),
+        {SETTLED_BYTE_RATE: _QUOTA_MB},
+        with_kafka=False,
+        rounds=2,
+        caveat=f"the first {SETTLING_S} s are left out, in which a burst is allowed",
+    )
 
 
 def _paths(kind: str, paths: tuple[str, ...], *workloads: Case) -> Row:
@@ -243,6 +285,26 @@ _ALL = (
         Case("backlog", BACKLOG, (CPU_PER_GB, BYTE_RATE)),
         Case("steady", {**STEADY, "duration": "2s"}, (CPU_PER_RECORD, END_TO_END_P50)),
     ),
+    _tls("tls-in", "bulk over TLS", BULK),
+    _tls("tls-out", "backlog over TLS", BACKLOG),
+    Row(
+        "acls",
+        "small-requests by a user who has logged in, with no authorizer and with 1,000 ACLs",
+        Kind.ITSELF,
+        (
+            Case("off", SMALL_REQUESTS, (CPU_PER_REQUEST,), security=Security(login=True)),
+            Case(
+                "on", SMALL_REQUESTS, (CPU_PER_REQUEST,), security=Security(login=True, acls=True)
+            ),
+        ),
+        {CPU_PER_REQUEST: 1.03},
+        with_kafka=False,
+        rounds=9,
+        caveat="rounds may differ by more than the target, so see the share of samples too",
+        sources=("netserver/src/access/", "engine/cluster/src/acl/"),
+    ),
+    _quota("produce", "8 producers", HELD_PRODUCERS),
+    _quota("fetch", "4 consumers", HELD_CONSUMERS),
     Row("idle", "time to ready, and memory and CPU at rest, with 16 partitions", Kind.AT_REST),
 )
 

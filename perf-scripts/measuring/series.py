@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 
-from measuring.rows import Case, Kind, Row
+from measuring.rows import QUOTA_TOLERANCE, Case, Kind, Row
 from measuring.testbed import KAFKA, RINGMILL
 
 
@@ -24,6 +24,8 @@ class Series:
     """Rounds that count although it did."""
     behind: int = 0
     """Rounds that did not keep up with the rate."""
+    samples: tuple[int, int] | None = None
+    """Those inside the row's sources, and all."""
 
     @property
     def label(self) -> str:
@@ -72,6 +74,9 @@ class Outcome:
                 over, under = (RINGMILL, KAFKA) if figure.higher_is_better else (KAFKA, RINGMILL)
                 ratio = _ratio(self.of(over), self.of(under), figure.name)
                 met = None if ratio is None else ratio >= target
+            elif self.row.kind is Kind.QUOTA:
+                ratio = median(self.series[0].values[figure.name]) / target
+                met = abs(ratio - 1) <= QUOTA_TOLERANCE
             else:
                 ratio = self.growth(RINGMILL, figure.name)
                 met = None if ratio is None else ratio <= target

@@ -14,13 +14,18 @@ from measuring import load, options, programs
 from measuring.load import Load, Run
 from measuring.programs import ScriptError
 from measuring.rows import ROWS, Kind
+from measuring.security import OPEN
 from measuring.testbed import RINGMILL, Testbed
 
 _CALL = re.compile(r"\d+\s+(?P<time>\d+\.\d+) (?P<name>\w+)\(")
 
 
 def main(arguments: list[str]) -> None:
-    workloads = {name: row.cases[0] for name, row in ROWS.items() if row.kind is Kind.VERSUS}
+    workloads = {
+        name: row.cases[0]
+        for name, row in ROWS.items()
+        if row.kind is Kind.VERSUS and row.cases[0].security == OPEN
+    }
     parser = ArgumentParser(
         prog="syscalls",
         description="Starts Ringmill as `compare` does, runs a workload, and counts the broker's "

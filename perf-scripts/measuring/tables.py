@@ -10,12 +10,13 @@ from textwrap import indent
 from typing import TypeAlias
 
 from measuring import load
-from measuring.rows import Kind
+from measuring.rows import QUOTA_TOLERANCE, Kind
 from measuring.series import Outcome, Series, Verdict
 from measuring.testbed import KAFKA, RINGMILL
 
 # Within a version, fields are only ever added.
 _FORMAT_VERSION = 1
+_WORDS = {True: "met", False: "**missed**", None: ""}
 
 Failures: TypeAlias = Mapping[str, str]
 """What went wrong, by the name of the row."""
@@ -46,6 +47,7 @@ def as_markdown(outcomes: list[Outcome], failures: Failures, setup: Mapping[str,
             ["Figure", "Base", "Varied", "Ratio", "At most", "Target", "Kafka's ratio"],
             _itself,
         ),
+        Kind.QUOTA: (["Figure", RINGMILL, "Quota", "Off by", "At most", "Target"], _quota),
         Kind.SIDE_BY_SIDE: (["Case", "Figure", RINGMILL], _side_by_side),
         Kind.AT_REST: (["Figure", RINGMILL, KAFKA], _at_rest),
     }
@@ -55,6 +57,7 @@ def as_markdown(outcomes: list[Outcome], failures: Failures, setup: Mapping[str,
         chosen = [outcome for outcome in outcomes if outcome.row.kind is kind]
         if lines := [[outcome.row.name, *line] for outcome in chosen for line in cells(outcome)]:
             parts.append(table(["Row", *header], lines))
+    parts += [line for outcome in outcomes for line in _samples(outcome)]
     if caveats := [f"- {one.row.name}: {one.row.caveat}" for one in outcomes if one.row.caveat]:
         parts += ["Caveats:", "\n".join(caveats)]
     for name, failure in failures.items():
@@ -89,6 +92,7 @@ def as_json(
             "repeats": series.repeats,
             "paused_rounds": series.paused,
             "rounds_behind_the_rate": series.behind,
+            "samples": series.samples and {"inside": series.samples[0], "all": series.samples[1]},
         }
 
     rows = [
@@ -124,6 +128,19 @@ def _itself(outcome: Outcome) -> Iterator[list[str]]:
         yield [figure, *(cases or ["", ""]), *_judged(verdict, outcome.of(RINGMILL)), kafka]
 
 
+def _quota(outcome: Outcome) -> Iterator[list[str]]:
+    for verdict in outcome.verdicts():
+        achieved = _spread(outcome.series[0], verdict.figure)
+        off = [f"{(verdict.ratio or 0) - 1:+.1%}", f"{QUOTA_TOLERANCE:.0%}"]
+        yield [verdict.figure, achieved, f"{verdict.target:g}", *off, _WORDS[verdict.met]]
+
+
+def _samples(outcome: Outcome) -> Iterator[str]:
+    for inside, total in (series.samples for series in outcome.series if series.samples):
+        share = f"{inside / total:.2%} of the CPU samples ({inside:,} of {total:,})"
+        yield f"{outcome.row.name}: {share} are in or below {' and '.join(outcome.row.sources)}."
+
+
 def _side_by_side(outcome: Outcome) -> Iterator[list[str]]:
     for series in outcome.series:
         for figure in series.values:
@@ -144,7 +161,7 @@ def _spread(series: Series, figure: str) -> str:
 
 
 def _judged(verdict: Verdict, sides: list[Series]) -> list[str]:
-    word = {True: "met", False: "**missed**", None: ""}[verdict.met]
+    word = _WORDS[verdict.met]
     ratio = "" if verdict.ratio is None else _times(verdict.ratio) + _behind(sides)
     return [ratio, f"{verdict.target:g}x", "inconclusive" if verdict.inconclusive else word]
 

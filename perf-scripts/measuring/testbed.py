@@ -16,6 +16,7 @@ from harness.processes import wait_until
 from harness.wire import Connection
 from measuring import process, programs
 from measuring.programs import ScriptError, say
+from measuring.security import OPEN, TOPIC_PREFIX, Entrance, Security
 
 RINGMILL, KAFKA = "Ringmill", "Kafka"
 
@@ -66,6 +67,7 @@ class Testbed:
         self._numbers = count()
         self._brokers: list[Broker] = []
         self._running: dict[tuple[str, str], Broker] = {}
+        self.entrances: dict[Broker, Entrance] = {}
         self.warmed_on: set[str] = set()
         """The loads that a running Kafka has been warmed on at peak, with its settings."""
 
@@ -89,10 +91,11 @@ class Testbed:
             rmtree(broker.data, ignore_errors=True)
         self._brokers.clear()
         self._running.clear()
+        self.entrances.clear()
         self.warmed_on.clear()
 
     def new_topic(self) -> str:
-        return f"compare-{next(self._numbers)}"
+        return f"{TOPIC_PREFIX}{next(self._numbers)}"
 
     def new_broker(self, name: str) -> Broker:
         kind = TunedKafka if name == KAFKA else Ringmill
@@ -110,12 +113,14 @@ class Testbed:
         broker.wait_until_ready(interval_s=0.001)
 
     @contextmanager
-    def turn(self, name: str, settings: Settings) -> Iterator[Broker]:
+    def turn(self, name: str, settings: Settings, security: Security = OPEN) -> Iterator[Broker]:
         """The broker with these settings, started at its first turn. No other Kafka runs."""
-        key = name, repr(settings)
+        key = name, repr((settings, security))
         if key not in self._running:
-            self._running[key] = self.new_broker(name)
-            self.start(self._running[key], settings)
+            broker = self._running[key] = self.new_broker(name)
+            entrance = self.entrances[broker] = Entrance(broker, security)
+            self.start(broker, {**entrance.settings(), **settings})
+            entrance.furnish()
         broker = self._running[key]
         broker.assert_running()
         broker.thaw()

@@ -68,7 +68,7 @@ impl Outgoing {
                 self.ends.pop_front();
             }
         }
-        Poll::Ready(Ok(()))
+        Pin::new(stream).poll_flush(cx)
     }
 
     fn first_end(&self) -> usize {

@@ -1,47 +1,20 @@
-//! Everything but the load itself: connecting, finding leaders, and making and deleting the topic.
+//! Everything but the load itself: finding leaders, and making and deleting the topic.
 
 use std::collections::BTreeMap;
-use std::io;
-use std::ops::RangeInclusive;
-use std::task::{Context, Poll};
 use std::time::Duration;
 
-use bytes::BytesMut;
-use ringmill_net::client::{ByteStream, Connection, Options, Producer, Topic, requests};
-use ringmill_wire::messages::{FetchRequest, MetadataResponse, ProduceRequest};
-use ringmill_wire::{Api, ErrorCode, LeaderEpoch, Offset, TopicId};
-use tokio::net::TcpStream;
+use ringmill_net::client::{Producer, Topic, requests};
+use ringmill_wire::messages::MetadataResponse;
+use ringmill_wire::{ErrorCode, LeaderEpoch, Offset, TopicId};
 use tokio::sync::Mutex;
 
 use super::clock;
+use super::dialer::{Broker, Dialer, Opened};
 use super::error::{Fault, LoadError};
-use super::fields::CLIENT_ID;
 use super::workload::Workload;
 
-/// These are flexible and name topics by name. Kafka has served them since 2.8.
-const PRODUCE_VERSIONS: RangeInclusive<i16> = 9..=12;
-pub(super) const FETCH_VERSION: i16 = 12;
 /// The pause before another attempt, and how long leaders are taken on trust.
 pub(super) const BACKOFF: Duration = Duration::from_millis(100);
-
-/// A connection that is ready for load.
-pub(super) struct Opened {
-    pub stream: TcpStream,
-    pub produce_version: i16,
-}
-
-/// A stream that the client may use for a while, and that then carries the load.
-struct Lent<'a>(&'a mut TcpStream);
-
-impl ByteStream for Lent<'_> {
-    fn poll_read(&mut self, cx: &mut Context<'_>, into: &mut BytesMut, max: usize) -> Poll<io::Result<usize>> {
-        self.0.poll_read(cx, into, max)
-    }
-
-    fn poll_write(&mut self, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.0.poll_write(cx, bytes)
-    }
-}
 
 /// Partitions in rising order, each with its leader's epoch.
 pub(super) type Led = Vec<(usize, LeaderEpoch)>;
@@ -58,6 +31,7 @@ struct Known {
 pub(super) struct Cluster {
     pub topic: String,
     bootstrap: Vec<String>,
+    dialer: Dialer,
     timeout: Duration,
     request_timeout: Duration,
     /// Locked while it is refreshed, so that many producers who lose a leader ask once.
@@ -65,18 +39,23 @@ pub(super) struct Cluster {
 }
 
 impl Cluster {
-    pub fn new(workload: &Workload, topic: String) -> Self {
+    pub fn new(workload: &Workload, dialer: Dialer, topic: String) -> Self {
         let bootstrap = workload.bootstrap_server.split(',').map(|address| address.trim().to_owned()).collect();
         let (timeout, request_timeout) = (workload.timeout, workload.request_timeout());
-        Self { topic, bootstrap, timeout, request_timeout, known: Mutex::default() }
+        Self { topic, bootstrap, dialer, timeout, request_timeout, known: Mutex::default() }
     }
 
     /// The first contact, which is not retried. It gives facts for the manifest.
     pub async fn describe(&self) -> Result<BTreeMap<String, String>, LoadError> {
         let metadata = self.ask_any(&[], async |broker| Ok(broker.metadata(Some(&[])).await?)).await;
+        let bootstrap = self.bootstrap.join(",");
         let metadata = metadata.map_err(|fault| match fault {
             Fault::Unreachable { .. } => LoadError::cannot("reach a broker", fault),
-            _ => LoadError::cannot("reach a broker", format_args!("{}: {fault}", self.bootstrap.join(","))),
+            Fault::Lost(_) | Fault::Unusable(_) => {
+                let help = "if the listener has TLS or SASL, give --command-config a file with its security.protocol";
+                LoadError::cannot("reach a broker", format_args!("{bootstrap}: {fault}\n  help: {help}"))
+            }
+            _ => LoadError::cannot("reach a broker", format_args!("{bootstrap}: {fault}")),
         })?;
         let brokers: Vec<_> = addresses(&metadata).into_values().collect();
         let id = metadata.cluster_id.map(|id| id.to_string()).unwrap_or_default();
@@ -89,9 +68,8 @@ impl Cluster {
     pub async fn create_topic(&self, workload: &Workload) -> Result<bool, LoadError> {
         let (partitions, replicas) = (workload.partitions as i32, workload.replication_factor.unwrap_or(-1));
         let settings = workload.topic_settings();
-        let create = async |broker: &mut Connection<TcpStream>| {
-            Ok(broker.create_topic(&self.topic, partitions, replicas, &settings).await?)
-        };
+        let create =
+            async |broker: &mut Broker| Ok(broker.create_topic(&self.topic, partitions, replicas, &settings).await?);
         match self.ask_any(&[], create).await {
             Ok(_) => Ok(true),
             Err(Fault::Refused(error)) if error.code == ErrorCode::TopicAlreadyExists => Ok(false),
@@ -119,7 +97,7 @@ impl Cluster {
     pub async fn routes(&self, wanted: impl Fn(usize) -> bool) -> Result<BTreeMap<String, Led>, Fault> {
         let mut known = self.known.lock().await;
         if known.leaders.is_empty() || clock::since(known.asked_ns) >= BACKOFF {
-            let ask = async |broker: &mut Connection<TcpStream>| Ok(broker.metadata(Some(&[&self.topic])).await?);
+            let ask = async |broker: &mut Broker| Ok(broker.metadata(Some(&[&self.topic])).await?);
             let metadata = self.ask_any(&known.brokers, ask).await?;
             let (brokers, mut leaders) = (addresses(&metadata).into_values().collect(), leaders(&metadata)?);
             // Partitions that are added during a run take no part in it.
@@ -159,14 +137,7 @@ impl Cluster {
 
     /// Connects to a leader.
     pub async fn open(&self, address: &str) -> Result<Opened, Fault> {
-        self.in_time(async {
-            let mut stream = connect(address).await?;
-            let broker = Connection::open(Lent(&mut stream), options()).await?;
-            let produce_version = newest::<ProduceRequest>(&broker, PRODUCE_VERSIONS)?;
-            newest::<FetchRequest>(&broker, FETCH_VERSION..=FETCH_VERSION)?;
-            Ok(Opened { stream, produce_version })
-        })
-        .await
+        self.in_time(self.dialer.open(address)).await
     }
 
     /// Tries until it works, fails for good, or has taken too long.
@@ -188,7 +159,9 @@ impl Cluster {
         if clock::since(failing_since_ns) >= self.timeout {
             return Err(LoadError::cannot(what, format_args!("{fault} (gave up after {:?})", self.timeout)));
         }
-        tokio::time::sleep(BACKOFF).await;
+        if !matches!(fault, Fault::SessionEnding) {
+            tokio::time::sleep(BACKOFF).await;
+        }
         Ok(())
     }
 
@@ -196,12 +169,12 @@ impl Cluster {
     async fn ask_any<T>(
         &self,
         others: &[String],
-        question: impl AsyncFn(&mut Connection<TcpStream>) -> Result<T, Fault>,
+        question: impl AsyncFn(&mut Broker) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
         let mut outcome = Err(Fault::TimedOut);
         for address in self.bootstrap.iter().chain(others.iter().filter(|other| !self.bootstrap.contains(other))) {
             outcome = self.ask(address, &question).await;
-            if matches!(outcome, Ok(_) | Err(Fault::Refused(_))) {
+            if matches!(outcome, Ok(_) | Err(Fault::Refused(_) | Fault::Rejected(_))) {
                 break;
             }
         }
@@ -211,9 +184,9 @@ impl Cluster {
     async fn ask<T>(
         &self,
         address: &str,
-        question: &impl AsyncFn(&mut Connection<TcpStream>) -> Result<T, Fault>,
+        question: &impl AsyncFn(&mut Broker) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
-        self.in_time(async { question(&mut Connection::open(connect(address).await?, options()).await?).await }).await
+        self.in_time(async { question(&mut self.dialer.greet(address).await?).await }).await
     }
 
     async fn in_time<T>(&self, work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
@@ -224,23 +197,6 @@ impl Cluster {
 /// Turns an error code into a fault.
 pub(super) fn check(code: i16) -> Result<(), Fault> {
     if code == 0 { Ok(()) } else { Err(ErrorCode::from_code(code).into()) }
-}
-
-async fn connect(address: &str) -> Result<TcpStream, Fault> {
-    let stream = TcpStream::connect(address).await;
-    let stream = stream.map_err(|source| Fault::Unreachable { address: address.to_owned(), source })?;
-    stream.set_nodelay(true)?;
-    Ok(stream)
-}
-
-fn options() -> Options {
-    Options { client_id: CLIENT_ID.to_owned(), ..Options::default() }
-}
-
-fn newest<R: Api>(broker: &Connection<Lent<'_>>, ours: RangeInclusive<i16>) -> Result<i16, Fault> {
-    let theirs = broker.versions::<R>()?;
-    let lacking = format!("the broker lacks {:?} v{}, which Kafka has had since 2.8", R::API_KEY, ours.start());
-    ours.rev().find(|version| theirs.contains(version)).ok_or(Fault::Unusable(lacking))
 }
 
 fn addresses(metadata: &MetadataResponse) -> BTreeMap<i32, String> {

@@ -54,6 +54,7 @@ impl Consumer {
                 Fault::Refused(error) if error.code == ErrorCode::OffsetOutOfRange => reposition(&stage, share).await?,
                 // A broker may evict a session whenever it likes.
                 Fault::Refused(error) if error.code == ErrorCode::FetchSessionIdNotFound => {}
+                Fault::SessionEnding => {}
                 _ => stage.meter.borrow_mut().count_error(&fault),
             }
             links = loop {
@@ -73,7 +74,12 @@ async fn read(stage: &Stage, mut link: FetchLink) -> (Fault, Option<u64>) {
     let fetch = async {
         loop {
             match link.fetch(stage).await {
-                Ok(()) => answered_ns.set(Some(clock::now_ns())),
+                Ok(None) => answered_ns.set(Some(clock::now_ns())),
+                Ok(Some(pause)) => {
+                    // The broker's silence counts from the end of the pause.
+                    answered_ns.set(Some(clock::now_ns() + pause.as_nanos() as u64));
+                    tokio::time::sleep(pause).await;
+                }
                 Err(fault) => return fault,
             }
         }

@@ -41,6 +41,12 @@ pub(super) enum Fault {
     Malformed,
     #[error("{0}")]
     Unusable(String),
+    /// The TLS handshake or the login failed.
+    #[error("{0}")]
+    Rejected(String),
+    /// No error: it is time to log in again.
+    #[error("each login's session ends before it can be used")]
+    SessionEnding,
 }
 
 impl Fault {
@@ -57,6 +63,8 @@ impl Fault {
             Self::Lost(_) => "CONNECTION_LOST",
             Self::TimedOut => "NO_ANSWER",
             Self::Malformed | Self::Unusable(_) => "BAD_ANSWER",
+            Self::Rejected(_) => "AUTHENTICATION_FAILED",
+            Self::SessionEnding => "SESSION_ENDING",
         }
     }
 
@@ -86,8 +94,8 @@ impl Fault {
                     | FetchSessionIdNotFound
                     | InvalidFetchSessionEpoch
             ),
-            Self::Unreachable { .. } | Self::Lost(_) | Self::TimedOut => true,
-            Self::Malformed | Self::Unusable(_) => false,
+            Self::Unreachable { .. } | Self::Lost(_) | Self::TimedOut | Self::SessionEnding => true,
+            Self::Malformed | Self::Unusable(_) | Self::Rejected(_) => false,
         }
     }
 }
@@ -104,6 +112,7 @@ impl From<ClientError> for Fault {
             ClientError::Refused(error) => Self::Refused(error),
             ClientError::Io(error) => Self::Lost(error),
             ClientError::Closed => Self::closed(),
+            ClientError::Tls(_) | ClientError::Login(_) => Self::Rejected(error.to_string()),
             other => Self::Unusable(other.to_string()),
         }
     }

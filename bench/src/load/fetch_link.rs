@@ -3,16 +3,19 @@
 //! An answer is parsed as it arrives, so that its batches are checked while they are still in the cache.
 
 use std::future::poll_fn;
+use std::time::Duration;
 
 use bytes::{Buf, BufMut};
 use ringmill_wire::ApiKey;
 use ringmill_wire::batch::{BatchHeader, verify_crc};
-use tokio::net::TcpStream;
 
 use super::buffers::{Incoming, Outgoing};
-use super::cluster::{FETCH_VERSION, Led, Opened, check};
+use super::clock;
+use super::cluster::{Led, check};
+use super::dialer::{FETCH_VERSION, Opened};
 use super::error::Fault;
 use super::fields::{self, NO_TAGS};
+use super::socket::Socket;
 use super::stage::Stage;
 
 /// These four are the Java consumer's defaults.
@@ -29,7 +32,8 @@ const WATERMARKS_BYTES: usize = 24;
 const ABORTED_TRANSACTION_BYTES: usize = 16;
 
 pub(super) struct FetchLink {
-    stream: TcpStream,
+    stream: Socket,
+    good_until_ns: u64,
     outgoing: Outgoing,
     incoming: Incoming,
     partitions: Led,
@@ -47,6 +51,7 @@ impl FetchLink {
     pub fn new(opened: Opened, partitions: Led) -> Self {
         Self {
             stream: opened.stream,
+            good_until_ns: opened.good_until_ns,
             outgoing: Outgoing::default(),
             incoming: Incoming::new(READ_BYTES),
             partitions,
@@ -58,14 +63,17 @@ impl FetchLink {
         }
     }
 
-    /// Fetches once, and books what comes.
-    pub async fn fetch(&mut self, stage: &Stage) -> Result<(), Fault> {
+    /// Fetches once, and books what comes. It gives the pause that a quota asks for.
+    pub async fn fetch(&mut self, stage: &Stage) -> Result<Option<Duration>, Fault> {
+        if self.good_until_ns < u64::MAX && self.good_until_ns <= clock::now_ns() {
+            return Err(Fault::SessionEnding);
+        }
         self.queue_request(stage);
         poll_fn(|cx| self.outgoing.poll_flush(cx, &mut self.stream)).await?;
         self.unread = poll_fn(|cx| self.incoming.poll_frame_size(cx, &mut self.stream)).await?;
 
         let correlation_id = self.correlation_id;
-        let (session_id, topics) = self.parse(|input| read_head(input, correlation_id)).await?;
+        let (throttle_ms, session_id, topics) = self.parse(|input| read_head(input, correlation_id)).await?;
         self.session_epoch = if session_id == 0 { 0 } else { self.session_epoch.checked_add(1).unwrap_or(1) };
         self.session_id = session_id;
         for _ in 0..topics {
@@ -83,7 +91,7 @@ impl FetchLink {
         if !self.moved.is_empty() {
             stage.received.notify_waiters();
         }
-        Ok(())
+        Ok(stage.meter.borrow_mut().throttle(throttle_ms))
     }
 
     fn queue_request(&mut self, stage: &Stage) {
@@ -188,12 +196,12 @@ impl FetchLink {
     }
 }
 
-/// The session's id, and the count of topics.
-fn read_head(input: &mut &[u8], correlation_id: i32) -> Result<(i32, usize), Fault> {
+/// The time of a throttle, the session's id, and the count of topics.
+fn read_head(input: &mut &[u8], correlation_id: i32) -> Result<(i32, i32, usize), Fault> {
     fields::response_header(input, correlation_id)?;
-    let _throttle_ms = input.try_get_i32()?;
+    let throttle_ms = input.try_get_i32()?;
     check(input.try_get_i16()?)?;
-    Ok((input.try_get_i32()?, fields::length(input)?))
+    Ok((throttle_ms, input.try_get_i32()?, fields::length(input)?))
 }
 
 /// The partition, and the length of its records.

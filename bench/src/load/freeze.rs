@@ -5,6 +5,7 @@
 
 use std::io::Write;
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use ringmill_rt::process::block_suspension;
@@ -30,6 +31,9 @@ pub struct FreezeArguments {
     /// The broker.
     #[arg(short, long, value_name = "HOST:PORT", default_value = "127.0.0.1:9092")]
     bootstrap_server: String,
+    /// A Kafka client's properties, with the keys for TLS and SASL.
+    #[arg(long, value_name = "FILE")]
+    command_config: Option<PathBuf>,
     /// Its process, which is stopped for a second. All its other clients stall too.
     #[arg(long, value_name = "PID", value_parser = clap::value_parser!(i32).range(1..))]
     broker_pid: i32,
@@ -53,9 +57,13 @@ impl FreezeArguments {
             sleep(FROZEN).await;
             Ok(())
         };
-        let (bootstrap_server, broker_pid) = (self.bootstrap_server.clone(), vec![self.broker_pid]);
-        let run =
-            execute(Workload { bootstrap_server, broker_pid, ..Workload::from_flags(&LOAD) }, &self.output, freeze)?;
+        let workload = Workload {
+            bootstrap_server: self.bootstrap_server.clone(),
+            command_config: self.command_config.clone(),
+            broker_pid: vec![self.broker_pid],
+            ..Workload::from_flags(&LOAD)
+        };
+        let run = execute(workload, &self.output, freeze)?;
 
         let p99_us = [run.acknowledgement, run.end_to_end].map(|all| all.map_or(0.0, |all| all.percentiles.p99_us));
         let found = format!("p99 is {} to the acknowledgement and {} end to end", time(p99_us[0]), time(p99_us[1]));

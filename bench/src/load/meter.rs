@@ -1,6 +1,7 @@
 //! The counters and histograms that the load feeds.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use hdrhistogram::Histogram;
 
@@ -14,6 +15,8 @@ pub(super) struct Meter {
     pub consumed: Flow,
     /// How late the generator woke for requests that nothing else held back.
     pub send_delay: Histogram<u64>,
+    /// The longest pause that the broker asked for.
+    pub longest_throttle: Duration,
     /// Since the interval began.
     pub acknowledgement: Histogram<u64>,
     pub end_to_end: Histogram<u64>,
@@ -28,6 +31,7 @@ impl Meter {
             produced,
             consumed,
             send_delay: histogram::empty(),
+            longest_throttle: Duration::ZERO,
             acknowledgement: histogram::empty(),
             end_to_end: histogram::empty(),
             errors,
@@ -36,7 +40,7 @@ impl Meter {
 
     /// Forgets what came before the window.
     pub fn reset(&mut self) {
-        (self.produced, self.consumed) = Default::default();
+        (self.produced, self.consumed, self.longest_throttle) = Default::default();
         [&mut self.send_delay, &mut self.acknowledgement, &mut self.end_to_end].into_iter().for_each(Histogram::reset);
     }
 
@@ -56,6 +60,13 @@ impl Meter {
 
     pub fn delay(&mut self, delay_ns: u64) {
         self.send_delay.saturating_record(delay_ns);
+    }
+
+    /// Notes an answer's `throttle_time_ms`, and gives the pause that it asks for.
+    pub fn throttle(&mut self, time_ms: i32) -> Option<Duration> {
+        let pause = (time_ms > 0).then(|| Duration::from_millis(time_ms as u64))?;
+        self.longest_throttle = self.longest_throttle.max(pause);
+        Some(pause)
     }
 
     pub fn count_error(&mut self, fault: &Fault) {

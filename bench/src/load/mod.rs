@@ -4,9 +4,9 @@
 //!
 //! | Job | Modules |
 //! |---|---|
-//! | The course of a run | `run`, `phases`, `freeze`, `cluster`, `stage` |
+//! | The course of a run | `run`, `phases`, `freeze`, `cluster`, `dialer`, `stage` |
 //! | What to send, and when | `workload`, `pool`, `payload`, `schedule`, `clock` |
-//! | Sending and receiving | `producer`, `produce_link`, `consumer`, `fetch_link`, `buffers`, `fields` |
+//! | Sending and receiving | `producer`, `produce_link`, `consumer`, `fetch_link`, `buffers`, `socket`, `fields` |
 //! | Counting | `ledger`, `meter`, `window`, `usage` |
 //! | Telling | `summary`, `output`, `table`, `hlog`, `progress` |
 
@@ -14,6 +14,7 @@ mod buffers;
 mod clock;
 mod cluster;
 mod consumer;
+mod dialer;
 mod error;
 mod fetch_link;
 mod fields;
@@ -31,6 +32,7 @@ mod progress;
 pub mod quantity;
 mod run;
 mod schedule;
+mod socket;
 mod stage;
 mod summary;
 mod table;

@@ -32,6 +32,7 @@ pub(super) struct Measured {
     pub window: Window,
     /// How long the window stayed open for consumers after the producers had finished.
     pub consumer_tail: Duration,
+    pub longest_throttle: Duration,
 }
 
 struct Phases<'a> {
@@ -76,6 +77,7 @@ pub(super) async fn run(
     let load = or(phases.measure(start_ns, ends.as_deref()), beside);
     let consumer_tail = or(load, cut_intervals(stage, &mut window)).await?;
     window.close(&mut stage.meter.borrow_mut(), workload.interval);
+    let longest_throttle = stage.meter.borrow().longest_throttle;
 
     if !workload.no_verify && !workload.only_reads() {
         progress.enter("reading back");
@@ -87,7 +89,7 @@ pub(super) async fn run(
         let ends = stage.cluster.offsets(LATEST).await?;
         or(read_to(stage, &ends, Limits::default()), failure(&mut phases.consumers)).await?;
     }
-    Ok(Measured { window, consumer_tail })
+    Ok(Measured { window, consumer_tail, longest_throttle })
 }
 
 impl Phases<'_> {

@@ -6,14 +6,14 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf, BufMut};
 use ringmill_net::client::Producer;
 use ringmill_wire::{ApiError, ApiKey, ErrorCode};
-use tokio::net::TcpStream;
 
 use super::buffers::{Incoming, Outgoing};
 use super::clock;
-use super::cluster::Opened;
+use super::dialer::Opened;
 use super::error::Fault;
 use super::fields::{self, NO_TAGS};
 use super::pool::Stamp;
+use super::socket::Socket;
 use super::stage::Stage;
 use super::workload::Acks;
 
@@ -42,7 +42,10 @@ struct Request {
 }
 
 pub(super) struct ProduceLink {
-    stream: TcpStream,
+    stream: Socket,
+    pub good_until_ns: u64,
+    /// A quota asks that nothing new be sent before then.
+    pub throttled_until_ns: u64,
     version: i16,
     outgoing: Outgoing,
     incoming: Incoming,
@@ -59,6 +62,8 @@ impl ProduceLink {
     pub fn new(opened: Opened) -> Self {
         Self {
             stream: opened.stream,
+            good_until_ns: opened.good_until_ns,
+            throttled_until_ns: 0,
             version: opened.produce_version,
             outgoing: Outgoing::default(),
             incoming: Incoming::new(READ_BYTES),
@@ -75,9 +80,10 @@ impl ProduceLink {
         self.unanswered.len() + self.unwritten.0
     }
 
-    /// When the oldest of them was sent.
+    /// When the oldest of them was sent, or else when the broker means to read on.
     pub fn waiting_since_ns(&self) -> Option<u64> {
-        self.unanswered.front().map(|request| request.sent_ns).or((self.unwritten.0 > 0).then_some(self.unwritten.1))
+        let sent_ns = self.unanswered.front().map(|request| request.sent_ns);
+        Some(sent_ns.or((self.unwritten.0 > 0).then_some(self.unwritten.1))?.max(self.throttled_until_ns))
     }
 
     /// Gives up the batches that have no answer.
@@ -196,6 +202,10 @@ impl ProduceLink {
                     );
                 }
             }
+        }
+        fields::skip_tags(input)?;
+        if let Some(pause) = meter.throttle(input.try_get_i32()?) {
+            self.throttled_until_ns = self.incoming.arrived_ns + pause.as_nanos() as u64;
         }
         Ok(())
     }

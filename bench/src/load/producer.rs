@@ -33,6 +33,7 @@ pub(super) struct Producer {
     stage: Rc<Stage>,
     index: usize,
     identity: ringmill_net::client::Producer,
+    /// Made when it first has to wait.
     alarm: Option<Alarm>,
     routes: Vec<Route>,
     /// Records sent on the present schedule.
@@ -56,11 +57,10 @@ impl Producer {
     pub async fn connect(stage: Rc<Stage>, index: usize) -> Result<Self, LoadError> {
         let named = if stage.workload.idempotent { Some(stage.cluster.new_producer().await?) } else { None };
         let identity = stage.ledger.borrow_mut().enrol(index, named);
-        let alarm = stage.workload.rate.map(|_| Alarm::new()).transpose();
         Ok(Self {
             index,
             identity,
-            alarm: alarm.map_err(|error| LoadError::cannot("make a timer", error))?,
+            alarm: None,
             routes: stage.cluster.persist("connect a producer", async || find_routes(&stage, index).await).await?,
             sent: 0,
             next_content: index % stage.pool.len(),
@@ -106,6 +106,9 @@ impl Producer {
                 continue;
             }
             match (pause, &mut self.alarm) {
+                (Pause::Until(_), alarm @ None) => {
+                    *alarm = Some(Alarm::new().map_err(|error| LoadError::cannot("make a timer", error))?);
+                }
                 (Pause::Until(due_ns), Some(alarm)) => match alarm.poll_at(cx, due_ns) {
                     Poll::Ready(rung) => rung.map_err(|error| LoadError::cannot("set a timer", error))?,
                     Poll::Pending => return Poll::Pending,
@@ -144,6 +147,9 @@ impl Producer {
             let Some(route) = route.filter(|route| route.link.in_flight() < workload.in_flight) else {
                 return Pause::Full;
             };
+            if route.link.throttled_until_ns > now_ns {
+                return Pause::Until(route.link.throttled_until_ns);
+            }
             route.link.send(stage, self.identity, &[batch], now_ns);
             self.retries.pop_front();
         }
@@ -154,7 +160,13 @@ impl Producer {
             let due_ns = match schedule.due_ns(self.index, self.sent, records, now_ns) {
                 None => break,
                 Some(_) if route.link.in_flight() >= workload.in_flight => return Pause::Full,
-                Some(due_ns) if due_ns > now_ns => return Pause::Until(due_ns),
+                Some(due_ns) if due_ns.max(route.link.throttled_until_ns) > now_ns => {
+                    return Pause::Until(due_ns.max(route.link.throttled_until_ns));
+                }
+                Some(_) if now_ns >= route.link.good_until_ns => {
+                    self.fault = Some(Fault::SessionEnding);
+                    break;
+                }
                 Some(due_ns) => due_ns,
             };
             // It was free to send and waited only for the clock, so any delay is the generator's own.

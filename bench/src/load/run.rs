@@ -12,6 +12,7 @@ use tokio::runtime::{Builder, LocalOptions};
 use tokio::sync::Notify;
 
 use super::cluster::Cluster;
+use super::dialer::Dialer;
 use super::error::LoadError;
 use super::output::{self, Output};
 use super::phases;
@@ -76,7 +77,8 @@ async fn with_topic(
 ) -> Result<Run, LoadError> {
     let broker = Processes::new(&workload.broker_pid)?;
     let topic = workload.topic.get_or_insert_with(fresh_name).clone();
-    let cluster = Rc::new(Cluster::new(&workload, topic));
+    let dialer = Dialer::new(workload.command_config.as_deref())?;
+    let cluster = Rc::new(Cluster::new(&workload, dialer, topic));
     let environment = or(interruption(stop), cluster.describe()).await?;
     // This is not interrupted, or nobody would know whether there is a topic to delete.
     let is_new = match workload.only_reads() {

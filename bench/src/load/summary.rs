@@ -61,6 +61,10 @@ fn warnings(stage: &Stage, measured: &Measured, run: &Run) -> Vec<String> {
     if busy > SATURATED {
         warnings.push(format!("the generator used {:.0}% of its one core, so it may be the bottleneck", busy * 100.0));
     }
+    if !measured.longest_throttle.is_zero() {
+        let longest = measured.longest_throttle;
+        warnings.push(format!("a quota held the load back, for up to {longest:.2?} at a time"));
+    }
     if let Some(delay) = run.send_delay.filter(|delay| delay.p99_us > LATE_US) {
         let late = time(delay.p99_us);
         warnings.push(format!("the generator itself was late by {late} at p99, and the latencies include that"));

@@ -1,5 +1,6 @@
 //! The flags that say what load to make.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::RangedU64ValueParser;
@@ -43,6 +44,10 @@ pub(super) struct Workload {
     /// A broker of the cluster, or several with commas between.
     #[arg(short, long, value_name = "HOST:PORT", default_value = "127.0.0.1:9092")]
     pub bootstrap_server: String,
+    /// A Kafka client's properties, with the keys for TLS and SASL.
+    #[arg(long, value_name = "FILE")]
+    #[serde(serialize_with = "optional_path")]
+    pub command_config: Option<PathBuf>,
     /// A process whose CPU time and memory are reported.
     #[arg(long, value_name = "PID", num_args = 1.., value_parser = clap::value_parser!(i32).range(1..))]
     pub broker_pid: Vec<i32>,
@@ -230,6 +235,10 @@ fn codec(name: &str) -> Result<Codec, &'static str> {
 
 fn codec_name<S: Serializer>(codec: &Codec, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(codec.name())
+}
+
+fn optional_path<S: Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
+    path.as_ref().map(|path| path.to_string_lossy()).serialize(serializer)
 }
 
 fn seconds<S: Serializer>(time: &Duration, serializer: S) -> Result<S::Ok, S::Error> {

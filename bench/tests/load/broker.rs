@@ -8,14 +8,17 @@ use std::time::{Duration, Instant};
 
 use ringmill::{Node, Stopper, host_options};
 use ringmill_config::BrokerConfig;
-use ringmill_net::client::{Connection, Options};
+use ringmill_net::client::{Connection, Options, requests};
 use ringmill_rt::Host;
+use ringmill_wire::Api;
 use tempfile::TempDir;
 
 static TURN: Mutex<()> = Mutex::new(());
 
 pub struct Broker {
     pub address: String,
+    /// For the next start, beyond those that every one has.
+    pub settings: Vec<String>,
     running: Option<(Node, Stopper)>,
     directory: TempDir,
     _turn: MutexGuard<'static, ()>,
@@ -34,7 +37,7 @@ impl Broker {
         // Below the ephemeral range, or a client might take the port during a restart.
         let mut addresses = (20_000 + std::process::id() % 5_000..30_000).map(|port| format!("127.0.0.1:{port}"));
         let address = addresses.find(|address| TcpListener::bind(address).is_ok()).unwrap();
-        Self { address, running: None, directory: TempDir::new().unwrap(), _turn }
+        Self { address, settings: Vec::new(), running: None, directory: TempDir::new().unwrap(), _turn }
     }
 
     pub fn resume(&mut self) {
@@ -44,7 +47,7 @@ impl Broker {
             "ringmill.shards=2".to_owned(),
             "ringmill.cpus=none".to_owned(),
         ];
-        let config = BrokerConfig::load(None, &settings).unwrap().config;
+        let config = BrokerConfig::load(None, &[&settings[..], &self.settings].concat()).unwrap().config;
         let (node, stopper) = Node::start(&Host::uring(host_options(&config)).unwrap(), config).unwrap();
         eventually("the broker is ready", || node.readiness().is_ready());
         self.running = Some((node, stopper));
@@ -67,10 +70,14 @@ impl Broker {
     }
 
     pub fn topics(&self) -> Vec<String> {
+        let topics = self.call(&requests::metadata(None)).topics;
+        topics.into_iter().map(|topic| topic.name.unwrap().0.to_string()).collect()
+    }
+
+    pub fn call<R: Api>(&self, request: &R) -> R::Response {
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
             let stream = tokio::net::TcpStream::connect(&self.address).await.unwrap();
-            let metadata = Connection::open(stream, Options::default()).await.unwrap().metadata(None).await.unwrap();
-            metadata.topics.into_iter().map(|topic| topic.name.unwrap().0.to_string()).collect()
+            Connection::open(stream, Options::default()).await.unwrap().call(request).await.unwrap()
         })
     }
 }

@@ -3,6 +3,10 @@
 
 mod bench;
 mod broker;
+#[allow(dead_code, reason = "the broker's tests use the rest")]
+#[path = "../../../tests/broker/harness/certificates.rs"]
+mod certificates;
 mod faults;
 mod refusals;
 mod runs;
+mod security;
