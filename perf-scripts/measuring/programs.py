@@ -68,7 +68,7 @@ def bench() -> str:
 @cache
 def java() -> str:
     if home := os.environ.get("JAVA_HOME"):
-        return _executable(Path(home, "bin", "java"), "JAVA_HOME")
+        return executable(Path(home, "bin", "java"), "JAVA_HOME")
     return require("java", "a JDK, 17 or later")
 
 
@@ -96,12 +96,12 @@ def inferno(tool: str) -> str:
 
 def _built(package: str, variable: str) -> str:
     if named := os.environ.get(variable):
-        return _executable(Path(named), variable)
+        return executable(Path(named), variable)
     _in_the_open([require("cargo", "Rust"), "build", "--release", "--package", package])
     return str(TARGET / "release" / package)
 
 
-def _executable(path: Path, variable: str) -> str:
+def executable(path: Path, variable: str) -> str:
     if not path.is_file() or not os.access(path, os.X_OK):
         raise ScriptError(f"{path} is not an executable; check {variable}")
     return str(path.resolve())

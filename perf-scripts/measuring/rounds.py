@@ -1,15 +1,14 @@
 """Runs a row: warms Kafka, then has every case and broker take turns."""
 
 import re
-import time
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 from harness.brokers import Broker
-from measuring import graphs, load, pauses, perf, programs, replay, sources, stacks, warming
+from measuring import graphs, load, pauses, perf, replay, stacks, warming
 from measuring.load import Load, Run
-from measuring.programs import ScriptError, say
+from measuring.programs import say
 from measuring.rows import Row
 from measuring.series import Outcome, Series
 from measuring.tables import rounded
@@ -42,8 +41,6 @@ class Rounds:
         for series in self._series:
             if profile and series.broker == RINGMILL:
                 self._profile(series)
-        if self._row.sources:
-            self._sample_sources(self._series[-1])
         self._delete_backlogs()
         self._testbed.retire_ringmills()
         return Outcome(self._row, self._series)
@@ -131,20 +128,6 @@ class Rounds:
         costs = stacks.top_costs(folded)
         graph.with_suffix(".txt").write_text(f"{costs}\n")
         say(f"{title}: {graph}\n{costs}")
-
-    def _sample_sources(self, series: Series) -> None:
-        try:
-            perf.check()
-        except ScriptError as refusal:
-            series.warnings.append(f"no samples were taken: {refusal}".partition("\n")[0])
-            return
-        recording = self._testbed.directory / "perf.data"
-        run, _ = self._measure(series, "sampled", recording)
-        boot_unix_s = time.time() - time.monotonic()
-        window = run.window[0] - boot_unix_s, run.window[1] - boot_unix_s
-        binary = programs.ringmill()
-        series.samples = sources.count_inside(recording, window, binary, self._row.sources)
-        recording.unlink()
 
     def _measure(
         self, series: Series, name: str, recording: Path | None = None

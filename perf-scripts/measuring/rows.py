@@ -64,8 +64,6 @@ class Row:
     rounds: int = 3
     caveat: str = ""
     """What a reader of the table must know."""
-    sources: tuple[str, ...] = ()
-    """Directories whose share of the last case's samples is told, from one more round."""
 
 
 # A run writes about 750 MB at most, warm-up included, so that the kernel starts no writeback.
@@ -287,22 +285,6 @@ _ALL = (
     ),
     _tls("tls-in", "bulk over TLS", BULK),
     _tls("tls-out", "backlog over TLS", BACKLOG),
-    Row(
-        "acls",
-        "small-requests by a user who has logged in, with no authorizer and with 1,000 ACLs",
-        Kind.ITSELF,
-        (
-            Case("off", SMALL_REQUESTS, (CPU_PER_REQUEST,), security=Security(login=True)),
-            Case(
-                "on", SMALL_REQUESTS, (CPU_PER_REQUEST,), security=Security(login=True, acls=True)
-            ),
-        ),
-        {CPU_PER_REQUEST: 1.03},
-        with_kafka=False,
-        rounds=9,
-        caveat="rounds may differ by more than the target, so see the share of samples too",
-        sources=("netserver/src/access/", "engine/cluster/src/acl/"),
-    ),
     _quota("produce", "8 producers", HELD_PRODUCERS),
     _quota("fetch", "4 consumers", HELD_CONSUMERS),
     Row("idle", "time to ready, and memory and CPU at rest, with 16 partitions", Kind.AT_REST),

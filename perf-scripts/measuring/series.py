@@ -24,8 +24,6 @@ class Series:
     """Rounds that count although it did."""
     behind: int = 0
     """Rounds that did not keep up with the rate."""
-    samples: tuple[int, int] | None = None
-    """Those inside the row's sources, and all."""
 
     @property
     def label(self) -> str:

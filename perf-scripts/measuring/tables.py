@@ -57,7 +57,6 @@ def as_markdown(outcomes: list[Outcome], failures: Failures, setup: Mapping[str,
         chosen = [outcome for outcome in outcomes if outcome.row.kind is kind]
         if lines := [[outcome.row.name, *line] for outcome in chosen for line in cells(outcome)]:
             parts.append(table(["Row", *header], lines))
-    parts += [line for outcome in outcomes for line in _samples(outcome)]
     if caveats := [f"- {one.row.name}: {one.row.caveat}" for one in outcomes if one.row.caveat]:
         parts += ["Caveats:", "\n".join(caveats)]
     for name, failure in failures.items():
@@ -92,7 +91,8 @@ def as_json(
             "repeats": series.repeats,
             "paused_rounds": series.paused,
             "rounds_behind_the_rate": series.behind,
-            "samples": series.samples and {"inside": series.samples[0], "all": series.samples[1]},
+            # No row takes any, but the format has the field.
+            "samples": None,
         }
 
     rows = [
@@ -133,12 +133,6 @@ def _quota(outcome: Outcome) -> Iterator[list[str]]:
         achieved = _spread(outcome.series[0], verdict.figure)
         off = [f"{(verdict.ratio or 0) - 1:+.1%}", f"{QUOTA_TOLERANCE:.0%}"]
         yield [verdict.figure, achieved, f"{verdict.target:g}", *off, _WORDS[verdict.met]]
-
-
-def _samples(outcome: Outcome) -> Iterator[str]:
-    for inside, total in (series.samples for series in outcome.series if series.samples):
-        share = f"{inside / total:.2%} of the CPU samples ({inside:,} of {total:,})"
-        yield f"{outcome.row.name}: {share} are in or below {' and '.join(outcome.row.sources)}."
 
 
 def _side_by_side(outcome: Outcome) -> Iterator[list[str]]:

@@ -54,6 +54,15 @@ class TunedKafka(Kafka):
         return [programs.java(), *JVM_OPTIONS, *rest]
 
 
+class _OtherBuild(Ringmill):
+    def __init__(self, directory: Path, binary: str) -> None:
+        super().__init__(directory)
+        self._binary = binary
+
+    def _prepare(self) -> list[str]:
+        return [self._binary, *super()._prepare()[1:]]
+
+
 class Testbed:
     """On leaving it, every broker is killed and all their data deleted."""
 
@@ -97,9 +106,11 @@ class Testbed:
     def new_topic(self) -> str:
         return f"{TOPIC_PREFIX}{next(self._numbers)}"
 
-    def new_broker(self, name: str) -> Broker:
+    def new_broker(self, name: str, binary: str | None = None) -> Broker:
+        """`binary` is another build of Ringmill than the one under test."""
         kind = TunedKafka if name == KAFKA else Ringmill
-        self._brokers.append(kind(self.directory / f"{name.lower()}-{next(self._numbers)}"))
+        directory = self.directory / f"{name.lower()}-{next(self._numbers)}"
+        self._brokers.append(_OtherBuild(directory, binary) if binary else kind(directory))
         return self._brokers[-1]
 
     def start(self, broker: Broker, settings: Settings) -> None:
