@@ -42,6 +42,7 @@ impl Appender {
         let mut unwritten = Unwritten::new(position, buffers);
         while let Some(next) = unwritten.next() {
             let written = executor.ring_write(file, unwritten.position, next).await?;
+            executor.meter().count(|usage| usage.ring_bytes += written as u64);
             unwritten.advance(written)?;
         }
         Ok(())
@@ -54,14 +55,14 @@ impl Appender {
         position: u64,
         buffers: &mut [Bytes],
     ) -> Option<io::Result<()>> {
-        let started = executor.now();
+        let (started, bytes) = (executor.now(), buffers.iter().map(Bytes::len).sum());
         let would_wait_for_lock = matches!(self.path, AppendPath::Auto) && executor.is_reserving(file);
-        if would_wait_for_lock || self.takes_ring(buffers.iter().map(Bytes::len).sum(), started) {
+        if would_wait_for_lock || self.takes_ring(bytes, started) {
             return None;
         }
         let written = write_inline(file, Unwritten::new(position, buffers));
         self.observe_inline(started, executor.now());
-        Some(written)
+        Some(written.inspect(|()| executor.meter().count(|usage| usage.inline_bytes += bytes as u64)))
     }
 
     fn takes_ring(&self, bytes: usize, now: Instant) -> bool {

@@ -9,9 +9,11 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 
+use crate::meter::Meter;
 use crate::time::Timers;
 use crate::{
     Disk, Entry, File, Instant, Lane, ListenOptions, OpenMode, Queue, SendError, Space, StartError, ThreadOptions,
@@ -38,12 +40,16 @@ pub(crate) trait Machine: Send + Sync {
 /// One thread. When its main future ends, its other tasks are dropped.
 pub(crate) trait Executor {
     fn now(&self) -> Instant;
+    /// The last reading of the clock, which is never from before the last task ran.
+    fn recent(&self) -> Instant;
     fn unix_ms(&self) -> i64;
     fn random_u64(&self) -> u64;
     fn spawn(&self, queue: Queue, task: LocalFuture<()>);
 
     /// The thread's deadlines, which the back end fires.
     fn timers(&self) -> &Timers;
+    /// The thread's figures. The back end tells it of rests and stalls.
+    fn meter(&self) -> &Meter;
 
     /// Whether the running task has had its time slice.
     fn should_yield(&self) -> bool;
@@ -128,6 +134,8 @@ pub(crate) trait StreamBackend {
     /// Ready once the peer has closed or reset its side, whether or not unread bytes remain.
     fn poll_hung_up(&self, cx: &mut Context<'_>) -> Poll<()>;
     fn set_cork(&self, corked: bool);
+    /// How long ago the machine last received bytes on it, to within a few milliseconds.
+    fn quiet_for(&self) -> Duration;
     /// Unties the connection from its thread. Nothing that it has received or been given to send is lost.
     fn release(self: Box<Self>, peer: SocketAddr) -> Box<dyn SocketBackend>;
 }

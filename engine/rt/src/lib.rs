@@ -29,6 +29,7 @@ mod backend;
 mod disk;
 mod host;
 pub mod mailbox;
+mod meter;
 mod net;
 pub mod process;
 mod runtime;
@@ -40,6 +41,7 @@ mod uring;
 
 pub use disk::{BytePosition, Disk, DiskLock, Entry, File, OpenMode, Space};
 pub use host::{AppendPath, Host, HostOptions, SendPath, ShardId, StartError, Thread, ThreadOptions};
+pub use meter::{STALL, Usage};
 pub use net::{Acceptor, ListenOptions, Listener, SendError, Socket, Stream};
 pub use runtime::{Lane, Queue, Rt, Spare};
 pub use signal::{Signal, Signalled};

@@ -8,7 +8,7 @@ use bytes::BytesMut;
 use futures_lite::future::poll_fn;
 
 use crate::backend::{AcceptBackend, BoundBackend, SocketBackend, StreamBackend};
-use crate::{BytePosition, File, Lane, Rt, SendPath};
+use crate::{BytePosition, File, Instant, Lane, Rt, SendPath};
 
 /// The most that one zero-copy call sends. That takes the thread under 100 µs, even if each page is a folio of its own.
 const SLICE_BYTES: usize = 256 * 1024;
@@ -191,11 +191,20 @@ impl Stream {
                 sent => sent?,
             };
             done += sent;
+            self.rt.executor().meter().count(|usage| {
+                *(if splice { &mut usage.splice_bytes } else { &mut usage.sendfile_bytes }) += sent as u64;
+            });
             if sent < slice || done == length {
                 return Ok(done);
             }
             self.rt.yield_if_needed().await;
         }
+    }
+
+    /// When the bytes that have just been read reached the machine, which was after `since`. That is now, unless they
+    /// lay in the socket while the thread did not run. It takes a system call only after a stall or a long sleep.
+    pub fn arrival(&self, since: Instant) -> Instant {
+        self.rt.executor().meter().arrival(since, self.rt.recent(), || self.backend.quiet_for())
     }
 
     /// While corked, only full packets leave. Uncorking sends the rest.

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::ops::Range;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
@@ -12,7 +13,7 @@ use futures_lite::future;
 
 use crate::append::Appender;
 use crate::backend::Executor;
-use crate::{AppendPath, BytePosition, Disk, File, HostOptions, Instant, SendPath, Sleep, Stream};
+use crate::{AppendPath, BytePosition, Disk, File, HostOptions, Instant, SendPath, Sleep, Stream, Usage};
 
 /// A task queue. When several have work, they share the thread in a fixed proportion.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,6 +78,35 @@ impl Rt {
         self.executor().now()
     }
 
+    /// The same clock as it was last read, which costs nothing. The thread reads it before each task runs, around each
+    /// inline append, and whenever a task offers to yield.
+    pub fn recent(&self) -> Instant {
+        self.executor().recent()
+    }
+
+    /// What the thread has done so far.
+    pub fn usage(&self) -> Usage {
+        self.executor().meter().usage(self.now())
+    }
+
+    /// Has `listener` told of each of the thread's [stalls](crate::STALL), as it ends. It must not hold an [`Rt`].
+    pub fn on_stall(&self, listener: impl Fn(Range<Instant>) + 'static) {
+        self.executor().meter().listen(Box::new(listener));
+    }
+
+    /// The output of `work`, and how long it has waited for jobs on [`Lane::Reads`].
+    pub async fn timing_cold_reads<T>(&self, mut work: Pin<&mut impl Future<Output = T>>) -> (T, Duration) {
+        let (meter, mut cold) = (self.executor().meter(), Duration::ZERO);
+        // A wait is counted by the poll that ends it, so what is counted during a poll of `work` is its own.
+        let poll = |cx: &mut Context<'_>| {
+            let before = meter.cold_time();
+            let progress = work.as_mut().poll(cx);
+            cold += meter.cold_time() - before;
+            progress
+        };
+        (future::poll_fn(poll).await, cold)
+    }
+
     /// The wall clock, which may jump.
     pub fn unix_ms(&self) -> i64 {
         self.executor().unix_ms()
@@ -119,9 +149,14 @@ impl Rt {
 
     /// Lets other tasks run, if this one has had the thread for its time slice. Every long loop calls it.
     pub async fn yield_if_needed(&self) {
-        if self.executor().should_yield() {
+        if self.should_yield() {
             future::yield_now().await;
         }
+    }
+
+    /// Whether this task has had its time slice. If so, it must yield next.
+    pub fn should_yield(&self) -> bool {
+        self.executor().should_yield()
     }
 
     /// Lets the other tasks of this one's queue run, those included whose events have only just come.
@@ -158,7 +193,18 @@ impl Rt {
     ) -> impl Future<Output = T> + use<T, J> {
         let (sender, result) = oneshot::channel();
         self.executor().run_blocking(lane, Box::new(move |disk| drop(sender.send(job(disk)))));
-        async move { result.await.expect("a blocking job panicked") }
+        let cold_read = (lane == Lane::Reads).then(|| (self.clone(), self.now()));
+        async move {
+            let output = result.await.expect("a blocking job panicked");
+            if let Some((rt, started)) = cold_read {
+                let waited = rt.now() - started;
+                rt.executor().meter().count(|usage| {
+                    usage.cold_reads += 1;
+                    usage.cold_time += waited;
+                });
+            }
+            output
+        }
     }
 
     /// Writes `buffers` end to end at `position`, and returns once they are all in the page cache.
@@ -213,6 +259,19 @@ impl Rt {
             let bytes = self.blocking(Lane::Reads, read).await?;
             into.extend_from_slice(&bytes);
         }
+        Ok(())
+    }
+
+    /// The same, for bytes that go to a socket by [`SendPath::Copy`].
+    pub async fn read_to_send(
+        &self,
+        file: &File,
+        position: BytePosition,
+        length: usize,
+        into: &mut BytesMut,
+    ) -> io::Result<()> {
+        self.read(file, position, length, into).await?;
+        self.executor().meter().count(|usage| usage.copied_bytes += length as u64);
         Ok(())
     }
 

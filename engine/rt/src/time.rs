@@ -25,6 +25,12 @@ impl Instant {
     pub fn since_start(self) -> Duration {
         Duration::from_nanos(self.nanos)
     }
+
+    /// As subtraction, but with no division.
+    #[inline]
+    pub fn nanos_since(self, earlier: Self) -> u64 {
+        self.nanos.saturating_sub(earlier.nanos)
+    }
 }
 
 impl Add<Duration> for Instant {
@@ -39,7 +45,7 @@ impl Sub for Instant {
     type Output = Duration;
 
     fn sub(self, earlier: Instant) -> Duration {
-        Duration::from_nanos(self.nanos.saturating_sub(earlier.nanos))
+        Duration::from_nanos(self.nanos_since(earlier))
     }
 }
 

@@ -130,7 +130,8 @@ impl Writer<'_> {
                 gathered.clear();
             }
             let length = (range.length - done).min(COPY_BYTES - gathered.len());
-            self.rt.read(range.file, range.position + done, length, gathered).await.map_err(ConnectionError::File)?;
+            let read = self.rt.read_to_send(range.file, range.position + done, length, gathered);
+            read.await.map_err(ConnectionError::File)?;
             done += length;
             self.rt.yield_if_needed().await;
         }

@@ -11,7 +11,7 @@ use std::net::SocketAddr;
 use std::task::{Context, Poll, ready};
 
 use bytes::BytesMut;
-use ringmill_rt::{Rt, Socket, Stream};
+use ringmill_rt::{Instant, Rt, Socket, Stream};
 use rustls::pki_types::CertificateDer;
 
 pub(crate) use self::handshake::tls_error;
@@ -132,6 +132,11 @@ impl Transport {
     /// Unties the connection from this thread, so that another can serve it. No byte is lost.
     pub fn release(self) -> Released {
         Released { socket: self.socket.release(), tls: self.tls }
+    }
+
+    /// See [`Stream::arrival`].
+    pub fn arrival(&self, since: Instant) -> Instant {
+        self.socket.arrival(since)
     }
 
     /// The socket beneath, to which only a plain connection may write.

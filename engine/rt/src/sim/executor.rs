@@ -21,6 +21,7 @@ use super::world::{Shared, World};
 use crate::backend::{
     AcceptBackend, BlockingJob, BoundBackend, Executor, LocalFuture, Machine, SocketBackend, StreamBackend,
 };
+use crate::meter::Meter;
 use crate::time::Timers;
 use crate::{File, Instant, Lane, Queue};
 
@@ -56,6 +57,11 @@ pub(super) struct SimExecutor {
     next_id: Cell<u64>,
     queues: RunQueues,
     timers: Timers,
+    meter: Meter,
+    /// When its last task stopped running.
+    last_ran: Cell<Instant>,
+    /// From when it has been blocked or paused.
+    held_since: Cell<Option<Instant>>,
     blocked_until: Cell<Option<Instant>>,
     is_main_finished: Cell<bool>,
     ended: Cell<bool>,
@@ -63,6 +69,7 @@ pub(super) struct SimExecutor {
 
 impl SimExecutor {
     pub(super) fn new(process: Process, name: String) -> Rc<Self> {
+        let now = process.world.lock().timeline.now;
         Rc::new(Self {
             process,
             name,
@@ -70,6 +77,9 @@ impl SimExecutor {
             next_id: Cell::new(MAIN_TASK),
             queues: RunQueues::default(),
             timers: Timers::default(),
+            meter: Meter::new(now),
+            last_ran: Cell::new(now),
+            held_since: Cell::new(None),
             blocked_until: Cell::new(None),
             is_main_finished: Cell::new(false),
             ended: Cell::new(false),
@@ -108,7 +118,12 @@ impl SimExecutor {
         let now = world.timeline.now;
         self.blocked_until.set(self.blocked_until.get().filter(|until| now < *until));
         if self.blocked_until.get().is_some() || self.is_paused(world) || !world.is_alive(self.process.id) {
+            self.held_since.update(|since| since.or(Some(now)));
             return false;
+        }
+        if let Some(since) = self.held_since.take() {
+            self.meter.rested(self.last_ran.replace(now)..since);
+            self.meter.was_away(since..now);
         }
         self.timers.fire(now);
         self.queues.lock().iter().any(|queue| !queue.is_empty())
@@ -132,20 +147,29 @@ impl SimExecutor {
         // A task can be woken after its end.
         let Some((mut task, waker)) = id.and_then(|id| self.tasks.borrow_mut().remove(&id)) else { return };
         waker.queued.store(false, Ordering::Relaxed);
-        self.process.world.lock().thread_blocked_until = None;
+        let mut world = self.process.world.lock();
+        world.thread_blocked_until = None;
+        self.meter.rested(self.last_ran.get()..world.timeline.now);
+        drop(world);
         // A task that unwinds is finished too.
         let was_finished = self.is_main_finished.replace(self.is_main_finished.get() || waker.id == MAIN_TASK);
         if task.as_mut().poll(&mut Context::from_waker(&waker.clone().into())).is_pending() {
             self.is_main_finished.set(was_finished);
             self.tasks.borrow_mut().insert(waker.id, (task, waker));
         }
-        self.blocked_until.set(self.process.world.lock().thread_blocked_until);
+        let world = self.process.world.lock();
+        self.blocked_until.set(world.thread_blocked_until);
+        self.last_ran.set(world.timeline.now);
     }
 }
 
 impl Executor for SimExecutor {
     fn now(&self) -> Instant {
         self.process.world.lock().timeline.now
+    }
+
+    fn recent(&self) -> Instant {
+        self.now()
     }
 
     fn unix_ms(&self) -> i64 {
@@ -169,6 +193,10 @@ impl Executor for SimExecutor {
 
     fn timers(&self) -> &Timers {
         &self.timers
+    }
+
+    fn meter(&self) -> &Meter {
+        &self.meter
     }
 
     fn should_yield(&self) -> bool {

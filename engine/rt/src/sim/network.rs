@@ -70,12 +70,13 @@ struct Buffer {
     payloads: VecDeque<(Instant, Payload)>,
     bytes: usize,
     capacity: usize,
+    last_due: Instant,
 }
 
 impl Buffer {
     fn new(timeline: &mut Timeline, capacity: Option<usize>) -> Self {
         let capacity = capacity.unwrap_or_else(|| timeline.pick(DEFAULT_BUFFER_BYTES)).max(MIN_BUFFER_BYTES);
-        Self { payloads: VecDeque::new(), bytes: 0, capacity }
+        Self { payloads: VecDeque::new(), bytes: 0, capacity, last_due: timeline.now }
     }
 
     fn room(&self) -> usize {
@@ -84,6 +85,7 @@ impl Buffer {
 
     fn push(&mut self, due: Instant, payload: Payload) {
         self.bytes += payload.len();
+        self.last_due = due;
         self.payloads.push_back((due, payload));
     }
 
@@ -136,6 +138,10 @@ impl Endpoint {
 
     pub(super) fn is_readable(&self) -> bool {
         self.incoming.bytes > 0 || self.is_hung_up()
+    }
+
+    pub(super) fn last_received(&self) -> Instant {
+        self.incoming.last_due
     }
 
     pub(super) fn is_writable(&self) -> bool {

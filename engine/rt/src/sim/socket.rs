@@ -199,6 +199,11 @@ impl StreamBackend for Connected {
 
     fn set_cork(&self, _corked: bool) {}
 
+    fn quiet_for(&self) -> Duration {
+        let Ok(mut world) = self.process.enter() else { return Duration::ZERO };
+        world.timeline.now - world.network.socket(self.id).last_received()
+    }
+
     fn release(self: Box<Self>, _peer: SocketAddr) -> Box<dyn SocketBackend> {
         self
     }

@@ -19,6 +19,7 @@ use super::ring::{Flag, Readiness, Ring};
 use super::wakes::{Tracked, Wakes};
 use crate::Instant;
 use crate::backend::LocalFuture;
+use crate::meter::Meter;
 use crate::time::Timers;
 
 /// How long tasks run before events are looked at again.
@@ -28,10 +29,12 @@ pub(super) struct Events {
     pub(super) ring: Rc<Ring>,
     pub(super) wakes: Rc<Wakes>,
     pub(super) timers: Timers,
+    pub(super) meter: Meter,
     alarm: TimerFd,
     alarm_at: Cell<Option<Instant>>,
     alarm_rang: Rc<Readiness>,
     last_turn: Cell<Instant>,
+    last_reading: Cell<Instant>,
     idle: Flag,
 }
 
@@ -44,17 +47,28 @@ impl Events {
         ring.watch_readable(wakes.doorbell_fd(), &Rc::default());
         ring.watch_readable(alarm.as_fd().as_raw_fd(), &alarm_rang);
         ring.submit();
-        let (alarm_at, last_turn) = (Cell::new(None), Cell::new(now()));
+        let started = read_clock();
         Ok(Self {
             ring,
             wakes,
             timers: Timers::default(),
+            meter: Meter::new(started),
             alarm,
-            alarm_at,
+            alarm_at: Cell::new(None),
             alarm_rang,
-            last_turn,
+            last_turn: Cell::new(started),
+            last_reading: Cell::new(started),
             idle: Flag::default(),
         })
+    }
+
+    pub(super) fn now(&self) -> Instant {
+        self.last_reading.set(read_clock());
+        self.recent()
+    }
+
+    pub(super) fn recent(&self) -> Instant {
+        self.last_reading.get()
     }
 
     /// Wakes the tasks whose events have come.
@@ -74,9 +88,10 @@ impl Events {
 
     /// Takes a turn if the time slice is over, and says whether it was.
     pub(super) fn turn_if_due(&self) -> bool {
-        let now = now();
-        let is_due = now - self.last_turn.get() >= TIME_SLICE;
+        let now = self.now();
+        let is_due = now.nanos_since(self.last_turn.get()) >= TIME_SLICE.as_nanos() as u64;
         if is_due {
+            self.meter.was_away(self.last_turn.get()..now);
             self.ring.submit();
             self.turn(now);
             // Its first poll has glommio choose a queue afresh. The wake that comes with that is not wanted.
@@ -113,15 +128,28 @@ impl Events {
         loop {
             poll_fn(|cx| self.idle.poll(cx)).await;
             self.idle.lower();
-            let spin_until = (!spin.is_zero()).then(|| now() + spin);
-            while !self.wakes.any_runnable() {
-                if spin_until.is_none_or(|until| self.last_turn.get() >= until) && self.prepare_to_sleep() {
-                    self.ring.submit_and_wait();
-                }
-                self.ring.submit();
-                self.turn(now());
+            if !self.wakes.any_runnable() {
+                self.rest(spin);
             }
         }
+    }
+
+    fn rest(&self, spin: Duration) {
+        let began = self.now();
+        self.meter.was_away(self.last_turn.replace(began)..began);
+        while !self.wakes.any_runnable() {
+            // When it should be back at the latest. If it is much later, the machine has held it up.
+            let mut due = Some(self.last_turn.get());
+            if self.last_turn.get() - began >= spin && self.prepare_to_sleep() {
+                due = self.alarm_at.get().map(|at| at.max(self.last_turn.get()));
+                self.ring.submit_and_wait();
+            }
+            self.ring.submit();
+            let now = self.now();
+            self.meter.was_away(due.unwrap_or(now)..now);
+            self.turn(now);
+        }
+        self.meter.rested(began..self.last_turn.get());
     }
 
     /// Makes sure that any event from here on completes on the ring. False if one is here already.
@@ -142,7 +170,7 @@ impl Events {
     }
 }
 
-pub(super) fn now() -> Instant {
+fn read_clock() -> Instant {
     let time = nix::time::clock_gettime(nix::time::ClockId::CLOCK_MONOTONIC).expect("Linux has a monotonic clock");
     Instant::ZERO + time.into()
 }

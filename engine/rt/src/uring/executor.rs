@@ -16,12 +16,13 @@ use rand::{RngCore, SeedableRng};
 use slab::Slab;
 
 use super::blocking::BlockingHelpers;
-use super::events::{Events, now};
+use super::events::Events;
 use super::socket::{self, Sockets};
 use crate::backend::{
     AcceptBackend, BlockingJob, BoundBackend, Executor, LocalFuture, SocketBackend, StreamBackend, ThreadJoin,
     ThreadMain,
 };
+use crate::meter::Meter;
 use crate::time::Timers;
 use crate::{File, Instant, Lane, Queue, StartError, ThreadOptions};
 
@@ -118,7 +119,11 @@ impl UringExecutor {
 
 impl Executor for UringExecutor {
     fn now(&self) -> Instant {
-        now()
+        self.events.now()
+    }
+
+    fn recent(&self) -> Instant {
+        self.events.recent()
     }
 
     fn unix_ms(&self) -> i64 {
@@ -148,6 +153,10 @@ impl Executor for UringExecutor {
 
     fn timers(&self) -> &Timers {
         &self.events.timers
+    }
+
+    fn meter(&self) -> &Meter {
+        &self.events.meter
     }
 
     fn should_yield(&self) -> bool {

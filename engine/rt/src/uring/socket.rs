@@ -8,6 +8,7 @@ use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::BytesMut;
 use futures_lite::future::poll_fn;
@@ -250,6 +251,15 @@ impl StreamBackend for RealStream {
             // It fails only on a dead connection, which the next write reports.
             let _ = self.socket.set_tcp_cork(corked);
         }
+    }
+
+    fn quiet_for(&self) -> Duration {
+        // SAFETY: it is all integers.
+        let mut info: libc::tcp_info = unsafe { std::mem::zeroed() };
+        let (fd, mut length) = (self.socket.as_raw_fd(), size_of_val(&info) as libc::socklen_t);
+        // SAFETY: the kernel writes at most `length` bytes. If it fails it writes none, and the answer is zero.
+        unsafe { libc::getsockopt(fd, libc::IPPROTO_TCP, libc::TCP_INFO, (&raw mut info).cast(), &raw mut length) };
+        Duration::from_millis(info.tcpi_last_data_recv.into())
     }
 
     fn release(self: Box<Self>, peer: SocketAddr) -> Box<dyn SocketBackend> {
