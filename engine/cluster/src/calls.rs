@@ -1,12 +1,13 @@
-//! The messages of a call link, by which transaction coordinators and partition leaders reach each other.
+//! The messages of a call link, by which a broker reaches the leader of a partition.
 //!
 //! The caller's first frame is a [`Greeting`]. Each later frame has its length, a version, a number, and a [`Call`] or
-//! the error codes that answer the call of that number. Answers come in any order.
+//! the [`Reply`] to the call of that number. Answers come in any order.
 
 use ringmill_wire::transaction::{Marker, Outcome, Producer, Protocol};
-use ringmill_wire::{BrokerId, ClusterId, LeaderEpoch, PartitionId};
+use ringmill_wire::{BrokerId, ClusterId, ErrorCode, LeaderEpoch, Offset, PartitionId};
 
 use crate::encoding::{DecodeError, Field, decode, fields, get_version, variants};
+use crate::inquiry::{GroupPage, Inquiry};
 use crate::{BrokerEpoch, greeting};
 
 const MAGIC: &[u8; 4] = b"RCAL";
@@ -66,6 +67,19 @@ pub enum Errand {
         /// Whether they must be part of it already.
         verify_only: bool,
     },
+    /// Have the partition's shard look something up. One code answers if it does not in time.
+    Inquire(Inquiry),
+}
+
+/// What answers a call.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reply {
+    /// How an errand went.
+    Codes(Vec<ErrorCode>),
+    /// To [`Inquiry::Groups`].
+    Groups(GroupPage),
+    /// To [`Inquiry::Ends`].
+    Ends(Vec<Option<Offset>>),
 }
 
 fields! {
@@ -79,6 +93,12 @@ variants! {
     Errand {
         0 => Mark(marker),
         1 => Enrol { transactional_id, producer, partitions, verify_only },
+        2 => Inquire(inquiry),
+    }
+    Reply {
+        0 => Codes(codes),
+        1 => Groups(page),
+        2 => Ends(ends),
     }
     Outcome {
         0 => Abort,
@@ -90,7 +110,7 @@ variants! {
     }
 }
 
-/// Adds the frame of a [`Call`], or of its list of codes, to `out`.
+/// Adds the frame of a [`Call`], or of its [`Reply`], to `out`.
 #[expect(private_bounds, reason = "only this crate's messages have a binary form")]
 pub fn encode_frame<T: Field>(number: u64, message: &T, out: &mut Vec<u8>) {
     let start = out.len();
@@ -110,19 +130,23 @@ pub fn decode_frame<T: Field>(mut frame: &[u8]) -> Result<(u64, T), DecodeError>
 
 #[cfg(test)]
 mod tests {
-    use ringmill_wire::{ErrorCode, ProducerId, TopicId, Uuid};
+    use ringmill_wire::{ProducerId, TopicId, Uuid};
 
     use super::*;
+    use crate::inquiry::{Bookmark, GroupEntry};
     use crate::replication;
 
     const PRODUCER: Producer = Producer { id: ProducerId(7), epoch: 3 };
 
-    fn calls() -> [Call; 2] {
+    fn calls() -> [Call; 4] {
         let partition = PartitionId { topic: TopicId(Uuid::from_u128(9)), index: 4 };
         let (outcome, protocol) = (Outcome::Commit, Protocol::Implicit);
         let marker = Marker { producer: PRODUCER, outcome, coordinator_epoch: 2, protocol, serial: Some(11) };
         let (transactional_id, partitions) = ("orders".to_owned(), vec![partition; 2]);
-        [Errand::Mark(marker), Errand::Enrol { transactional_id, producer: PRODUCER, partitions, verify_only: true }]
+        let enrol = Errand::Enrol { transactional_id, producer: PRODUCER, partitions, verify_only: true };
+        let from = Bookmark { home: 4, group: "readers".to_owned(), offset: Some(("orders".to_owned(), 2)) };
+        let groups = Inquiry::Groups { homes: vec![partition], from, only: None };
+        [Errand::Mark(marker), enrol, Errand::Inquire(groups), Errand::Inquire(Inquiry::Ends(vec![partition]))]
             .map(|errand| Call { partition, leader_epoch: LeaderEpoch(5), errand })
     }
 
@@ -138,8 +162,15 @@ mod tests {
         for call in calls() {
             assert_eq!(decode_frame(&body(8, &call)), Ok((8, call)));
         }
-        let codes = vec![ErrorCode::None, ErrorCode::ProducerFenced];
-        assert_eq!(decode_frame(&body(9, &codes)), Ok((9, codes)));
+        let [id, protocol, state, topic] = ["readers", "classic", "Stable", "orders"].map(str::to_owned);
+        let group = GroupEntry { id, protocol, state, members: 2, offsets: vec![(topic, vec![(0, Offset(5))])] };
+        for reply in [
+            Reply::Codes(vec![ErrorCode::None, ErrorCode::ProducerFenced]),
+            Reply::Groups(GroupPage { groups: vec![group], has_gap: true, next: Some(Bookmark::default()) }),
+            Reply::Ends(vec![Some(Offset(7)), None]),
+        ] {
+            assert_eq!(decode_frame(&body(9, &reply)), Ok((9, reply)));
+        }
     }
 
     #[test]

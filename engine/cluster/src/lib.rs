@@ -12,6 +12,7 @@ pub mod calls;
 mod controller;
 mod encoding;
 mod greeting;
+pub mod inquiry;
 pub mod log_file;
 mod metadata;
 mod quorum;
@@ -28,7 +29,7 @@ pub use encoding::DecodeError;
 pub use metadata::{
     ApplyError, Broker, BrokerDefaults, BrokerEpoch, BrokerState, DeletedReplicas, Delta, DynamicConfigs, Endpoint,
     Image, Partition, PartitionEpoch, PartitionState, Reassignment, Record, Registration, RemovedTopic, ReplicaState,
-    Slot, Topic, Voter,
+    Slot, Tally, Topic, Turnover, Voter,
 };
 pub use quorum::{
     Halt, LinkId, LogIndex, Member, MemberOptions, MemberStatus, Misfit, PEER_PREFACE, Question, QuorumEffect,

@@ -40,4 +40,4 @@ pub use producers::{MarkerCheck, Permit};
 pub use recovery::Recovery;
 pub use ringmill_wire::{LeaderEpoch, Offset, TopicId};
 pub use ringmill_wire::{batch, transaction};
-pub use store::{Records, Store, StoreOptions};
+pub use store::{Chore, Records, Store, StoreOptions};

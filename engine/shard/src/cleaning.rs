@@ -8,10 +8,12 @@ use std::time::Duration;
 
 use ringmill_config::TopicConfig;
 use ringmill_log::{CompactionLimits, CompactionPolicy, LogError, Retention};
+use ringmill_observe::EventKind;
 use ringmill_rt::Instant;
 use ringmill_wire::Offset;
 
 use crate::Shard;
+use crate::observer::name_of;
 use crate::partition::Partition;
 use crate::volumes::Room;
 
@@ -140,6 +142,7 @@ impl Shard {
             self.rt().yield_if_needed().await;
         }
         let (size, took) = (partition.log.size_bytes(), self.rt().now() - started);
+        self.recorder().event(EventKind::Compaction, started..started + took, || name_of(&partition.log.dir()));
         tracing::debug!(
             "compacted {} from {size_before} to {size} bytes in {took:.1?}, passes: {}",
             partition.log.dir().display(),
@@ -161,7 +164,7 @@ impl Partition {
             Ok(0) => {}
             Ok(count) => {
                 let (dir, start) = (self.log.dir(), self.log.start_offset());
-                tracing::info!("{} starts at offset {start}, segments removed: {count}", dir.display());
+                tracing::info!(dir = %dir.display(), "{} starts at offset {start}, segments removed: {count}", dir.display());
             }
             Err(fault) => self.report_cleaning("retention", &fault),
         }

@@ -9,6 +9,7 @@ use ringmill_rt::mailbox::{self, Inbox, Outbox};
 use ringmill_rt::{Queue, ShardId};
 
 use crate::calls::ControllerCall;
+use crate::observer::{Desk, Lookout, Observer};
 use crate::produce::ProduceMessage;
 use crate::shard::{Shard, Stopping};
 use crate::throttle::Buckets;
@@ -26,6 +27,7 @@ pub(crate) enum Message {
 /// One shard's ends, on their way to its thread.
 pub struct ShardLinks {
     pub(crate) id: ShardId,
+    pub(crate) cpu: Option<usize>,
     /// By shard, with nothing in this shard's own place.
     pub(crate) to_peers: Vec<Option<Outbox<Message>>>,
     pub(crate) from_peers: Vec<(ShardId, Inbox<Message>)>,
@@ -34,6 +36,8 @@ pub struct ShardLinks {
     /// The node has one.
     pub(crate) compaction_turn: Arc<Semaphore>,
     pub(crate) buckets: Arc<Buckets>,
+    pub(crate) desk: Desk<Shard>,
+    pub(crate) observer: Observer,
 }
 
 impl ShardLinks {
@@ -47,14 +51,26 @@ impl ShardLinks {
 pub struct SupervisorLinks {
     pub(crate) to_shards: Vec<Outbox<Message>>,
     pub(crate) from_shards: Vec<Inbox<ControllerCall>>,
+    pub(crate) desk: Desk<Lookout>,
+    observer: Observer,
 }
 
-/// Makes every mailbox of a node with this many shards.
-pub fn links(shards: usize) -> (SupervisorLinks, Vec<ShardLinks>) {
-    let mut supervisor = SupervisorLinks { to_shards: Vec::new(), from_shards: Vec::new() };
+impl SupervisorLinks {
+    /// The way to ask the node's threads for their figures.
+    pub fn observer(&self) -> Observer {
+        self.observer.clone()
+    }
+}
+
+/// Makes every mailbox of a node whose shards are on these CPUs, or are not pinned.
+pub fn links(cpus: &[Option<usize>]) -> (SupervisorLinks, Vec<ShardLinks>) {
+    let shards = cpus.len();
+    let (observer, desk, desks) = Observer::new(shards);
+    let mut supervisor = SupervisorLinks { to_shards: Vec::new(), from_shards: Vec::new(), desk, observer };
     let (turn, buckets) = (Arc::new(Semaphore::new(1)), Arc::<Buckets>::default());
     let mut all: Vec<_> = (0..shards)
-        .map(|number| {
+        .zip(desks)
+        .map(|(number, desk)| {
             let (to_controller, from_shard) = mailbox::channel(CAPACITY);
             let (to_shard, from_controller) = mailbox::channel(CAPACITY);
             supervisor.to_shards.push(to_shard);
@@ -63,12 +79,15 @@ pub fn links(shards: usize) -> (SupervisorLinks, Vec<ShardLinks>) {
                 (Vec::new(), Vec::new(), turn.clone(), buckets.clone());
             ShardLinks {
                 id: ShardId(number),
+                cpu: cpus[number],
                 to_peers,
                 from_peers,
                 to_controller,
                 from_controller,
                 compaction_turn,
                 buckets,
+                desk,
+                observer: supervisor.observer(),
             }
         })
         .collect();

@@ -1,9 +1,9 @@
 //! The greetings and frames of replication and call links. Each has one form, so it is written as it was read.
 
 use ringmill_cluster::BrokerEpoch;
-use ringmill_cluster::calls::{self, Call};
+use ringmill_cluster::calls::{self, Call, Reply};
 use ringmill_cluster::replication::{self, Answer, Report};
-use ringmill_wire::{BrokerId, ClusterId, ErrorCode, Uuid};
+use ringmill_wire::{BrokerId, ClusterId, Uuid};
 
 pub fn check(input: &[u8]) {
     if let Some((greeting, length)) = replication::Greeting::peek(input) {
@@ -29,10 +29,10 @@ pub fn check(input: &[u8]) {
         calls::encode_frame(number, &call, &mut out);
         assert_eq!(out[4..], *input);
     }
-    if let Ok((number, codes)) = calls::decode_frame::<Vec<ErrorCode>>(input) {
+    if let Ok((number, reply)) = calls::decode_frame::<Reply>(input) {
         out.clear();
-        calls::encode_frame(number, &codes, &mut out);
-        assert_eq!(calls::decode_frame(&out[4..]), Ok((number, codes)));
+        calls::encode_frame(number, &reply, &mut out);
+        assert_eq!(calls::decode_frame(&out[4..]), Ok((number, reply)));
     }
 }
 

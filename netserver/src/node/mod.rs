@@ -15,7 +15,7 @@ use ringmill_config::{BrokerConfig, ConfigError, TopicConfig};
 use ringmill_rt::{AppendPath, Host, HostOptions, Listener, Rt, SendPath, Thread, ThreadOptions};
 use ringmill_security::ReadFile;
 use ringmill_shard::{
-    DataDirs, Keyring, Shard, ShardLinks, ShardOptions, Supervisor, SupervisorError, Watcher, read_keys,
+    DataDirs, Keyring, Observer, Shard, ShardLinks, ShardOptions, Supervisor, SupervisorError, Watcher, read_keys,
 };
 
 pub(crate) use self::census::{Counted, is_for_brokers};
@@ -84,6 +84,7 @@ pub struct Node {
     controller: Thread<Result<(), SupervisorError>>,
     shards: Vec<Thread<()>>,
     readiness: Readiness,
+    observer: Observer,
 }
 
 impl Node {
@@ -117,7 +118,8 @@ impl Node {
         announce(&config, &plan, &listeners, &endpoints, listener.as_ref());
         let registration = registration(host, &config, &data_dirs, &plan, endpoints);
 
-        let (links, shard_links) = ringmill_shard::links(plan.cpus.len());
+        let (links, shard_links) = ringmill_shard::links(&plan.cpus);
+        let observer = links.observer();
         let options = ShardOptions { host: host.clone(), config, keyring, data_dirs, store: plan.store, watcher };
         let shards = start_shards(host, &plan, shard_links, listeners, &options)?;
 
@@ -140,12 +142,17 @@ impl Node {
             let stop = async { _ = stop.await };
             supervisor.run(rt.clone(), stop, |is_ready| ready.store(is_ready, Ordering::Release)).await
         })?;
-        Ok((Self { controller, shards, readiness }, Stopper(stopper)))
+        Ok((Self { controller, shards, readiness, observer }, Stopper(stopper)))
     }
 
     /// Tells whether the node is serving.
     pub fn readiness(&self) -> Readiness {
         self.readiness.clone()
+    }
+
+    /// Asks the node for its figures.
+    pub fn observer(&self) -> Observer {
+        self.observer.clone()
     }
 
     /// Whether every thread has ended.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use ringmill_wire::TopicId;
 
-use super::{ApplyError, Image, Record, Topic};
+use super::{ApplyError, Image, Record, Topic, Turnover};
 use crate::LogIndex;
 
 /// A newly committed image, and how its topics differ from those of the image before.
@@ -23,6 +23,8 @@ pub struct Delta {
     pub broker_configs_changed: bool,
     /// Whether any broker may have registered, changed state or been forgotten.
     pub brokers_changed: bool,
+    /// The elections and ISR changes on the way. It is empty if the records are not at hand.
+    pub turnover: Turnover,
     /// The last entry of the log that `image` includes.
     pub index: LogIndex,
     /// That entry's Raft term, which serves as the controller epoch.
@@ -38,6 +40,7 @@ impl Delta {
             touched: before.topics().chain(after.topics()).map(Topic::id).filter(differs).collect(),
             broker_configs_changed: !after.has_broker_configs_of(before),
             brokers_changed: !after.brokers().eq(before.brokers()),
+            turnover: Turnover::default(),
             after,
         };
         builder.finish(index, term)
@@ -62,6 +65,7 @@ pub(crate) struct DeltaBuilder<'a> {
     touched: BTreeSet<TopicId>,
     broker_configs_changed: bool,
     brokers_changed: bool,
+    turnover: Turnover,
 }
 
 impl<'a> DeltaBuilder<'a> {
@@ -72,10 +76,16 @@ impl<'a> DeltaBuilder<'a> {
             touched: BTreeSet::new(),
             broker_configs_changed: false,
             brokers_changed: false,
+            turnover: Turnover::default(),
         }
     }
 
     pub(crate) fn apply(&mut self, record: &Record) -> Result<(), ApplyError> {
+        if let Record::PartitionChange(id, new) = record
+            && let Some(old) = self.after.partition(*id)
+        {
+            self.turnover.note(*id, old, new);
+        }
         self.after.apply(record)?;
         self.broker_configs_changed |= matches!(record, Record::BrokerConfigs(..));
         self.brokers_changed |=
@@ -121,6 +131,7 @@ impl<'a> DeltaBuilder<'a> {
             removed: removed.collect(),
             broker_configs_changed: self.broker_configs_changed,
             brokers_changed: self.brokers_changed,
+            turnover: self.turnover,
             index,
             term,
         }

@@ -7,6 +7,7 @@ mod partition;
 mod record;
 mod states;
 mod topic;
+mod turnover;
 
 #[cfg(test)]
 mod tests;
@@ -19,3 +20,4 @@ pub use partition::{Partition, PartitionEpoch, Reassignment, Slot};
 pub use record::Record;
 pub use states::{PartitionState, ReplicaState};
 pub use topic::{DeletedReplicas, Topic};
+pub use turnover::{Tally, Turnover};

@@ -294,7 +294,7 @@ fn comparing_two_images_finds_what_the_records_between_them_touched() {
         vec![Record::BrokerConfigs(None, DynamicConfigs(BTreeMap::new()))],
     ];
     for records in stories {
-        let delta = delta_of(&before, &records);
+        let delta = Delta { turnover: Turnover::default(), ..delta_of(&before, &records) };
         assert_eq!(Delta::between(&before, delta.image.clone(), delta.index, delta.term), delta);
     }
 }

@@ -81,6 +81,13 @@ impl Group {
         }
     }
 
+    pub(super) fn member_count(&self) -> usize {
+        match self {
+            Self::Classic(group) => group.member_count(),
+            Self::Consumer(group) => group.member_count(),
+        }
+    }
+
     /// Whether a member may be reading the topic.
     pub(super) fn is_subscribed_to(&self, topic: &str) -> bool {
         match self {

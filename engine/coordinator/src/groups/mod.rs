@@ -20,6 +20,7 @@ mod offsets;
 mod record;
 mod refusal;
 mod request;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod timers;
@@ -39,6 +40,7 @@ pub use self::offsets::producer_of;
 use self::offsets::{CommitKind, Offsets};
 use self::record::GroupRecord;
 pub use self::request::{Caller, GroupRequest, GroupResponse, OffsetFetch, partition_for};
+pub use self::survey::Survey;
 use self::timers::{Timer, Timers};
 use crate::codec::MAX_STRING_BYTES;
 use crate::{RecordError, ReplyTo, StateMachine, TransactionStep};

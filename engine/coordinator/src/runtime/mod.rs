@@ -156,6 +156,11 @@ impl<M: StateMachine> Runtime<M> {
         if term.phase == Phase::Serving { Ok(term.epoch) } else { Err(Ending::Loading) }
     }
 
+    /// The machine, while it takes requests. It may be ahead of what is committed, so no client is answered from this.
+    pub fn machine(&self) -> Option<&M> {
+        self.term.as_ref().filter(|term| term.phase == Phase::Serving).map(|term| &term.machine)
+    }
+
     /// Whether requests would be told [`Ending::Loading`].
     pub fn is_loading(&self) -> bool {
         self.term.as_ref().is_some_and(|term| term.phase != Phase::Serving)

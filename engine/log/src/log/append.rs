@@ -11,7 +11,7 @@ use crate::entry::Origin;
 use crate::format::kafka;
 use crate::index::AbortedEntry;
 use crate::segment::{Age, Fill, Segment, Summary};
-use crate::{AppendError, Entry, LogError, MarkerCheck};
+use crate::{AppendError, Chore, Entry, LogError, MarkerCheck};
 
 const RECENT_BATCHES: usize = 32;
 /// Writeback is started in aligned steps, so that it never holds a page that is still being filled.
@@ -268,7 +268,7 @@ impl Log {
             (state.active().stored.summary, state.config)
         };
         let (store, dir, base) = (self.0.store.clone(), self.dir(), full.end);
-        let id = store.new_segment_id();
+        let (id, began) = (store.new_segment_id(), self.rt().now());
         let may_have_reserve =
             full.size.0 >= WRITEBACK_STEP_BYTES && config.max_segment_bytes().abs_diff(full.size.0) > NEGLIGIBLE_BYTES;
         let create = move |disk: &Disk| {
@@ -285,6 +285,7 @@ impl Log {
         state.head = Head::new(self.rt(), &config, BytePosition(0));
         state.names_unsynced = true;
         state.upkeep.note_roll(base, kafka::producer_snapshot(&state.producers));
+        self.0.store.chore_ended(Chore::Roll, &self.0.dir.borrow(), began);
         Ok(())
     }
 }

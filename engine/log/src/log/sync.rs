@@ -4,8 +4,8 @@ use ringmill_rt::Lane;
 use ringmill_wire::Offset;
 
 use super::Log;
-use crate::LogError;
 use crate::error::{IoContext, SYNC};
+use crate::{Chore, LogError};
 
 impl Log {
     /// Makes every append that has returned durable, and gives the new [`Log::durable_offset`].
@@ -20,6 +20,7 @@ impl Log {
             return Ok(durable);
         }
 
+        let began = self.rt().now();
         // A sync covers only what was written before it was issued.
         let (end, segments, names_unsynced) = {
             let state = self.0.state.borrow();
@@ -37,6 +38,7 @@ impl Log {
             let job = self.rt().blocking(Lane::Files, move |disk| disk.sync_dir(&dir).during(SYNC, &dir));
             self.change_files(job).await.map_err(|fault| self.fail(fault))?;
         }
+        self.0.store.chore_ended(Chore::Sync, &self.0.dir.borrow(), began);
 
         let mut state = self.0.state.borrow_mut();
         let rolled_since = segments.last().is_none_or(|(id, _)| *id != state.active().id);

@@ -5,12 +5,13 @@ mod open_files;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use ringmill_rt::Rt;
+use ringmill_rt::{Instant, Rt};
 
 pub(crate) use self::index_pages::IndexFile;
 use self::index_pages::IndexPages;
@@ -42,6 +43,17 @@ impl Default for StoreOptions {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct SegmentId(u64);
 
+/// Work of a log that can hold up its writers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Chore {
+    /// It closed its segment and opened the next.
+    Roll,
+    /// It made its appends durable.
+    Sync,
+}
+
+type ChoreListener = Box<dyn Fn(Chore, &Path, Range<Instant>)>;
+
 pub(crate) struct Shared {
     pub(crate) rt: Rt,
     pub(crate) files: OpenFiles,
@@ -51,11 +63,16 @@ pub(crate) struct Shared {
     pub(crate) idle_producers: Cell<usize>,
     pub(crate) is_evicting: Cell<bool>,
     pub(crate) recovered_bytes: Arc<AtomicU64>,
+    on_chore: RefCell<Option<ChoreListener>>,
     segments_known: Cell<u64>,
     permits_given: Cell<u64>,
 }
 
 impl Shared {
+    pub(crate) fn chore_ended(&self, chore: Chore, dir: &Path, began: Instant) {
+        self.on_chore.borrow().iter().for_each(|listener| listener(chore, dir, began..self.rt.now()));
+    }
+
     pub(crate) fn new_segment_id(&self) -> SegmentId {
         SegmentId(self.segments_known.replace(self.segments_known.get() + 1))
     }
@@ -81,9 +98,15 @@ impl Store {
             idle_producers: Cell::new(0),
             is_evicting: Cell::new(false),
             recovered_bytes: Arc::default(),
+            on_chore: RefCell::default(),
             segments_known: Cell::new(0),
             permits_given: Cell::new(0),
         }))
+    }
+
+    /// Has `listener` told of each chore that succeeds, with its log's directory. It must not call the store or a log.
+    pub fn on_chore(&self, listener: impl Fn(Chore, &Path, Range<Instant>) + 'static) {
+        self.0.on_chore.replace(Some(Box::new(listener)));
     }
 
     /// How many bytes have been read to recover this store's logs. It rises while a log is being opened.

@@ -7,7 +7,7 @@ use ringmill_cluster::{
 };
 use ringmill_wire::BrokerId;
 
-use super::Shared;
+use super::{Chronicle, Shared};
 
 /// The way in to the quorum, for tasks on its thread. Clones are cheap.
 #[derive(Clone)]
@@ -28,6 +28,10 @@ impl ControllerHandle {
     /// The latest committed metadata that this node has.
     pub fn image(&self) -> Image {
         self.0.image.borrow().clone()
+    }
+
+    pub(crate) fn chronicle(&self) -> &Chronicle {
+        &self.0.chronicle
     }
 
     /// The active controller's answer, however many elections that takes. Its effect has been published by then.

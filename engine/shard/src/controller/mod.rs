@@ -5,6 +5,7 @@
 //! sleeps, with no timer.
 
 mod auto_join;
+mod chronicle;
 mod error;
 mod handle;
 mod network;
@@ -29,9 +30,11 @@ use ringmill_cluster::{
 };
 use ringmill_config::{BrokerConfig, TopicConfig};
 use ringmill_net::server::{Admitted, AnswerVersions};
+use ringmill_observe::EventKind;
 use ringmill_rt::{Host, Instant, Listener, Rt, Signal};
 use ringmill_wire::{ClusterId, DirectoryId};
 
+use self::chronicle::Chronicle;
 pub use self::error::ControllerError;
 pub use self::handle::ControllerHandle;
 use self::network::Network;
@@ -72,6 +75,7 @@ struct Shared {
     rt: Rt,
     member: RefCell<Member>,
     network: Network,
+    chronicle: Chronicle,
     /// The latest that has been published.
     image: RefCell<Image>,
     /// Whether the member has been told something since its last poll.
@@ -120,6 +124,7 @@ impl ControllerShard {
             rt: rt.clone(),
             member: RefCell::new(member),
             network,
+            chronicle: Chronicle::new(options.config.node_id),
             image: RefCell::default(),
             is_stirred: Cell::new(false),
             stirred: Signal::default(),
@@ -172,9 +177,11 @@ impl Shared {
             let (now, unix_ms) = (self.rt.now().since_start(), self.rt.unix_ms());
             let effects = self.member.borrow_mut().poll(now, unix_ms, &mut || self.rt.random_u128())?;
             let (status, deadline) = (self.member.borrow().status(), self.member.borrow().deadline());
-            if self.status.replace(status) != status {
+            let before = self.status.replace(status);
+            if before != status {
                 self.status_changed.notify();
             }
+            self.take_note(before, status, &effects);
             effects.into_iter().for_each(|effect| self.carry_out(effect, &mut publish));
             self.polled.notify();
 
@@ -188,6 +195,18 @@ impl Shared {
             future::or(self.stirred.until(|| self.is_stirred.get()), timer).await;
         }
         Ok(())
+    }
+
+    fn take_note(&self, before: Status, after: Status, effects: &[QuorumEffect]) {
+        let (now, in_office) = (self.rt.recent(), after.controller.filter(|_| before.controller == after.controller));
+        if let (Some(controller), None) = (after.controller, in_office) {
+            self.chronicle.handle_controller(now, controller);
+        }
+        for effect in effects {
+            if let QuorumEffect::Publish(delta) = effect {
+                self.chronicle.handle_delta(now, delta, in_office);
+            }
+        }
     }
 
     fn carry_out(self: &Rc<Self>, effect: QuorumEffect, publish: &mut impl FnMut(Delta)) {
@@ -215,7 +234,9 @@ impl Shared {
             let write = self.member.borrow_mut().next_write(store.wants_checkpoint());
             match write {
                 Some(write) => {
+                    let began = self.rt.now();
                     store.write(write).await?;
+                    self.chronicle.recorder.event(EventKind::Flush, began..self.rt.now(), || "metadata log".to_owned());
                     self.tell(QuorumEvent::Synced);
                     store.mark().await?;
                 }

@@ -72,6 +72,11 @@ impl<M: Coordinator> Driver<M> {
         &self.partition
     }
 
+    /// Shows the machine to `reader`, if it serves. Nothing is waited for or written.
+    pub(super) fn read(&self, reader: impl FnOnce(Option<&M>)) {
+        reader(self.runtime.borrow().machine().filter(|_| self.is_current()));
+    }
+
     pub(super) async fn ask(&self, shard: &Shard, request: M::Request) -> Result<M::Response, Ending> {
         shard.rt().timeout(LOAD_PATIENCE, self.stirred.until(|| self.is_current() && !self.is_loading())).await;
         self.ask_now(shard, request).await

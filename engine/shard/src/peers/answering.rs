@@ -4,13 +4,14 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use futures_lite::future;
-use ringmill_cluster::calls::{Call, Errand, Greeting, decode_frame, encode_frame};
+use ringmill_cluster::calls::{Call, Errand, Greeting, Reply, decode_frame, encode_frame};
 use ringmill_net::Transport;
 use ringmill_net::server::{ConnectionError, Frame, Inbound};
 use ringmill_rt::{Queue, ShardId, Signal};
 use ringmill_wire::ErrorCode;
 
 use super::{ANSWER_PATIENCE, Broken, IDLE_LIMIT, MAX_CALLS, MAX_FRAME_BYTES};
+use crate::observer::INQUIRY_PATIENCE;
 use crate::{Owned, Shard};
 
 #[derive(Default)]
@@ -43,10 +44,10 @@ impl Answers {
         }
         let (answers, callee) = (self.clone(), shard.clone());
         shard.rt().run_or_spawn(Queue::Requests, async move {
-            let codes = callee.answer(call).await;
+            let reply = callee.answer(call).await;
             drop(credit);
             let (frames, count) = &mut *answers.unsent.borrow_mut();
-            encode_frame(number, &codes, frames);
+            encode_frame(number, &reply, frames);
             *count += 1;
             answers.added.notify();
         });
@@ -84,23 +85,24 @@ impl Shard {
         let traffic = future::or(answers.listen(self, stream, unread), answers.send(self, stream));
         match future::or(traffic, answers.keep_time(self)).await {
             Ok(()) | Err(Broken::Connection(ConnectionError::Closed | ConnectionError::Socket(_))) => {}
-            Err(cause) => tracing::warn!("closed a call link from broker {}: {cause}", greeting.caller),
+            Err(cause) => tracing::warn!(broker = greeting.caller.0, "closed a call link from broker {}: {cause}", greeting.caller),
         }
     }
 
     /// Has the shard that owns the call's partition run its errand.
-    pub(super) async fn answer(self: &Rc<Self>, Call { partition: id, leader_epoch, errand }: Call) -> Vec<ErrorCode> {
+    pub(super) async fn answer(self: &Rc<Self>, Call { partition: id, leader_epoch, errand }: Call) -> Reply {
         let owner = self.latest_image().partition(id).map(|state| ShardId(state.slot.shard(self.shard_count())));
         let partition = owner.map(|owner| Owned { id, owner });
-        match errand {
+        let unknown = || Reply::Codes(vec![ErrorCode::UnknownTopicOrPartition]);
+        let codes = match errand {
             Errand::Mark(marker) => {
-                let Some(partition) = partition else { return vec![ErrorCode::UnknownTopicOrPartition] };
+                let Some(partition) = partition else { return unknown() };
                 let written = self.rt().timeout(ANSWER_PATIENCE, self.write_marker(partition, leader_epoch, marker));
                 vec![written.await.unwrap_or(ErrorCode::RequestTimedOut)]
             }
             Errand::Enrol { transactional_id, producer, partitions, verify_only } => {
                 let count = partitions.len();
-                let Some(home) = partition else { return vec![ErrorCode::NotCoordinator; count] };
+                let Some(home) = partition else { return Reply::Codes(vec![ErrorCode::NotCoordinator; count]) };
                 let enrolled = self.ask(home.owner, move |shard| async move {
                     shard.enrol_here(home.id, transactional_id.into(), producer, &partitions, verify_only).await
                 });
@@ -110,6 +112,14 @@ impl Shard {
                     Some(Err(_)) | None => vec![ErrorCode::CoordinatorNotAvailable; count],
                 }
             }
-        }
+            Errand::Inquire(inquiry) => {
+                let Some(owner) = owner else { return unknown() };
+                match self.rt().timeout(INQUIRY_PATIENCE, self.observer.look_up(owner, inquiry)).await.flatten() {
+                    Some(reply) => return reply,
+                    None => vec![ErrorCode::RequestTimedOut],
+                }
+            }
+        };
+        Reply::Codes(codes)
     }
 }

@@ -6,12 +6,11 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use futures_lite::future;
-use ringmill_cluster::calls::{Call, Greeting, decode_frame, encode_frame};
+use ringmill_cluster::calls::{Call, Greeting, Reply, decode_frame, encode_frame};
 use ringmill_cluster::{Broker, Endpoint};
 use ringmill_net::Transport;
 use ringmill_net::server::{ConnectionError, Inbound};
 use ringmill_rt::{Instant, Queue, Rt, Signal};
-use ringmill_wire::ErrorCode;
 
 use super::{ANSWER_PATIENCE, Broken, IDLE_LIMIT, MAX_CALLS, MAX_FRAME_BYTES, Unanswered};
 use crate::Shard;
@@ -23,7 +22,7 @@ const MAX_UNSENT_BYTES: usize = 4 << 20;
 
 struct Waiting {
     since: Instant,
-    reply: oneshot::Sender<Result<Vec<ErrorCode>, Unanswered>>,
+    reply: oneshot::Sender<Result<Reply, Unanswered>>,
 }
 
 pub(super) struct Line {
@@ -38,7 +37,7 @@ pub(super) struct Line {
 }
 
 impl Line {
-    pub(super) async fn call(&self, rt: &Rt, call: &Call) -> Result<Vec<ErrorCode>, Unanswered> {
+    pub(super) async fn call(&self, rt: &Rt, call: &Call) -> Result<Reply, Unanswered> {
         let callee = self.greeting.callee;
         if self.waiting.borrow().len() == MAX_CALLS || self.unsent.borrow().len() > MAX_UNSENT_BYTES {
             return Err(Unanswered::Busy(callee));
@@ -77,9 +76,9 @@ impl Line {
         loop {
             inbound.fill(stream).await?;
             while let Some(frame) = inbound.next_frame()? {
-                let (number, codes) = decode_frame(&frame.bytes)?;
+                let (number, reply) = decode_frame(&frame.bytes)?;
                 let waiting = self.waiting.borrow_mut().remove(&number);
-                _ = waiting.ok_or(Broken::Unsound("it answers a call that was not made"))?.reply.send(Ok(codes));
+                _ = waiting.ok_or(Broken::Unsound("it answers a call that was not made"))?.reply.send(Ok(reply));
                 shard.rt().yield_if_needed().await;
             }
         }

@@ -16,7 +16,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use futures_lite::future;
-use ringmill_cluster::calls::{self, Call, Errand};
+use ringmill_cluster::calls::{self, Call, Errand, Reply};
 use ringmill_cluster::{BrokerEpoch, Endpoint, replication};
 use ringmill_net::Transport;
 use ringmill_net::server::{Budget, ConnectionError};
@@ -68,6 +68,8 @@ pub(crate) enum Unanswered {
     Leaderless,
     #[error("its leader has changed")]
     LeaderChanged,
+    #[error("its leader has answered another kind of call")]
+    Misunderstood,
     #[error("broker {0} has too many calls to answer")]
     Busy(BrokerId),
     #[error("broker {0} cannot be reached at the address that it advertises for inter.broker.listener.name: {1}")]
@@ -123,12 +125,24 @@ impl Shard {
         Err(failure)
     }
 
-    /// Has a partition's leader, on this node or another, run an errand. It is given up as soon as the lead moves.
+    /// As [`Shard::send_errand`], for an errand that codes answer.
     pub(crate) async fn call_leader(
         self: &Rc<Self>,
         partition: PartitionId,
         errand: Errand,
     ) -> Result<Vec<ErrorCode>, Unanswered> {
+        match self.send_errand(partition, errand).await? {
+            Reply::Codes(codes) => Ok(codes),
+            Reply::Groups(_) | Reply::Ends(_) => Err(Unanswered::Misunderstood),
+        }
+    }
+
+    /// Has a partition's leader, on this node or another, run an errand. It is given up as soon as the lead moves.
+    pub(crate) async fn send_errand(
+        self: &Rc<Self>,
+        partition: PartitionId,
+        errand: Errand,
+    ) -> Result<Reply, Unanswered> {
         let (line, call) = {
             let image = self.latest_image();
             let state = image.partition(partition).ok_or(Unanswered::Leaderless)?;

@@ -29,6 +29,7 @@ use self::feed::Feed;
 use self::shards::Shards;
 use self::standing::Standing;
 use crate::controller::{ControllerHandle, ControllerOptions, ControllerShard, ForeignService};
+use crate::observer::Lookout;
 use crate::shard::Phase;
 use crate::{DataDirError, DataDirs, Keyring, SupervisorLinks, Watcher};
 
@@ -137,6 +138,7 @@ impl Supervisor {
             foreign: Some(kafka_service(&rt, config.clone(), keyring.clone())),
         };
         let controller = ControllerShard::open(&rt, options).await?;
+        links.desk.open(&rt, Lookout::new(&rt, config.node_id, controller.handle(), data_dirs.clone()));
         let life = Rc::new(Life {
             rt: rt.clone(),
             config,

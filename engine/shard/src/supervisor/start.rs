@@ -27,6 +27,7 @@ impl Life {
         if self.ask_unless_ending(ControllerRequest::Sync).await.is_none() {
             return Ok(false);
         }
+        self.controller.chronicle().handle_caught_up();
         if !self.config.access.has_authorizer && !self.feed.latest().acls().is_empty() {
             tracing::warn!(
                 "the cluster has ACLs, and this node enforces none of them\n  help: set \

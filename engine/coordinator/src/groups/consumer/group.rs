@@ -58,6 +58,10 @@ impl ConsumerGroup {
         self.state.members.is_empty()
     }
 
+    pub fn member_count(&self) -> usize {
+        self.state.members.len()
+    }
+
     pub fn is_subscribed_to(&self, topic: &str) -> bool {
         self.state.topics.counts().contains_key(topic)
     }

@@ -9,6 +9,7 @@ mod record;
 mod transaction;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 
 use ringmill_wire::ProducerId;
 use ringmill_wire::transaction::Outcome;
@@ -74,6 +75,20 @@ impl Offsets {
         if groups.is_empty() {
             self.groups_by_topic.remove(&key.topic);
         }
+    }
+
+    /// The group's committed offsets in order, from a topic and a partition on.
+    pub(super) fn committed_from<'a>(
+        &'a self,
+        group: &str,
+        (first_topic, first_partition): (&'a str, i32),
+    ) -> impl Iterator<Item = (&'a str, i32, i64)> {
+        let range = (Bound::Included(first_topic), Bound::Unbounded);
+        let topics = self.by_group.get(group).into_iter().flat_map(move |topics| topics.range::<str, _>(range));
+        topics.flat_map(move |(topic, partitions)| {
+            let first = if **topic == *first_topic { first_partition } else { i32::MIN };
+            partitions.range(first..).map(move |(index, committed)| (&**topic, *index, committed.offset))
+        })
     }
 
     /// Whether there is an offset, committed or pending.

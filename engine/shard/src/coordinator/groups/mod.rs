@@ -4,11 +4,12 @@ mod transactions;
 
 use std::rc::Rc;
 
+use ringmill_cluster::inquiry::GroupPage;
 use ringmill_config::BrokerConfig;
 use ringmill_coordinator::Ending;
-use ringmill_coordinator::groups::{Caller, GroupRequest, GroupResponse, Groups};
-use ringmill_wire::LeaderEpoch;
+use ringmill_coordinator::groups::{Caller, GroupRequest, GroupResponse, Groups, Survey};
 use ringmill_wire::topic::CONSUMER_OFFSETS;
+use ringmill_wire::{LeaderEpoch, PartitionId};
 
 use super::registry::{Coordinator, Settings};
 use crate::{Owned, Shard, Stopping};
@@ -47,6 +48,18 @@ impl Shard {
     /// The partitions that hold groups and that this node leads.
     pub fn homes_of_groups(&self) -> Vec<Owned> {
         self.coordinators.groups.led_homes(self)
+    }
+
+    /// Fills a page from those of `homes` that this shard coordinates.
+    pub(crate) async fn survey_groups(&self, homes: &[PartitionId], mut survey: Survey) -> GroupPage {
+        for home in homes {
+            match self.coordinators.groups.driver(*home) {
+                Ok(driver) => driver.read(|groups| survey.visit(home.index, groups)),
+                Err(_) => survey.visit(home.index, None),
+            }
+            self.rt().yield_if_needed().await;
+        }
+        survey.finish()
     }
 
     /// Puts a request to a partition's group coordinator. Dropping the future may not take the request back.
