@@ -86,7 +86,8 @@ fn a_disk_that_producers_fill_still_serves_reads_commits_and_deletions_and_then_
     let (trimmed, deleted) = (client.new_topic(1, &[]), client.new_topic(1, &[]));
 
     let end = produce_until_refused(&mut client, &trimmed);
-    assert!(end > 1000 && broker.logged(&["under its reserve", "producers are refused"]));
+    assert!(end > 1000);
+    eventually("that is logged", || broker.logged(&["under its reserve", "producers are refused"]));
     group.commit(&trimmed, &[(0, end)]);
     assert_eq!(client.read(&trimmed, 0).len() as i64, end);
 
@@ -152,7 +153,7 @@ fn one_of_two_directories_fails_and_the_other_goes_on_also_after_a_restart() {
                 .collect()
         };
         eventually("its replicas are offline, and no others", || offline(&mut client) == lost);
-        assert!(broker.logged(&[second.to_str().unwrap(), "has failed"]));
+        eventually("that is logged", || broker.logged(&[second.to_str().unwrap(), "has failed"]));
         kept.iter().for_each(|index| _ = client.produce(&topic, *index, batch(&["b"])));
         let dirs = client.call(&DescribeLogDirsRequest::default().with_topics(None)).results;
         assert_eq!([0, 1].map(|dir| code(dirs[dir].error_code)), [ErrorCode::None, ErrorCode::KafkaStorageError]);

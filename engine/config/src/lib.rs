@@ -29,8 +29,9 @@ mod value;
 pub use alter::{ConfigEdit, ConfigOperation, alter_broker_configs, alter_group_configs, alter_topic_configs};
 pub use broker::{
     AccessConfig, AppendPath, Assignor, BUILT_IN_SETTINGS, BrokerConfig, BrokerScope, CleaningConfig, ClusterConfig,
-    ConnectionLimits, Cpus, Finding, GroupConfig, GroupSpan, HttpListener, Listener, ListenerLimits, Loaded,
-    QuorumAddress, Review, SecuritySettings, SendPath, Setting, Settings, ThrottleRates, TransactionConfig, Verdict,
+    ConnectionLimits, Cpus, Finding, GroupConfig, GroupSpan, HttpListener, Listener, ListenerLimits, Loaded, LogFormat,
+    LogLevel, Logging, QuorumAddress, Review, SecuritySettings, SendPath, Setting, Settings, ThrottleRates,
+    TransactionConfig, Verdict,
 };
 pub use describe::{
     ConfigEntry, ConfigSource, ConfigSynonym, describe_broker, describe_client_metrics, describe_cluster_defaults,

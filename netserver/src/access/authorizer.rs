@@ -5,20 +5,19 @@ use std::net::IpAddr;
 use ringmill_cluster::Image;
 use ringmill_cluster::acl::{Decision, Operation, ResourceType};
 use ringmill_config::AccessConfig;
-use ringmill_rt::Rt;
 use ringmill_wire::Principal;
 
-use super::denials::{Denial, DenialLog};
+/// Longer than any topic's name. That of a group can have 32 KiB.
+const MAX_LOGGED_NAME_BYTES: usize = 256;
 
 /// One thread's judge of requests.
 pub(crate) struct Authorizer {
     config: AccessConfig,
-    denials: DenialLog,
 }
 
 impl Authorizer {
-    pub(crate) fn new(config: &AccessConfig, rt: &Rt) -> Self {
-        Self { config: config.clone(), denials: DenialLog::new(rt) }
+    pub(crate) fn new(config: &AccessConfig) -> Self {
+        Self { config: config.clone() }
     }
 
     pub(crate) fn is_super_user(&self, principal: &Principal) -> bool {
@@ -42,7 +41,13 @@ impl Authorizer {
     ) -> bool {
         let is_allowed = self.would_allow(image, principal, host, operation, kind, name);
         if !is_allowed {
-            self.denials.record(&Denial { principal, host: host.to_canonical(), operation, kind, name });
+            let (host, shown) = (host.to_canonical(), &name[..name.floor_char_boundary(MAX_LOGGED_NAME_BYTES)]);
+            let cut = if shown.len() < name.len() { "..." } else { "" };
+            tracing::warn!(
+                %principal,
+                %host,
+                "denied {operation:?} on {kind:?} {shown:?}{cut} to {principal} from {host}"
+            );
         }
         is_allowed
     }

@@ -4,7 +4,6 @@
 //! its timing tells a denied client whether a topic of some name exists.
 
 mod authorizer;
-mod denials;
 mod grants;
 
 use std::cell::RefCell;

@@ -5,6 +5,7 @@ mod acl;
 mod completion;
 mod config;
 mod doctor;
+mod figures;
 mod group;
 mod local_cluster;
 mod log;
@@ -18,8 +19,11 @@ mod remote;
 mod start;
 mod status;
 mod terminal;
+mod top;
 mod topic;
+mod trace;
 mod user;
+mod web;
 
 use std::fmt::Display;
 use std::io::Write;
@@ -63,6 +67,11 @@ enum Command {
     /// Move replicas between brokers.
     #[command(subcommand)]
     Partition(moves::PartitionCommand),
+    /// Find out why a node's slowest requests were slow.
+    #[command(subcommand)]
+    Trace(trace::Command),
+    /// Watch a node's shards, requests and topics, and the groups' lag.
+    Top(top::Arguments),
     /// Read and check a log's files, with no broker.
     #[command(subcommand)]
     Log(log::Command),
@@ -121,6 +130,8 @@ pub fn main() -> ExitCode {
         Command::Cluster(ClusterCommand::Recover(arguments)) => recover::run(arguments),
         Command::Cluster(ClusterCommand::Local(arguments)) => local_cluster::run(arguments),
         Command::Partition(command) => moves::partition(command),
+        Command::Trace(command) => trace::run(command),
+        Command::Top(arguments) => top::run(arguments),
         Command::Log(command) => log::run(command),
         Command::Migrate(arguments) => migrate::run(arguments),
         Command::Doctor(arguments) => doctor::run(arguments),

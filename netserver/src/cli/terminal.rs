@@ -9,9 +9,13 @@ use unicode_width::UnicodeWidthStr;
 
 use super::Failure;
 
-/// Text that someone else chose, with every character that could steer a terminal or fake a line spelled out.
+/// Whether a character could steer a terminal or fake a line.
+pub(super) fn steers(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Text that someone else chose, with every character that [`steers`] spelled out.
 pub(super) fn plain(text: &str) -> String {
-    let steers = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
         if steers(character) {

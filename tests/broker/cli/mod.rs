@@ -13,5 +13,7 @@ mod recover;
 pub mod run;
 mod start;
 mod status;
+mod top;
 mod topic;
+mod trace;
 mod user;

@@ -17,7 +17,7 @@ use ringmill_wire::messages::{
     DescribeAclsRequest, DescribeClientQuotasRequest, DescribeUserScramCredentialsRequest,
 };
 
-use crate::harness::{Broker, Client, Cluster, ringmill_only};
+use crate::harness::{Broker, Client, Cluster, eventually, ringmill_only};
 
 const AUTHORIZER: (&str, &str) = ("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer");
 const ALL_RIGHTS: [(&str, &str); 2] = [AUTHORIZER, ("super.users", "User:ANONYMOUS")];
@@ -177,8 +177,8 @@ fn acls_users_and_quotas_are_described_as_they_were_left_also_after_a_crash() {
     ] {
         assert_eq!(alter_quota(client, entity, key, value), OK);
     }
-    assert!(broker.logged(&["request_percentage of the default user", "does not enforce"]));
-    assert!(broker.logged(&["User:ANONYMOUS from 127.0.0.1 deleted ACLs", "PREFIXED TOPIC \"x\""]));
+    eventually("it warns", || broker.logged(&["request_percentage of the default user", "does not enforce"]));
+    eventually("it tells", || broker.logged(&["User:ANONYMOUS from 127.0.0.1 deleted ACLs", "PREFIXED TOPIC \"x\""]));
     assert!(!broker.log().contains("the salted password"));
 
     let [own, paired, default] =

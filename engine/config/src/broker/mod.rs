@@ -9,6 +9,7 @@ mod groups;
 mod habits;
 mod limits;
 mod listeners;
+mod logging;
 mod quorum;
 mod rates;
 mod read;
@@ -34,6 +35,7 @@ pub use self::dynamic::BrokerScope;
 pub use self::groups::{Assignor, GroupConfig, GroupSpan};
 pub use self::limits::{ConnectionLimits, ListenerLimits};
 pub use self::listeners::Listener;
+pub use self::logging::{LogFormat, LogLevel, Logging};
 pub use self::quorum::QuorumAddress;
 pub use self::rates::ThrottleRates;
 pub use self::read::BUILT_IN_SETTINGS;
@@ -131,6 +133,8 @@ pub struct BrokerConfig {
     pub spin: Duration,
     /// `ringmill.move.interval.ms`, or `None` if connections stay where they are dealt.
     pub move_interval: Option<Duration>,
+    /// `ringmill.recorder.enable`.
+    pub records_requests: bool,
     /// `ringmill.memory.bytes`: the request memory of the whole process.
     pub memory_bytes: usize,
     /// The keys that were set, from which all of the above came.
@@ -240,6 +244,7 @@ impl BrokerConfig {
                 .try_into()
                 .ok()
                 .map(Duration::from_millis),
+            records_requests: value("ringmill.recorder.enable").boolean(),
             memory_bytes: value("ringmill.memory.bytes").number(),
             settings,
         })

@@ -1,6 +1,6 @@
 //! The broker keys that Kafka does not have.
 
-use crate::key::{Family, int, internal, long, password, string};
+use crate::key::{Family, boolean, int, internal, long, password, string};
 
 pub(super) const RINGMILL: Family = Family {
     title: "Ringmill's own keys",
@@ -20,6 +20,14 @@ pub(super) const RINGMILL: Family = Family {
         password("ringmill.http.credentials")
             .critical()
             .about("The `user:password` that the HTTP endpoints ask for, by basic authentication."),
+        string("ringmill.log.format").default("text").one_of(&["text", "json"]).about(
+            "How the node writes its own messages to standard error. Unlike Kafka's `log.*` keys, it has nothing to do \
+             with partitions.",
+        ),
+        string("ringmill.log.level")
+            .default("info")
+            .one_of(&["error", "warn", "info", "debug"])
+            .about("The least severe of its own messages that the node writes to standard error."),
         string("ringmill.node.principals").critical().about(
             "The principals of the other nodes, written as `super.users` is. It is needed where they differ from this \
              node's own.",
@@ -52,6 +60,9 @@ pub(super) const RINGMILL: Family = Family {
             .default("1000")
             .at_least(-1)
             .about("How often a connection may move to the shard that owns most of its bytes, or -1 for never."),
+        boolean("ringmill.recorder.enable").default("true").about(
+            "Whether requests are counted and timed, and the slowest kept. Turn it off only to measure what that costs.",
+        ),
         int("ringmill.hang.timeout.ms").default("5000").at_least(1).about(
             "A broker whose shard or disk is stuck for this long hands its partitions to other leaders, until it moves \
              again.",

@@ -76,10 +76,9 @@ async fn create(server: &Server, names: &[StrBytes]) -> Result<(), Stopping> {
     {
         // The client is told only that the topic is unknown, so the reason has to be in the log.
         let mut failures = results.into_iter().filter_map(|topic| Some((topic.name, topic.result.err()?)));
-        if let Some((name, error)) = failures.find(|(_, error)| error.code != ErrorCode::TopicAlreadyExists)
-            && server.failed_creations.admits(shard.rt().now())
-        {
-            tracing::warn!("cannot create topic {name}, which a client asked for: {}", error.message_or_default());
+        if let Some((name, error)) = failures.find(|(_, error)| error.code != ErrorCode::TopicAlreadyExists) {
+            let cause = error.message_or_default();
+            tracing::warn!(topic = %name, "cannot create topic {name}, which a client asked for: {cause}");
         }
     }
     Ok(())

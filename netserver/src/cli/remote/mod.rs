@@ -27,7 +27,7 @@ use self::links::Links;
 pub(super) use self::offsets::{Isolation, Place};
 pub(super) use self::output::{Output, counted, listed, numbers, or_dash};
 pub(super) use self::snapshot::{Broker, Cluster, Move, Partition, Topic};
-pub(super) use self::target::{Address, Target};
+pub(super) use self::target::{Address, Target, parse_timeout};
 use super::Failure;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);

@@ -79,7 +79,7 @@ impl fmt::Display for Address {
     }
 }
 
-fn parse_timeout(text: &str) -> Result<Duration, &'static str> {
+pub(in crate::cli) fn parse_timeout(text: &str) -> Result<Duration, &'static str> {
     let text = text.trim().to_ascii_lowercase();
     let with_unit = || Duration::try_from(text.parse::<jiff::SignedDuration>().ok()?).ok();
     let timeout = text.parse().map_or_else(|_| with_unit(), |seconds| Duration::try_from_secs_f64(seconds).ok());

@@ -1,15 +1,17 @@
 //! `ringmill start`.
 
+mod logging;
 mod systemd;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use ringmill_config::{BrokerConfig, NoticeKind};
+use ringmill_config::{BrokerConfig, LogLevel, Logging, NoticeKind};
 use ringmill_rt::Host;
 use ringmill_rt::process::{self, StopSignals};
 
+use self::logging::Log;
 use self::systemd::Notifier;
 use super::{Failure, properties_file};
 use crate::{Node, NodeError, host_options, http};
@@ -27,17 +29,31 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
-    process::abort_on_panic();
-    let out_of_resources = |error| Failure::new(error, "raise `ulimit -u`");
+    let help = "name a server.properties file, or none to start with the defaults";
+    let file = arguments.file.as_deref().map(|file| properties_file::read(file, help)).transpose();
+    let mut logging = Logging::read(file.as_ref().ok().and_then(Option::as_deref), &arguments.overrides);
+    // `cluster local` learns from a node's log that it is ready.
+    if arguments.stop_with_stdin && logging.level != LogLevel::Debug {
+        logging.level = LogLevel::Info;
+    }
     let signals = StopSignals::block().map_err(out_of_resources)?;
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).log_internal_errors(false).init();
+    let log = Log::install(logging).map_err(out_of_resources)?;
+    process::abort_on_panic();
+    let config = file.and_then(|file| load(&arguments, file.as_deref()));
+    log.finish(config.and_then(|config| serve(&arguments, config, signals, log.clone())))
+}
 
-    let config = load(&arguments)?;
+fn out_of_resources(error: std::io::Error) -> Failure {
+    Failure::new(error, "raise `ulimit -u`")
+}
+
+fn serve(arguments: &Arguments, config: BrokerConfig, signals: StopSignals, log: Log) -> Result<(), Failure> {
     let host = Host::uring(host_options(&config)).map_err(|error| Failure::new(&error, error.help()))?;
     let http_listener = config.http_listener.as_ref().map(http::bind).transpose()?.flatten();
+    let node_id = config.node_id;
     let (node, stopper) = Node::start(&host, config)?;
     if let Some(listener) = http_listener {
-        http::serve(listener, node.readiness()).map_err(out_of_resources)?;
+        http::serve(listener, node_id, &node).map_err(out_of_resources)?;
     }
     let notifier = Notifier::start(node.readiness()).map_err(out_of_resources)?;
     let stopper = Arc::new(Mutex::new(Some(stopper)));
@@ -65,6 +81,7 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
         while let Ok(signal) = signals.wait() {
             if first.elapsed() > Duration::from_secs(1) {
                 tracing::warn!("exiting at once on a second {signal}");
+                log.flush_in_haste();
                 std::process::exit(1);
             }
         }
@@ -75,11 +92,9 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
     Ok(())
 }
 
-fn load(arguments: &Arguments) -> Result<BrokerConfig, Failure> {
-    let help = "name a server.properties file, or none to start with the defaults";
-    let bytes = arguments.file.as_deref().map(|file| properties_file::read(file, help)).transpose()?;
+fn load(arguments: &Arguments, bytes: Option<&[u8]>) -> Result<BrokerConfig, Failure> {
     let source = arguments.file.as_ref().map_or_else(String::new, |file| format!("{}: ", file.display()));
-    let loaded = BrokerConfig::load(bytes.as_deref(), &arguments.overrides);
+    let loaded = BrokerConfig::load(bytes, &arguments.overrides);
     let loaded = loaded.map_err(|error| Failure::new(format_args!("{source}{error}"), error.help()))?;
     for notice in &loaded.notices {
         match notice.kind {

@@ -27,7 +27,8 @@ fn a_denial_is_logged_as_text_and_what_is_left_out_is_counted() {
     assert!(log.contains(r#"denied Write on Topic "orders" to User:ANONYMOUS from 127.0.0.1"#), "{log}");
     assert!(log.contains(r#"denied Describe on Topic "a\nforged \u{1b}[2J line" to"#), "{log}");
     assert!(!log.contains(r#"on Topic "unlisted""#), "{log}");
-    let count = |line: &str| line.split_once(" denials out of")?.0.rsplit(' ').next()?.parse::<usize>().ok();
-    let (logged, left_out) = (log.matches("\"flood-").count(), log.lines().filter_map(count).sum::<usize>());
+    let count = |line: &str| line.split_once(" left_out=")?.1.parse::<usize>().ok();
+    let logged = log.lines().filter(|line| line.contains("\"flood-") && count(line).is_none()).count();
+    let left_out: usize = log.lines().filter_map(count).sum();
     assert!(logged <= 200 && logged + left_out == names.len(), "{logged} were logged, and {left_out} left out");
 }
