@@ -25,6 +25,7 @@ mod leader_epochs;
 mod list_offsets;
 mod logs;
 mod metadata;
+mod observe;
 mod produce;
 mod produce_errors;
 mod quorum;

@@ -52,6 +52,16 @@ impl Client {
         Ok(client)
     }
 
+    /// A connection with this client id.
+    #[track_caller]
+    pub fn named(address: SocketAddr, client_id: &str) -> Self {
+        let (runtime, stream) = dial(address).unwrap();
+        let options = Options { client_id: client_id.to_owned(), ..Options::default() };
+        let mut client = Self { connection: Connection::new(Transport::plain(stream), options), runtime };
+        client.run(async |connection| connection.negotiate().await).unwrap();
+        client
+    }
+
     /// A connection that is secured as these lines of a client's properties file say.
     pub fn open_as(address: SocketAddr, properties: &str) -> Result<Self, ClientError> {
         let ((runtime, stream), security) = (dial(address)?, security(properties));

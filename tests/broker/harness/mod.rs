@@ -7,6 +7,7 @@ mod client;
 mod cluster;
 pub mod files;
 pub mod frames;
+mod http;
 mod kafka;
 mod node;
 mod process;

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -296,15 +295,8 @@ impl Node {
     }
 
     pub fn http_status_as(&self, path: &str, credentials: Option<&str>) -> u16 {
-        let basic = credentials.map(|text| format!("Authorization: Basic {}\r\n", BASE64_STANDARD.encode(text)));
-        let mut socket = TcpStream::connect_timeout(&self.http_address, DEADLINE).unwrap();
-        socket.set_read_timeout(Some(DEADLINE)).unwrap();
-        let request =
-            format!("GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n{}\r\n", basic.unwrap_or_default());
-        socket.write_all(request.as_bytes()).unwrap();
-        let mut response = String::new();
-        socket.read_to_string(&mut response).unwrap();
-        response.split(' ').nth(1).unwrap().parse().unwrap()
+        let basic = credentials.map(|text| format!("Authorization: Basic {}", BASE64_STANDARD.encode(text)));
+        self.http_request("GET", path, &Vec::from_iter(["Host: localhost"].into_iter().chain(basic.as_deref()))).status
     }
 
     /// Fails if the broker should be running, and has died.
