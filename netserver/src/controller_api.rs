@@ -48,7 +48,7 @@ struct Connection {
 }
 
 pub(crate) fn service(rt: &Rt, config: Arc<BrokerConfig>, keyring: Arc<Keyring>) -> ForeignService {
-    let (authorizer, budget) = (Authorizer::new(&config.access, rt), Budget::new(MEMORY_BYTES));
+    let (authorizer, budget) = (Authorizer::new(&config.access), Budget::new(MEMORY_BYTES));
     let listener = Rc::new(Listener { rt: rt.clone(), config, keyring, authorizer, budget });
     let serve = move |handle: ControllerHandle, Admitted { transport: stream, identity, unread }| {
         // Before the founding there is not even a cluster id to tell.

@@ -16,3 +16,4 @@ mod quotas;
 mod server;
 
 pub use node::{Node, NodeError, Readiness, Stopper, host_options};
+pub use ringmill_shard::Observer;

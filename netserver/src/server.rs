@@ -11,7 +11,7 @@ use ringmill_net::server::{Admitted, Budget, ConnectionError, Doorkeeper, Lobby}
 use ringmill_net::{Helpers, Released, Transport};
 use ringmill_rt::mailbox::{Inbox, Outbox, Sender};
 use ringmill_rt::{Lane, Queue, Rt, ShardId, Signal, Socket};
-use ringmill_shard::{LogQuota, Shard, Stopping, accounts};
+use ringmill_shard::{Shard, Stopping, accounts};
 use ringmill_wire::batch::Validator;
 
 use crate::access::Authorizer;
@@ -65,15 +65,13 @@ pub(crate) struct Server {
     lobbies: Vec<Lobby>,
     connections: Cell<usize>,
     connection_ended: Signal,
-    closes: LogQuota,
-    pub(crate) failed_creations: LogQuota,
 }
 
 impl Server {
     pub(crate) fn new(shard: Rc<Shard>, memory_bytes: usize, buckets: Arc<Buckets>) -> Rc<Self> {
         let sessions = shard.config().max_incremental_fetch_session_cache_slots.div_ceil(shard.shard_count());
         Rc::new(Self {
-            authorizer: Authorizer::new(&shard.static_config().access, shard.rt()),
+            authorizer: Authorizer::new(&shard.static_config().access),
             budget: Budget::new(memory_bytes),
             validator: RefCell::new(Validator::new()),
             session_slots: Rc::new(SessionSlots::new(sessions)),
@@ -82,8 +80,6 @@ impl Server {
             lobbies: shard.static_config().listeners.iter().map(|_| Lobby::new(MAX_STRANGERS)).collect(),
             connections: Cell::new(0),
             connection_ended: Signal::default(),
-            closes: LogQuota::default(),
-            failed_creations: LogQuota::default(),
             shard,
         })
     }
@@ -103,7 +99,7 @@ impl Server {
         };
         let admit = async {
             while let Some(arrival) = arrivals.recv().await {
-                self.connections.set(self.connections.get() + 1);
+                self.set_connections(self.connections.get() + 1);
                 self.rt().spawn(Queue::Requests, self.clone().serve_one(arrival, departures.clone()));
             }
             self.shard.stopping().await;
@@ -159,12 +155,13 @@ impl Server {
             self.rt().sleep(STOP_GRACE).await;
             Ok(None)
         };
+        let mut client_id = None;
         let served = async {
             let (stream, carried) = match arriving {
                 Arriving::New { socket, wait } => Box::pin(self.admit(socket, listener, wait)).await?,
                 Arriving::Moved { transport, carried } => (transport.open(self.rt()), *carried),
             };
-            Connection::new(&self, stream, listener, carried).serve().await
+            Connection::new(&self, stream, listener, carried).serve(&mut client_id).await
         };
         match future::or(served, grace_over).await {
             Ok(Some(Handover::Move { to, transport, carried })) => {
@@ -180,20 +177,26 @@ impl Server {
                 });
             }
             Ok(None) => {}
-            Err(error) => self.log_close(peer, &error),
+            Err(error) => log_close(peer, client_id.as_deref(), &error),
         }
-        self.connections.set(self.connections.get() - 1);
+        self.set_connections(self.connections.get() - 1);
         self.connection_ended.notify();
     }
 
-    fn log_close(&self, peer: SocketAddr, error: &RequestError) {
-        use ConnectionError::{Closed, File, Socket};
-        match error {
-            RequestError::Connection(Closed | Socket(_)) | RequestError::Stopping(_) => {}
-            RequestError::Admission(error) if error.is_hang_up() => {}
-            _ if !self.closes.admits(self.rt().now()) => {}
-            RequestError::Connection(File(_)) => tracing::error!("closed the connection from {peer}: {error}"),
-            _ => tracing::warn!("closed the connection from {peer}: {error}"),
+    fn set_connections(&self, count: usize) {
+        self.connections.set(count);
+        self.shard.recorder().set_connections(count);
+    }
+}
+
+fn log_close(peer: SocketAddr, client_id: Option<&str>, error: &RequestError) {
+    use ConnectionError::{Closed, File, Socket};
+    match error {
+        RequestError::Connection(Closed | Socket(_)) | RequestError::Stopping(_) => {}
+        RequestError::Admission(error) if error.is_hang_up() => {}
+        RequestError::Connection(File(_)) => {
+            tracing::error!(%peer, client_id, "closed the connection from {peer}: {error}");
         }
+        _ => tracing::warn!(%peer, client_id, "closed the connection from {peer}: {error}"),
     }
 }

@@ -19,6 +19,7 @@ mod disks;
 mod flushing;
 mod lifecycle;
 mod moves;
+mod observing;
 mod ordering;
 mod quorum;
 mod reassignment;

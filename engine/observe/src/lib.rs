@@ -17,6 +17,6 @@ pub use counters::{ApiCounters, Counters};
 pub use event::{Event, EventKind};
 pub use histogram::{BOUNDS, Histogram};
 pub use recorder::{Recorder, Trace};
-pub use request::{Particulars, SlowRequest};
+pub use request::{MAX_TEXT_BYTES, Particulars, SlowRequest};
 pub use slowest::{HORIZON, KEPT_PER_WINDOW, WINDOW};
 pub use stage::{Stage, Timing};

@@ -7,7 +7,7 @@ use ringmill_wire::{ApiKey, ErrorCode};
 use crate::Timing;
 
 /// Of a text that a client chose, this much is kept.
-const MAX_TEXT_BYTES: usize = 256;
+pub const MAX_TEXT_BYTES: usize = 256;
 
 /// Who asked for what. Its texts are the client's own, and may hold any character.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ringmill_rt::{Instant, ShardId};
+use ringmill_rt::{Instant, STALL, ShardId};
 use ringmill_wire::BrokerId;
 
 /// Where a request can spend its time, in about the order in which it does.
@@ -98,6 +98,14 @@ impl Timing {
     pub fn lap_with_cold_reads(&mut self, stage: Stage, until: Instant, cold: Duration) {
         self.lap(Stage::ColdRead, until.min(self.end + cold));
         self.lap(stage, until);
+    }
+
+    /// A lap for an answer's way back from `owner`. One as long as a stall is its own shard's doing.
+    #[inline]
+    pub fn lap_back_from(&mut self, owner: ShardId, until: Instant) {
+        let is_late = until.nanos_since(self.end) >= STALL.as_nanos() as u64;
+        self.lap(if is_late { Stage::Queue } else { Stage::Hop }, until);
+        self.owner = Some(owner);
     }
 
     /// When it began.

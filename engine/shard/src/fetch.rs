@@ -5,7 +5,7 @@
 
 use std::cell::Cell;
 use std::ops::Range;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Poll;
@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use futures_lite::future::poll_fn;
 use ringmill_log::Records;
+use ringmill_observe::{Stage, Timing};
 use ringmill_rt::{Instant, ShardId, Signal};
 use ringmill_wire::fetch::{self, IsolationLevel, PartitionResponse};
 use ringmill_wire::{ErrorCode, Offset, PartitionId};
@@ -88,12 +89,21 @@ impl Fetched {
     }
 }
 
+/// What an owner has read, and when.
+struct Visit {
+    fetched: Vec<Fetched>,
+    during: Range<Instant>,
+    /// How much of that time it waited for the disk, and the partition that it waited for longest.
+    cold: Duration,
+    coldest: Option<PartitionId>,
+}
+
 /// The partitions of a fetch that one shard owns, in the request's order.
 struct Group {
     owner: ShardId,
     places: Vec<usize>,
     wanted: Arc<[(PartitionId, fetch::Partition)]>,
-    asked: Option<Answer<Vec<Fetched>>>,
+    asked: Option<Answer<Visit>>,
 }
 
 /// A fetch in progress.
@@ -103,6 +113,7 @@ pub struct Reading {
     reader: Reader,
     groups: SmallVec<[Group; 2]>,
     fetched: Vec<Fetched>,
+    coldest: Option<PartitionId>,
 }
 
 impl Reading {
@@ -113,6 +124,7 @@ impl Reading {
         wanted: &[Wanted],
         max_bytes: usize,
         reader: Reader,
+        timing: &mut Timing,
     ) -> Result<Self, Stopping> {
         let mut owned: SmallVec<[(ShardId, Vec<_>, Vec<_>); 2]> = SmallVec::new();
         let mut fetched = Vec::with_capacity(wanted.len());
@@ -133,9 +145,10 @@ impl Reading {
             Group { owner, places, wanted, asked: Some(asked) }
         };
         let groups = owned.into_iter().map(ask).collect();
-        let mut reading = Self { shard: shard.clone(), max_bytes, reader, groups, fetched };
+        let mut reading = Self { shard: shard.clone(), max_bytes, reader, groups, fetched, coldest: None };
+        timing.lap(Stage::Handle, shard.rt().recent());
         while reading.groups.iter().any(|group| group.asked.is_some()) {
-            reading.next_answers().await?;
+            reading.next_answers(timing, false).await?;
         }
         Ok(reading)
     }
@@ -145,13 +158,18 @@ impl Reading {
         &self.fetched
     }
 
-    /// The same, and the end of any waiting.
+    /// The partition whose lookup has last waited for the disk, if any has.
+    pub fn coldest(&self) -> Option<PartitionId> {
+        self.coldest
+    }
+
+    /// What they had, and the end of any waiting.
     pub fn finish(self) -> Vec<Fetched> {
         self.fetched
     }
 
     /// Waits until some partition has changed and been read again. Dropping the future loses nothing.
-    pub async fn changed(&mut self) -> Result<(), Stopping> {
+    pub async fn changed(&mut self, timing: &mut Timing) -> Result<(), Stopping> {
         for group in self.groups.iter_mut().filter(|group| group.asked.is_none()) {
             let fetched = group.places.iter().map(|place| &self.fetched[*place]);
             let lacks_file = fetched.clone().any(|fetched| fetched.lacks_file);
@@ -167,16 +185,25 @@ impl Reading {
                 shard.read(&wanted, &reader, max_bytes).await
             }));
         }
-        self.next_answers().await
+        self.next_answers(timing, true).await
     }
 
-    async fn next_answers(&mut self) -> Result<(), Stopping> {
+    async fn next_answers(&mut self, timing: &mut Timing, is_watching: bool) -> Result<(), Stopping> {
         poll_fn(|cx| {
             let mut outcome = Poll::Pending;
             for group in &mut self.groups {
                 if let Some(Poll::Ready(answer)) = group.asked.as_mut().map(|asked| asked.as_mut().poll(cx)) {
                     group.asked = None;
-                    group.places.iter().zip(answer?).for_each(|(place, fetched)| self.fetched[*place] = fetched);
+                    let Visit { fetched, during, cold, coldest } = answer?;
+                    group.places.iter().zip(fetched).for_each(|(place, fetched)| self.fetched[*place] = fetched);
+                    self.coldest = coldest.or(self.coldest);
+                    let is_local = group.owner == self.shard.id();
+                    let way = if is_local { Stage::Handle } else { Stage::Hop };
+                    timing.lap(if is_watching { Stage::Wait } else { way }, during.start);
+                    timing.lap_with_cold_reads(Stage::Handle, during.end, cold);
+                    if !is_local {
+                        timing.lap_back_from(group.owner, self.shard.rt().recent());
+                    }
                     outcome = Poll::Ready(Ok(()));
                 }
             }
@@ -211,19 +238,20 @@ impl Shard {
         }
     }
 
-    async fn read(
-        &self,
-        wanted: &[(PartitionId, fetch::Partition)],
-        reader: &Reader,
-        max_bytes: usize,
-    ) -> Vec<Fetched> {
+    async fn read(&self, wanted: &[(PartitionId, fetch::Partition)], reader: &Reader, max_bytes: usize) -> Visit {
+        let (began, mut cold, mut coldest) = (self.rt().recent(), Duration::ZERO, (Duration::ZERO, None));
         let max_files = (self.store.max_files_for_readers() / FILE_SHARES).max(1);
         let (mut bytes, mut files) = (0, 0);
         let mut all = Vec::with_capacity(wanted.len());
         for (id, request) in wanted {
             let has_room = files == 0 || (bytes < max_bytes && files < max_files);
             let limit = usize::try_from(request.max_bytes).unwrap_or(0).min(max_bytes.saturating_sub(bytes));
-            let fetched = async { self.partition(*id)?.fetch(request, reader, has_room.then_some(limit)).await }.await;
+            let fetched = async { self.partition(*id)?.fetch(request, reader, has_room.then_some(limit)).await };
+            let (fetched, waited) = self.rt().timing_cold_reads(pin!(fetched)).await;
+            cold += waited;
+            if waited > coldest.0 {
+                coldest = (waited, Some(*id));
+            }
             let mut fetched = fetched.unwrap_or_else(|error| Fetched::failed(id.index, error));
             fetched.response.current_leader = self.hint(*id, fetched.response.error);
             // Only the first records of a response may exceed the limits.
@@ -239,7 +267,7 @@ impl Shard {
             all.push(fetched);
             self.rt().yield_if_needed().await;
         }
-        all
+        Visit { fetched: all, during: began..self.rt().recent(), cold, coldest: coldest.1 }
     }
 
     /// Ends once the offsets that the reader may see of any partition are not those that it saw. So a fetch that an open

@@ -147,7 +147,7 @@ impl Shard {
             }
             Err(fault) => {
                 let help = if fault.is_damage() && state.replicas.len() > 1 { repair::HELP } else { fault.help() };
-                tracing::error!("partition {name} is offline: {fault}\n  help: {help}");
+                tracing::error!(partition = %name, "partition {name} is offline: {fault}\n  help: {help}");
                 site.place.into_iter().for_each(|place| self.volume(place).measure_soon());
                 self.leave_unopened(id, site, Ailment::of_unopened_log(&fault));
                 offline
@@ -284,7 +284,7 @@ impl Shard {
             partition.save_marks();
             partition.retire();
             if let Err(fault) = partition.log.close().await {
-                tracing::error!("cannot close {}: {fault}", partition.log.dir().display());
+                tracing::error!(dir = %partition.log.dir().display(), "cannot close {}: {fault}", partition.log.dir().display());
                 *failures.borrow_mut() += 1;
             }
         })

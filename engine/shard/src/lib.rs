@@ -17,8 +17,8 @@ mod following;
 mod hosting;
 mod keyring;
 mod links;
-mod log_quota;
 mod lookup;
+mod observer;
 mod partition;
 mod peers;
 mod produce;
@@ -30,6 +30,7 @@ mod routes;
 mod shard;
 mod supervisor;
 mod throttle;
+mod traffic;
 mod upkeep;
 mod usage;
 mod volumes;
@@ -39,12 +40,16 @@ pub use data_dirs::{DataDirError, DataDirs, KAFKA_FILES, METADATA_DIR, identity}
 pub use fetch::{Fetched, Reader, Reading, Wanted};
 pub use keyring::{Keyring, NotANode, accounts, read_keys};
 pub use links::{ShardLinks, SupervisorLinks, links};
-pub use log_quota::LogQuota;
 pub use lookup::OffsetQuery;
+pub use observer::{
+    Changes, ClusterReport, DiskReport, GroupReport, GroupScope, GroupsReport, Moment, Observer, OffsetReport,
+    ReplicaReport, ShardReport, TraceReport,
+};
 pub use peers::link_shard;
 pub use produce::{Acks, Claim, Producing, Sender, Submission, Terms};
 pub use routes::{Owned, Route};
 pub use shard::{Shard, ShardOptions, Stopping};
 pub use supervisor::{KafkaService, Supervisor, SupervisorError};
+pub use traffic::Traffic;
 pub use usage::{DirUsage, ReplicaUsage};
 pub use watcher::{ReplicaRole, ReplicaView, Watcher};

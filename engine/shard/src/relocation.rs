@@ -93,6 +93,7 @@ impl Shard {
             {
                 let dir = partition.log.dir();
                 tracing::error!(
+                    dir = %dir.display(),
                     "{} could not be moved: {fault}\n  help: check both disks, and ask again",
                     dir.display()
                 );

@@ -122,9 +122,12 @@ impl Shard {
         let Some((remedy, site, state)) = self.remedy(id).filter(|_| !self.is_stopping()) else { return };
         let (options, dir) = (log_options(id, &site, &state), site.dir.display());
         let opened = match remedy {
-            Remedy::Reopen => Log::open(&self.store, options).await.inspect(|_| tracing::info!("{dir} is open again")),
+            Remedy::Reopen => {
+                Log::open(&self.store, options).await.inspect(|_| tracing::info!(%dir, "{dir} is open again"))
+            }
             Remedy::Replace => Log::open_afresh(&self.store, options).await.map(|(log, aside)| {
                 tracing::warn!(
+                    %dir,
                     "{dir} is being copied afresh from broker {}\n  help: its damaged files are in {}; delete them \
                      once the replica is in the ISR",
                     state.leader,
@@ -136,7 +139,7 @@ impl Shard {
         match opened {
             Ok(log) => self.install(id, log, site).await,
             Err(fault) => {
-                tracing::error!("{dir} stays offline: {fault}\n  help: {}", fault.help());
+                tracing::error!(%dir, "{dir} stays offline: {fault}\n  help: {}", fault.help());
                 site.place.into_iter().for_each(|place| self.volume(place).note_fault(&fault));
                 self.repairs.set(id, Ailment::of_unopened_log(&fault));
             }

@@ -10,6 +10,7 @@ use async_lock::Semaphore;
 use ringmill_cluster::{BrokerEpoch, Delta, Image};
 use ringmill_config::{BrokerConfig, TopicConfig};
 use ringmill_log::{Store, StoreOptions};
+use ringmill_observe::Recorder;
 use ringmill_rt::mailbox::{Inbox, Sender};
 use ringmill_rt::{Host, Queue, Rt, ShardId, Signal};
 use ringmill_wire::{BrokerId, ErrorCode, PartitionId, TopicRef};
@@ -32,8 +33,9 @@ use crate::replication::Replication;
 use crate::reports::Reports;
 use crate::routes::{Route, Routes};
 use crate::throttle::Throttles;
+use crate::traffic::TrafficByTopic;
 use crate::volumes::Volume;
-use crate::{DataDirs, Keyring, Watcher};
+use crate::{DataDirs, Keyring, Observer, Owned, Watcher};
 
 /// What a shard starts with.
 #[derive(Clone)]
@@ -75,6 +77,7 @@ pub(crate) type Answer<T> = Pin<Box<dyn Future<Output = Result<T, Stopping>>>>;
 pub struct Shard {
     rt: Rt,
     id: ShardId,
+    pub(crate) cpu: Option<usize>,
     pub(crate) options: ShardOptions,
     config: RefCell<Rc<BrokerConfig>>,
     pub(crate) store: Store,
@@ -100,6 +103,11 @@ pub struct Shard {
     pub(crate) peers: Peers,
     pub(crate) reports: Reports,
     pub(crate) appends: Appends,
+    recorder: Rc<Recorder>,
+    pub(crate) traffic: TrafficByTopic,
+    /// How many of its replicas lead.
+    pub(crate) leaders: Cell<usize>,
+    pub(crate) observer: Observer,
     pub(crate) reconfigured: Signal,
     /// Notified when either image changes, or what is known of the controller.
     pub published: Signal,
@@ -116,6 +124,7 @@ impl Shard {
         let shard = Rc::new(Self {
             rt: rt.clone(),
             id: links.id,
+            cpu: links.cpu,
             store: Store::new(rt, options.store),
             config: RefCell::new(Rc::new(BrokerConfig::clone(&options.config))),
             volumes: options.data_dirs.paths().iter().map(|_| Rc::default()).collect(),
@@ -137,6 +146,10 @@ impl Shard {
             peers: Peers::default(),
             reports: Reports::default(),
             appends: Appends::default(),
+            recorder: Rc::default(),
+            traffic: TrafficByTopic::default(),
+            leaders: Cell::new(0),
+            observer: links.observer,
             reconfigured: Signal::default(),
             published: Signal::default(),
             coordinators: Coordinators::default(),
@@ -145,6 +158,8 @@ impl Shard {
             phase: Cell::new(Phase::Starting),
             phase_changed: Signal::default(),
         });
+        shard.record_events();
+        links.desk.open(rt, shard.clone());
         for (peer, inbox) in links.from_peers {
             rt.spawn(Queue::Requests, shard.clone().receive(peer, inbox));
         }
@@ -186,6 +201,18 @@ impl Shard {
     /// Which shard this is.
     pub fn id(&self) -> ShardId {
         self.id
+    }
+
+    /// Where this shard's requests and events are recorded.
+    pub fn recorder(&self) -> &Rc<Recorder> {
+        &self.recorder
+    }
+
+    /// Counts records that a consumer on this shard is given.
+    pub fn count_fetched(&self, partition: Owned, bytes: usize) {
+        self.recorder.bytes(bytes, partition.owner == self.id);
+        let topic = partition.id.topic;
+        self.traffic.count_fetched(topic, bytes, || self.route(&TopicRef::Id(topic)).is_err());
     }
 
     /// The machine.
@@ -251,7 +278,10 @@ impl Shard {
 
     /// Lets this shard's clients see a change, which every owner has acted on already.
     pub(crate) async fn publish(self: &Rc<Self>, delta: &Delta) {
-        delta.removed.iter().for_each(|topic| self.routes.borrow_mut().remove(topic.id));
+        for topic in &delta.removed {
+            self.routes.borrow_mut().remove(topic.id);
+            self.traffic.forget(topic.id);
+        }
         for topic in delta.changed.iter().filter_map(|id| delta.image.topic_by_id(*id)) {
             let config = TopicConfig::resolve(&self.config(), topic.configs());
             self.routes.borrow_mut().insert(Route::new(topic, &config, self.shard_count()));

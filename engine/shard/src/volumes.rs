@@ -136,10 +136,11 @@ impl Shard {
         let (dir, is_short) = (dirs.path(place).display(), room != Room::ForProducers);
         match dirs.set_condition(place, if is_short { Condition::NearlyFull } else { Condition::Sound }) {
             true if is_short => tracing::error!(
+                %dir,
                 "{dir} has {usable} bytes free, under its reserve of {reserve}, so producers are refused there\n  help: \
                  free some space, shorten a topic's retention, or move partitions away; they are let in again unaided"
             ),
-            true => tracing::info!("{dir} has room again, and takes records"),
+            true => tracing::info!(%dir, "{dir} has room again, and takes records"),
             false => {}
         }
         if room > before {

@@ -1,5 +1,6 @@
 //! The one dispatcher that every request passes, and a file for each API.
 
+mod account;
 mod alter_configs;
 pub(crate) mod api_versions;
 mod arrivals;
@@ -15,6 +16,7 @@ mod describe_configs;
 mod describe_log_dirs;
 mod describe_producers;
 mod describe_topic_partitions;
+mod described;
 mod fetch;
 mod find_coordinator;
 mod groups;
@@ -36,15 +38,21 @@ mod view;
 mod waits;
 mod write_txn_markers;
 
+use std::pin::pin;
+
 use bytes::{Bytes, BytesMut};
 use ringmill_net::Transport;
 use ringmill_net::server::{AdmissionError, ConnectionError, Credit, Frame, Outbound};
+use ringmill_observe::Stage;
 use ringmill_shard::{NotANode, Stopping};
-use ringmill_wire::{Api, ApiError, ApiKey, DecodeError, EncodeError, ErrorCode, Principal, RequestHeader, StrBytes};
+use ringmill_wire::{ApiError, ApiKey, DecodeError, EncodeError, ErrorCode, Principal, RequestHeader, StrBytes};
 use ringmill_wire::{MAX_REQUEST_ELEMENTS, decode_request, encode_response};
 
+use self::account::Matter;
+pub(crate) use self::account::Stamps;
 pub(crate) use self::arrivals::Respite;
 pub(crate) use self::describe_cluster::describe_controllers;
+use self::described::Described;
 pub(crate) use self::fetch::{Session as FetchSession, SessionSlots, SessionState};
 pub(crate) use self::metadata::Recent;
 pub(crate) use self::produce::{PendingProduce, Source};
@@ -112,10 +120,15 @@ pub(crate) struct Request {
     correlation_id: i32,
     body: BytesMut,
     credit: Credit,
+    stamps: Stamps,
 }
 
 impl Request {
-    pub(crate) fn parse(Frame { mut bytes, credit }: Frame, client_id: &mut String) -> Result<Self, DecodeError> {
+    pub(crate) fn parse(
+        Frame { mut bytes, credit }: Frame,
+        stamps: Stamps,
+        client_id: &mut String,
+    ) -> Result<Self, DecodeError> {
         let header = RequestHeader::split_from(&mut bytes)?;
         let id = header.client_id.as_deref().unwrap_or_default();
         if client_id != id {
@@ -127,6 +140,7 @@ impl Request {
             correlation_id: header.correlation_id,
             body: bytes,
             credit,
+            stamps,
         })
     }
 
@@ -144,27 +158,40 @@ impl Request {
 /// Starts a Produce and returns it; answers any other request.
 pub(crate) async fn dispatch(
     client: &mut Client<'_>,
-    request: Request,
+    mut request: Request,
 ) -> Result<Option<PendingProduce>, RequestError> {
+    request.stamps.started = client.server.rt().recent();
     let is_served = api_versions::BROKER.serves(request.key, request.version);
     match request.key {
         ApiKey::Produce if is_served => return produce::start(client, request).await.map(Some),
         // Boxed, so that an idle connection's task does not have the size of the largest handler.
         ApiKey::Fetch if is_served => Box::pin(fetch::serve(client, request)).await?,
-        _ if is_served => Box::pin(serve_generated(client, request)).await?,
-        ApiKey::ApiVersions => {
-            let response = api_versions::BROKER.unsupported();
-            encode_response(client.outbound.buffer(), request.correlation_id, 0, &response)?;
-            drop(request);
-        }
+        key if is_served || key == ApiKey::ApiVersions => Box::pin(serve_generated(client, request)).await?,
         api => return Err(DecodeError::UnsupportedVersion { api, version: request.version }.into()),
     }
-    client.outbound.flush(&client.stream, &[]).await?;
     Ok(None)
 }
 
 /// The APIs whose messages are the generated ones.
 async fn serve_generated(client: &mut Client<'_>, request: Request) -> Result<(), RequestError> {
+    let (rt, key, version, mut timing) = (client.server.rt(), request.key, request.version, request.stamps.timing());
+    let (matter, cold) = rt.timing_cold_reads(pin!(handle_generated(client, request))).await;
+    let matter = matter?;
+    let waits_for_members = matches!(key, ApiKey::JoinGroup | ApiKey::SyncGroup);
+    timing.lap_with_cold_reads(if waits_for_members { Stage::Wait } else { Stage::Handle }, rt.now(), cold);
+    let sent = client.outbound.flush(&client.stream, &[]).await;
+    timing.lap(Stage::Send, rt.recent());
+    client.account(key, version, &timing, || matter);
+    Ok(sent?)
+}
+
+async fn handle_generated(client: &mut Client<'_>, request: Request) -> Result<Matter, RequestError> {
+    if !api_versions::BROKER.serves(request.key, request.version) {
+        let (response, mut matter) = (api_versions::BROKER.unsupported(), Matter::default());
+        encode_response(client.outbound.buffer(), request.correlation_id, 0, &response)?;
+        client.count_error(ApiKey::ApiVersions, ErrorCode::UnsupportedVersion, &mut matter.error);
+        return Ok(matter);
+    }
     match request.key {
         ApiKey::AlterConfigs => call(client, request, alter_configs::handle).await,
         ApiKey::ApiVersions => call(client, request, api_versions::handle).await,
@@ -224,11 +251,11 @@ async fn serve_generated(client: &mut Client<'_>, request: Request) -> Result<()
     }
 }
 
-async fn call<'a, R: Api>(
+async fn call<'a, R: Described>(
     client: &mut Client<'a>,
-    Request { key, version, correlation_id, body, mut credit }: Request,
+    Request { key, version, correlation_id, body, mut credit, .. }: Request,
     handle: impl AsyncFnOnce(&Client<'a>, R, i16) -> Result<R::Response, Stopping>,
-) -> Result<(), RequestError> {
+) -> Result<Matter, RequestError> {
     // An element can be as short as two bytes.
     credit.expand((body.len() / 2).min(MAX_REQUEST_ELEMENTS) * ELEMENT_BYTES).await;
     // A copy, so that a wait does not keep a shared read buffer from being reused.
@@ -236,10 +263,12 @@ async fn call<'a, R: Api>(
     drop(body);
     // These become their group's state, and then wait for other members, whose requests must find room.
     let credit = (!matches!(key, ApiKey::JoinGroup | ApiKey::SyncGroup)).then_some(credit);
+    let mut matter = request.matter();
     let response = handle(client, request, version).await?;
+    R::each_code(&response, &mut |code| client.count_error(key, code, &mut matter.error));
     encode_response(client.outbound.buffer(), correlation_id, version, &response)?;
     drop(credit);
-    Ok(())
+    Ok(matter)
 }
 
 fn text(text: &str) -> StrBytes {

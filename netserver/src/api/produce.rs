@@ -1,19 +1,23 @@
 //! Produce: each batch is checked here, on the connection's shard, and appended by its partition's owner.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use bytes::BytesMut;
+use futures_lite::future;
 use ringmill_cluster::Direction;
 use ringmill_cluster::acl::Operation;
-use ringmill_rt::{Disk, Lane, Rt};
+use ringmill_observe::Stage;
+use ringmill_rt::{Disk, Instant, Lane, Rt};
 use ringmill_shard::{Acks, Claim, Producing, Route, Sender, Submission, Terms};
 use ringmill_wire::batch::{Attempt, BatchHeader, ProduceRules, Rejection, ValidBatch, Validator};
 use ringmill_wire::produce::{self, PartitionResponse, Response};
 use ringmill_wire::transaction::Protocol;
-use ringmill_wire::{ErrorCode, TopicRanges, TopicRef, topic};
+use ringmill_wire::{ApiKey, ErrorCode, TopicRanges, TopicRef, topic};
 use smallvec::SmallVec;
 
+use super::account::{Matter, Stamps};
 use super::leader_hints::LeaderHints;
 use super::waits::millis;
 use super::{Client, ELEMENT_BYTES, Request, RequestError, text};
@@ -81,13 +85,20 @@ pub(crate) struct PendingProduce {
     topics: TopicRanges,
     partition_count: usize,
     producing: Producing,
+    bytes: usize,
+    stamps: Stamps,
+    validated: Instant,
+    /// Empty until it is answered.
+    responses: Vec<PartitionResponse>,
 }
 
+/// It ends with an offer to yield.
 pub(super) async fn start(client: &mut Client<'_>, request: Request) -> Result<PendingProduce, RequestError> {
     let server = client.server;
-    let Request { version, correlation_id, body, mut credit, .. } = request;
-    let throttle_time_ms = client.throttle.record(Direction::Produce, &client.id, body.len());
-    let mut work_left = WORK_BYTES + WORK_PER_BYTE * body.len() as u64;
+    let Request { version, correlation_id, body, mut credit, mut stamps, .. } = request;
+    let bytes = body.len();
+    let throttle_time_ms = client.throttle.record(Direction::Produce, &client.id, bytes);
+    let mut work_left = WORK_BYTES + WORK_PER_BYTE * bytes as u64;
     let produce::Request { transactional_id, acks, timeout_ms, mut topics, partitions } =
         produce::Request::decode(body, version)?;
     credit.expand(partitions.len() * ELEMENT_BYTES).await;
@@ -103,6 +114,10 @@ pub(super) async fn start(client: &mut Client<'_>, request: Request) -> Result<P
             Ok(()) => client.expected_route(Some(Operation::Write), &range.topic, indexes).await,
             Err(error) => Err(error),
         };
+        // A wait for memory, or for a new topic, is no validation.
+        if responses.is_empty() {
+            stamps.started = server.rt().recent();
+        }
         // The name is a slice of the frame, which must not outlive the append.
         if let TopicRef::Name(name) = &mut range.topic {
             *name = route.as_ref().map_or_else(|_| text(name), |route| route.name.clone());
@@ -145,8 +160,25 @@ pub(super) async fn start(client: &mut Client<'_>, request: Request) -> Result<P
     let (partition_count, wants_answer) = (responses.len(), acks != 0);
     let acks = if acks == -1 { Acks::All } else { Acks::Leader };
     let terms = Terms { acks, timeout: millis(timeout_ms), sender: client.source.sender, claim };
+    // One reading of the clock ends both the time slice and the stage.
+    let (must_yield, validated) = (server.rt().should_yield(), server.rt().recent());
     let producing = server.shard.produce(terms, responses, submissions.into_iter(), Some(credit));
-    Ok(PendingProduce { correlation_id, version, wants_answer, throttle_time_ms, topics, partition_count, producing })
+    if must_yield {
+        future::yield_now().await;
+    }
+    Ok(PendingProduce {
+        correlation_id,
+        version,
+        wants_answer,
+        throttle_time_ms,
+        topics,
+        partition_count,
+        producing,
+        bytes,
+        stamps,
+        validated,
+        responses: Vec::new(),
+    })
 }
 
 /// One transactional batch is enough for the whole request to need the right to its transactional id.
@@ -222,8 +254,9 @@ impl PendingProduce {
     }
 
     /// Encodes the response. With acks=0 there is none, and a failure closes the connection.
-    pub(crate) fn answer(self, client: &mut Client<'_>) -> Result<(), RequestError> {
-        let mut partitions = self.producing.into_responses();
+    pub(crate) fn answer(&mut self, client: &mut Client<'_>) -> Result<(), RequestError> {
+        self.responses = self.producing.take_responses();
+        let partitions = &mut self.responses;
         if !self.wants_answer {
             let failure = partitions.iter().find(|partition| partition.error.is_error());
             return failure.map_or(Ok(()), |partition| Err(RequestError::Unacknowledged(partition.error)));
@@ -241,7 +274,24 @@ impl PendingProduce {
         }
         client.needs_another_broker |= hints.is_cut_off;
         let (topics, node_endpoints, throttle_time_ms) = (&self.topics, &hints.endpoints, self.throttle_time_ms);
-        let response = Response { topics, partitions: &partitions, throttle_time_ms, node_endpoints };
+        let response = Response { topics, partitions, throttle_time_ms, node_endpoints };
         Ok(response.encode(client.outbound.buffer(), self.correlation_id, self.version)?)
+    }
+
+    /// Records it, once its answer has been written during `sending`.
+    pub(crate) fn account(&self, client: &Client<'_>, sending: &Range<Instant>) {
+        let (mut timing, mut error) = (self.stamps.timing(), None);
+        timing.lap(Stage::Validate, self.validated);
+        let last = self.producing.time(&mut timing);
+        timing.lap(Stage::Queue, sending.start);
+        timing.lap(Stage::Send, sending.end);
+        self.responses.iter().for_each(|response| client.count_error(ApiKey::Produce, response.error, &mut error));
+        client.account(ApiKey::Produce, self.version, &timing, || Matter {
+            topic: self.topics.iter().find(|range| range.partitions.contains(&last)).map(|range| range.topic.clone()),
+            partition: self.responses.get(last).map(|response| response.index),
+            group: None,
+            bytes: self.bytes,
+            error,
+        });
     }
 }

@@ -23,7 +23,9 @@ use ringmill_shard::link_shard;
 
 pub(crate) use self::affinity::Affinity;
 use crate::access::Access;
-use crate::api::{self, Client, FetchSession, PendingProduce, Request, RequestError, Respite, SessionState, Source};
+use crate::api::{
+    self, Client, FetchSession, PendingProduce, Request, RequestError, Respite, SessionState, Source, Stamps,
+};
 use crate::quotas::Throttle;
 use crate::server::Server;
 
@@ -82,6 +84,8 @@ pub(crate) struct Connection<'a> {
     asylum_ends: Instant,
     /// When bytes last moved, in either direction.
     last_active: Rc<Cell<Instant>>,
+    /// When the first and the last of the unread bytes came.
+    stamps: Stamps,
 }
 
 impl<'a> Connection<'a> {
@@ -112,12 +116,14 @@ impl<'a> Connection<'a> {
             identity: carried.identity,
             listener,
             asylum_ends: if server.shard.is_in_contact() { rt.now() } else { rt.now() + ASYLUM },
+            stamps: Stamps::all_at(last_active.get()),
             last_active,
         }
     }
 
-    /// Serves until the client goes, errs or idles, or the node stops, or the connection is handed over.
-    pub(crate) async fn serve(mut self) -> Result<Option<Handover>, RequestError> {
+    /// Serves until the client goes, errs or idles, or the node stops, or the connection is handed over. After an
+    /// error, `client_id` has that of its latest request.
+    pub(crate) async fn serve(mut self, client_id: &mut Option<String>) -> Result<Option<Handover>, RequestError> {
         let server = self.client.server;
         let last_active = self.last_active.clone();
         let idle = async {
@@ -134,7 +140,9 @@ impl<'a> Connection<'a> {
             }
             ended
         };
-        Ok(match future::or(busy, idle).await? {
+        let exit = future::or(busy, idle).await;
+        *client_id = Some(std::mem::take(&mut self.client.id)).filter(|id| !id.is_empty());
+        Ok(match exit? {
             Exit::Close => {
                 self.client.stream.close();
                 None
@@ -170,18 +178,20 @@ impl<'a> Connection<'a> {
                 }
                 let Some(frame) = self.inbound.next_frame()? else { break };
                 self.may_be_link = false;
+                // Nothing is read while a whole frame is there, so what follows this one came with its last byte.
+                let next = Stamps::all_at(self.stamps.last_byte);
+                let stamps = std::mem::replace(&mut self.stamps, next);
                 if self.identity.is_renewed_by(&frame) {
                     Box::pin(self.renew_session(frame)).await?;
                     continue;
                 }
                 self.check_session()?;
-                let request = Request::parse(frame, &mut self.client.id)?;
+                let request = Request::parse(frame, stamps, &mut self.client.id)?;
                 self.take(request).await?;
                 if let Some(shard) = self.client.affinity.destination(self.last_active.get()) {
                     self.client.outbound.set_holds_requests(self.inbound.holds_memory());
                     return Ok(Exit::Move(shard));
                 }
-                server.rt().yield_if_needed().await;
             }
             self.client.outbound.set_holds_requests(self.inbound.holds_memory());
             self.answer_the_done().await?;
@@ -189,11 +199,24 @@ impl<'a> Connection<'a> {
                 break;
             }
             if !(self.has_room() && self.inbound.has_frame()) {
+                let (held, was_paused) = (self.inbound.unread().len(), self.client.throttle.paused_until().is_some());
                 self.wait().await?;
-                self.last_active.set(server.rt().now());
+                self.stamp(held, was_paused);
             }
         }
         Ok(Exit::Close)
+    }
+
+    /// After a wait, before which so many bytes were `held`. A quota's pause is no part of any request's time.
+    fn stamp(&mut self, held: usize, was_paused: bool) {
+        let now = self.client.server.rt().now();
+        let since = self.last_active.replace(now);
+        if was_paused {
+            self.stamps = Stamps::all_at(now);
+        } else if self.inbound.unread().len() > held {
+            let last_byte = self.client.stream.arrival(since);
+            self.stamps = if held == 0 { Stamps::all_at(last_byte) } else { Stamps { last_byte, ..self.stamps } };
+        }
     }
 
     fn check_session(&self) -> Result<(), RequestError> {
@@ -222,9 +245,12 @@ impl<'a> Connection<'a> {
             self.client.outbound.set_holds_requests(self.inbound.holds_memory() || request.holds_memory());
             self.answer_all_pending().await?;
         }
-        if let Some(produce) = api::dispatch(&mut self.client, request).await? {
-            self.pending_partitions += produce.partition_count();
-            self.pending.push_back(produce);
+        match api::dispatch(&mut self.client, request).await? {
+            Some(produce) => {
+                self.pending_partitions += produce.partition_count();
+                self.pending.push_back(produce);
+            }
+            None => self.client.server.rt().yield_if_needed().await,
         }
         Ok(())
     }
@@ -262,13 +288,23 @@ impl<'a> Connection<'a> {
 
     /// Gives the answers that are ready at the front of the line, in one write.
     async fn answer_the_done(&mut self) -> Result<(), RequestError> {
-        let mut outcome = Ok(());
-        while outcome.is_ok() && self.pending.front().is_some_and(PendingProduce::is_done) {
-            let produce = self.pending.pop_front().expect("there is a first");
+        let (mut outcome, mut answered) = (Ok(()), 0);
+        while outcome.is_ok()
+            && let Some(produce) = self.pending.get_mut(answered).filter(|produce| produce.is_done())
+        {
             self.pending_partitions -= produce.partition_count();
             outcome = produce.answer(&mut self.client);
+            answered += 1;
         }
-        self.client.outbound.flush(&self.client.stream, &[]).await?;
+        if answered > 0 {
+            let rt = self.client.server.rt();
+            let began = rt.recent();
+            let sent = self.client.outbound.flush(&self.client.stream, &[]).await;
+            let sending = began..rt.recent();
+            self.pending.range(..answered).for_each(|produce| produce.account(&self.client, &sending));
+            self.pending.drain(..answered);
+            sent?;
+        }
         outcome
     }
 

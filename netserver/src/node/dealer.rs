@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_lite::future;
 use ringmill_rt::mailbox::{self, Inbox, Outbox, Sender};
 use ringmill_rt::{Lane, Listener, Queue, Signal, Socket};
-use ringmill_shard::{LogQuota, Shard};
+use ringmill_shard::Shard;
 
 use super::census::Census;
 use crate::server::{Arrival, Arriving, Departure, Seat};
@@ -34,7 +34,6 @@ struct Table {
     /// The overrides of the limit for each address that the census goes by, as they were written.
     overrides: RefCell<Option<Vec<(String, usize)>>>,
     resolved: Signal,
-    refusals: LogQuota,
 }
 
 impl Dealer {
@@ -61,7 +60,6 @@ impl Dealer {
             census: RefCell::new(Census::new(self.max_connections, self.listeners.len())),
             overrides: RefCell::default(),
             resolved: Signal::default(),
-            refusals: LogQuota::default(),
         });
         table.until_stopping(table.clone().resolve_overrides());
         for (number, listener) in self.listeners.into_iter().enumerate() {
@@ -146,9 +144,7 @@ impl Table {
                 census.pace(now, &config, listener)
             }
             Err(excess) => {
-                if self.refusals.admits(now) {
-                    tracing::warn!("closed the connection from {}: {excess}", socket.peer());
-                }
+                tracing::warn!(peer = %socket.peer(), "closed the connection from {}: {excess}", socket.peer());
                 Duration::ZERO
             }
         }

@@ -146,6 +146,12 @@ impl Broker {
         matches!(&*self.process(), Process::Running(node, _) if node.readiness().is_ready())
     }
 
+    /// What the HTTP thread would ask the running node with.
+    pub fn observer(&self) -> ringmill::Observer {
+        let Process::Running(node, _) = &*self.process() else { panic!("node {} does not run", self.id) };
+        node.observer()
+    }
+
     /// Begins a planned stop, as SIGTERM does. False if the node has no threads to be told.
     pub fn ask_to_stop(&self) -> bool {
         let Process::Running(_, stopper) = &mut *self.process() else { return false };

@@ -153,7 +153,7 @@ impl StateMachine for Transactions {
         let due = |next: Option<&(Duration, Name)>| next.filter(|(at, _)| *at <= now).map(|(_, id)| id.clone());
         for _ in 0..TIMERS_PER_TURN {
             if let Some(id) = due(self.table.next_timeout()) {
-                tracing::info!("the transaction of {id:?} has timed out, and is aborted");
+                tracing::info!(transactional_id = %id, "the transaction of {id:?} has timed out, and is aborted");
                 self.fence(context, &id);
             } else if let Some(id) = due(self.unfinished.next_release()) {
                 self.release(context, &id);

@@ -13,8 +13,8 @@ use super::disk::DiskState;
 use super::network::Network;
 use super::process::Process;
 use super::timeline::{Event, Timeline, Work};
-use crate::Instant;
 use crate::backend::ThreadMain;
+use crate::{Instant, Lane};
 
 pub(super) const HELPER_LATENCY: RangeInclusive<Duration> = Duration::from_micros(5)..=Duration::from_millis(1);
 
@@ -98,7 +98,7 @@ pub(super) struct MachineState {
     pub(super) descriptors: Descriptors,
     pub(super) disk: DiskState,
     /// By `Lane`.
-    pub(super) lane_latency: [RangeInclusive<Duration>; 6],
+    pub(super) lane_latency: [RangeInclusive<Duration>; Lane::Handshakes as usize + 1],
     pub(super) paused: bool,
     pub(super) paused_threads: BTreeSet<String>,
     /// What fell due during a pause.
@@ -115,7 +115,7 @@ impl MachineState {
             wall_clock_shift_ms: 0,
             descriptors: Descriptors { open: 0, peak: 0, limit: 65_536 },
             disk: DiskState::default(),
-            lane_latency: [HELPER_LATENCY; 6],
+            lane_latency: [HELPER_LATENCY; Lane::Handshakes as usize + 1],
             paused: false,
             paused_threads: BTreeSet::new(),
             held: Vec::new(),

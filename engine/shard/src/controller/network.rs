@@ -16,7 +16,7 @@ use ringmill_rt::{Host, Lane, Queue, Signal, Stream};
 use ringmill_wire::BrokerId;
 
 use super::Shared;
-use crate::{Keyring, LogQuota};
+use crate::Keyring;
 
 /// The kernel's own retries come ever further apart, and would keep a node away long after the network has healed.
 const CONNECT_LIMIT: Duration = Duration::from_secs(1);
@@ -40,7 +40,6 @@ pub(super) struct Network {
     pub(super) keyring: Arc<Keyring>,
     /// The name of the listener that nodes link by.
     pub(super) listener: String,
-    pub(super) failures: LogQuota,
 }
 
 /// Why a connection could not be made.
@@ -50,8 +49,8 @@ struct Failure {
 
 impl Network {
     pub(super) fn new(host: Host, keyring: Arc<Keyring>, listener: String) -> Self {
-        let (outboxes, known, failures) = Default::default();
-        Self { host, outboxes, known, keyring, listener, failures }
+        let (outboxes, known) = Default::default();
+        Self { host, outboxes, known, keyring, listener }
     }
 
     fn open(&self, link: LinkId) -> Rc<Outbox> {
@@ -121,13 +120,11 @@ impl Shared {
     }
 
     async fn introduce(&self, stream: Stream, endpoint: &Endpoint) -> Option<Transport> {
-        let Network { keyring, listener, failures, .. } = &self.network;
+        let Network { keyring, listener, .. } = &self.network;
         let introduced = keyring.introduce(&self.rt, listener, stream, &endpoint.host);
         let outcome = self.rt.timeout(INTRODUCTION_LIMIT, introduced).await?;
         let outcome = outcome.inspect_err(|cause| {
-            if failures.admits(self.rt.now()) {
-                tracing::warn!("cannot link to the controller at {endpoint}: {cause}");
-            }
+            tracing::warn!(%endpoint, "cannot link to the controller at {endpoint}: {cause}");
         });
         outcome.ok()
     }

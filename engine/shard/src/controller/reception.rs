@@ -74,9 +74,7 @@ impl Reception {
             Err(error) if error.is_hang_up() => return,
             Err(error) => error.to_string(),
         };
-        if shared.network.failures.admits(shared.rt.now()) {
-            tracing::warn!("closed the connection from {peer} to the controller listener: {refusal}");
-        }
+        tracing::warn!(%peer, "closed the connection from {peer} to the controller listener: {refusal}");
     }
 
     /// Lets it in, and reads enough to tell what it speaks.

@@ -31,7 +31,7 @@ impl DataDirs {
 
         let ids = self.ids();
         if image.broker(node).is_some_and(|last_run| last_run.directories.iter().any(|id| !ids.contains(id))) {
-            missing.iter().for_each(|name| tracing::warn!("the only replica of {name} is missing"));
+            missing.iter().for_each(|name| tracing::warn!(partition = %name, "the only replica of {name} is missing"));
             return Err(DataDirError::MissingDirectory { count, example });
         }
         tracing::warn!("{count} partitions, such as {example}, have no directory, and start empty");

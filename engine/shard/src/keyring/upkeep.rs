@@ -59,7 +59,7 @@ impl Keyring {
                 }
                 let faults = self.reload(rt, config()).await;
                 for (listener, cause) in faults.iter().filter(|(listener, cause)| known.get(*listener) != Some(cause)) {
-                    tracing::warn!("listener {listener} keeps the certificates that it has: {cause}");
+                    tracing::warn!(%listener, "listener {listener} keeps the certificates that it has: {cause}");
                 }
                 known = faults;
             }
@@ -81,7 +81,7 @@ impl Keyring {
                     mechanisms.refresh_keys(now, &|path| read_keys(disk, path)).map_err(|cause| cause.to_string())
                 };
                 if let Err(cause) = rt.blocking(Lane::Background, refresh).await {
-                    tracing::warn!("listener {listener} has no fresh keys to check tokens by: {cause}");
+                    tracing::warn!(%listener, "listener {listener} has no fresh keys to check tokens by: {cause}");
                 }
             }
         }

@@ -6,13 +6,13 @@ use ringmill_cluster::replication::Leader;
 use ringmill_log::{AppendError, Appended, Entry};
 use ringmill_rt::{Instant, Queue};
 use ringmill_wire::produce::PartitionResponse;
-use ringmill_wire::{ApiError, ErrorCode};
+use ringmill_wire::{ApiError, BrokerId, ErrorCode};
 
 use super::role::Role;
 use super::{Change, Partition};
-use crate::produce::Ticket;
+use crate::produce::{Ticket, Waits};
 use crate::volumes::Room;
-use crate::{Acks, Shard};
+use crate::{Acks, Shard, Traffic};
 
 /// A partition keeps room for this many batches between writes, so that it need not allocate.
 const KEPT_BATCHES: usize = 16;
@@ -21,7 +21,8 @@ const KEPT_BATCHES: usize = 16;
 #[derive(Default)]
 pub(super) struct Intake {
     batches: Vec<Entry>,
-    tickets: Vec<Ticket>,
+    /// Each with the bytes that its batch adds to the topic's traffic, unless it is a marker.
+    tickets: Vec<(Ticket, Option<u32>)>,
     /// Empty between writes.
     outcomes: Vec<Result<Appended, AppendError>>,
     /// Whether a write is due or in flight, and will come back for these.
@@ -36,6 +37,9 @@ pub(super) struct Unacknowledged {
     awaits_sync: bool,
     /// When its producer stops waiting for the followers.
     deadline: Option<Instant>,
+    written: Instant,
+    /// When the leader's own disk no longer held it back.
+    synced: Option<Instant>,
 }
 
 impl Unacknowledged {
@@ -46,7 +50,18 @@ impl Unacknowledged {
             Acks::All => leader.high_watermark(),
         };
         let end = self.appended.end_offset;
-        end <= safe_end && (!self.awaits_sync || end <= leader.durable_end())
+        end <= safe_end && self.is_stored(leader)
+    }
+
+    fn is_stored(&self, leader: &Leader) -> bool {
+        self.appended.end_offset <= if self.awaits_sync { leader.durable_end() } else { leader.stored_end() }
+    }
+
+    /// `follower` is the one that has held the high watermark back until `now`.
+    fn answer(self, response: PartitionResponse, now: Instant, follower: Option<BrokerId>) {
+        let synced = self.synced.unwrap_or(now);
+        let waits = Waits { written: self.written, synced, follower: follower.filter(|_| synced < now) };
+        self.ticket.answer_after(response, waits);
     }
 }
 
@@ -61,10 +76,12 @@ impl Partition {
             let message = "The disk of the partition's leader is nearly full.";
             return ticket.answer(self.refusal(ApiError::new(ErrorCode::KafkaStorageError, message)));
         }
-        volume.note_written(entry.batch().header().size);
+        let header = entry.batch().header();
+        volume.note_written(header.size);
+        let bytes = (!header.is_control()).then_some(header.size as u32);
         let mut intake = self.intake.borrow_mut();
         intake.batches.push(entry);
-        intake.tickets.push(ticket);
+        intake.tickets.push((ticket, bytes));
     }
 
     /// True if batches are queued and the caller must see to it that [`Partition::write_intake`] runs.
@@ -115,7 +132,12 @@ impl Partition {
             leader.handle_append(self.log.end_offset());
             leader.handle_sync(self.log.durable_offset());
         });
-        for (ticket, outcome) in taken.tickets.drain(..).zip(taken.outcomes.drain(..)) {
+        for ((ticket, bytes), outcome) in taken.tickets.drain(..).zip(taken.outcomes.drain(..)) {
+            if let (Some(bytes), Ok(Appended { base_offset, end_offset, is_duplicate: false, .. })) = (bytes, &outcome)
+            {
+                let (bytes_in, records_in) = (bytes.into(), (*end_offset - *base_offset) as u64);
+                self.traffic.update(|sum| sum + Traffic { bytes_in, records_in, bytes_out: 0 });
+            }
             match outcome {
                 _ if still_leads.is_none() => ticket.answer(self.refusal(self.shard().absence(self.id).into())),
                 Ok(appended) => self.acknowledge_when_safe(ticket, appended),
@@ -131,12 +153,15 @@ impl Partition {
 
     fn acknowledge_when_safe(self: &Rc<Self>, ticket: Ticket, appended: Appended) {
         let awaits_sync = self.count_towards_flush(appended.end_offset);
-        let mut waiting = Unacknowledged { ticket, appended, awaits_sync, deadline: None };
+        let mut waiting =
+            Unacknowledged { ticket, appended, awaits_sync, deadline: None, written: Instant::ZERO, synced: None };
         if self.ask_leader(|leader| waiting.is_safe(leader)) == Some(true) {
-            return self.acknowledge(waiting);
+            return waiting.ticket.answer(self.acknowledgement(appended));
         }
+        waiting.written = self.rt.recent();
+        waiting.synced = (self.ask_leader(|leader| waiting.is_stored(leader)) == Some(true)).then_some(waiting.written);
         if waiting.ticket.terms().acks == Acks::All && self.ask_leader(Leader::has_followers) == Some(true) {
-            let deadline = self.rt.now() + waiting.ticket.terms().timeout;
+            let deadline = waiting.written + waiting.ticket.terms().timeout;
             waiting.deadline = Some(deadline);
             self.expire_at(deadline);
         }
@@ -170,15 +195,28 @@ impl Partition {
         });
     }
 
-    fn acknowledge(&self, Unacknowledged { ticket, appended, .. }: Unacknowledged) {
+    fn acknowledgement(&self, appended: Appended) -> PartitionResponse {
         let (base, time) = (appended.base_offset, appended.log_append_time);
-        ticket.answer(PartitionResponse::appended(self.id.index, base, time, self.log.start_offset()));
+        PartitionResponse::appended(self.id.index, base, time, self.log.start_offset())
     }
 
-    pub(super) fn acknowledge_the_safe(&self) {
+    /// The follower that the batches which wait, if any, are waiting for.
+    pub(super) fn awaited_follower(&self) -> Option<BrokerId> {
+        if self.unacknowledged.borrow().is_empty() { None } else { self.ask_leader(Leader::slowest_follower)? }
+    }
+
+    /// `awaited` is [`Partition::awaited_follower`] from before the event that may have made some safe.
+    pub(super) fn acknowledge_the_safe(&self, awaited: Option<BrokerId>) {
         self.ask_leader(|leader| {
-            let mut unacknowledged = self.unacknowledged.borrow_mut();
-            unacknowledged.extract_if(.., |waiting| waiting.is_safe(leader)).for_each(|safe| self.acknowledge(safe));
+            let (now, mut unacknowledged) = (self.rt.recent(), self.unacknowledged.borrow_mut());
+            let is_safe = |waiting: &mut Unacknowledged| {
+                waiting.synced = waiting.synced.or_else(|| waiting.is_stored(leader).then_some(now));
+                waiting.is_safe(leader)
+            };
+            for safe in unacknowledged.extract_if(.., is_safe) {
+                let response = self.acknowledgement(safe.appended);
+                safe.answer(response, now, awaited);
+            }
         });
     }
 
@@ -198,9 +236,10 @@ impl Partition {
     }
 
     fn expire(self: &Rc<Self>) {
-        let (now, mut unacknowledged) = (self.rt.now(), self.unacknowledged.borrow_mut());
+        let (now, awaited) = (self.rt.now(), self.awaited_follower());
+        let mut unacknowledged = self.unacknowledged.borrow_mut();
         for overdue in unacknowledged.extract_if(.., |waiting| waiting.deadline.is_some_and(|due| due <= now)) {
-            overdue.ticket.answer(self.refusal(ErrorCode::RequestTimedOut.into()));
+            overdue.answer(self.refusal(ErrorCode::RequestTimedOut.into()), now, awaited);
         }
         self.next_expiry.set(None);
         unacknowledged
@@ -212,7 +251,8 @@ impl Partition {
     }
 
     pub(super) fn fail_waiters(&self, error: ErrorCode) {
-        self.unacknowledged.take().into_iter().for_each(|waiting| waiting.ticket.answer(self.refusal(error.into())));
+        let now = self.rt.recent();
+        self.unacknowledged.take().into_iter().for_each(|it| it.answer(self.refusal(error.into()), now, None));
         self.changed.notify();
     }
 
@@ -222,7 +262,8 @@ impl Partition {
         let mut intake = self.intake.borrow_mut();
         intake.batches.clear();
         let held = self.gate.borrow_mut().release_all().map(|held| held.ticket);
-        intake.tickets.drain(..).chain(held).for_each(|ticket| ticket.answer(self.refusal(error.into())));
+        let queued = intake.tickets.drain(..).map(|(ticket, _)| ticket);
+        queued.chain(held).for_each(|ticket| ticket.answer(self.refusal(error.into())));
     }
 
     pub(crate) fn explain(&self, error: &AppendError) -> ApiError {

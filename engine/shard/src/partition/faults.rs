@@ -68,7 +68,7 @@ impl Partition {
         let now = self.rt.now();
         if self.fault_logged.get().is_none_or(|logged| now - logged >= FAULT_LOG_INTERVAL) {
             self.fault_logged.set(Some(now));
-            tracing::error!("{message}");
+            tracing::error!(dir = %self.log.dir().display(), "{message}");
         }
     }
 }

@@ -219,12 +219,12 @@ impl Partition {
         let done = match step {
             Step::Restart(at) => {
                 if start < end {
-                    tracing::info!("{dir} drops offsets {start} to {end}, and copies its leader from {at}");
+                    tracing::info!(%dir, "{dir} drops offsets {start} to {end}, and copies its leader from {at}");
                 }
                 self.log.restart_at(at).await
             }
             Step::Truncate(to) => {
-                tracing::info!("{dir} is truncated from offset {end} to {to}, where it parts from its leader's log");
+                tracing::info!(%dir, "{dir} is truncated from offset {end} to {to}, where it parts from its leader's log");
                 self.log.truncate(to).await
             }
             Step::Wait | Step::Report | Step::Append => unreachable!("{step:?} cuts nothing"),

@@ -73,6 +73,7 @@ impl Partition {
 
     /// Gives the leader an event, if this replica leads, and tells everyone what came of it.
     pub(super) fn lead<T>(self: &Rc<Self>, event: impl FnOnce(&mut Leader) -> T) -> Option<T> {
+        let awaited = self.awaited_follower();
         let mut role = self.role.borrow_mut();
         let Role::Leading(leading) = &mut *role else { return None };
         let safe_ends = |leader: &Leader| (leader.high_watermark(), leader.stored_end(), leader.durable_end());
@@ -87,7 +88,7 @@ impl Partition {
             self.high_watermark_rose(after.0);
         }
         if after != before {
-            self.acknowledge_the_safe();
+            self.acknowledge_the_safe(awaited);
         }
         self.replicas_moved.notify();
         Some(outcome)

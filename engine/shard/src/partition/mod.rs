@@ -27,11 +27,11 @@ use self::opening::Arrival;
 pub(crate) use self::opening::Opening;
 use self::role::Role;
 pub(crate) use self::settings::Settings;
-use crate::Shard;
 use crate::cleaning::Cleanup;
 use crate::data_dirs::Place;
 use crate::hosting::Site;
 use crate::volumes::Volume;
+use crate::{Shard, Traffic};
 
 /// A change to the log's end that is in flight. There is one at most, and no role is taken up until it is done.
 #[derive(Clone, Copy, Debug)]
@@ -60,6 +60,8 @@ pub(crate) struct Partition {
     /// When the unacknowledged batches are next looked over for timeouts.
     next_expiry: Cell<Option<Instant>>,
     flushing: Flushing,
+    /// Its topic's.
+    traffic: Rc<Cell<Traffic>>,
     is_moving_start: Cell<bool>,
     /// Notified when the high watermark or the log start rises, when the role changes, and when the log fails.
     pub(crate) changed: Signal,
@@ -82,6 +84,7 @@ impl Partition {
             shard: Rc::downgrade(shard),
             id,
             flushing: Flushing::new(log.durable_offset()),
+            traffic: shard.traffic.of(id.topic),
             log,
             place: Cell::new(place),
             role: RefCell::new(Role::Idle),

@@ -79,9 +79,10 @@ impl Partition {
         if self.change.get().is_some() {
             return self.awaits_renewal.set(true);
         }
+        let awaited = self.awaited_follower();
         self.take_the_lead(shard, state);
         self.high_watermark_rose(self.marks().high_watermark);
-        self.acknowledge_the_safe();
+        self.acknowledge_the_safe(awaited);
         self.role_changed.notify();
         self.replicas_moved.notify();
         self.resume_intake();
@@ -107,7 +108,7 @@ impl Partition {
         self.end_transactions_below(clean_limit.min(high_watermark));
         let leader = Leader::new(self.id, state, start);
         let has_followers = leader.has_followers();
-        self.role.replace(Role::Leading(Leading::new(leader)));
+        self.assume(shard, Role::Leading(Leading::new(leader)));
         self.show();
         self.consider_making_way();
         self.consider_handing_over(shard);
@@ -120,8 +121,15 @@ impl Partition {
         let Marks { high_watermark, clean_limit } = self.marks();
         let follower = Follower::new(state.leader_epoch, high_watermark, clean_limit);
         let link = shard.join_link(image, state, self);
-        self.role.replace(Role::Following(Following::new(follower, link, state.isr.contains(&shard.node_id()))));
+        self.assume(shard, Role::Following(Following::new(follower, link, state.isr.contains(&shard.node_id()))));
         self.followed();
+    }
+
+    /// Every change of role goes through here. Gives the one before.
+    fn assume(&self, shard: &Shard, next: Role) -> Role {
+        let leads = |role: &Role| usize::from(matches!(role, Role::Leading(_)));
+        shard.leaders.update(|count| count + leads(&next) - leads(&self.role.borrow()));
+        self.role.replace(next)
     }
 
     /// Ends the role for good.
@@ -138,13 +146,21 @@ impl Partition {
     fn step_down(&self, next: Role) {
         self.save_marks();
         let shard = self.shard();
-        if let Role::Following(following) = self.role.replace(next) {
+        if let Role::Following(following) = self.assume(&shard, next) {
             shard.leave_link(&following.link, self.id);
         }
         self.tell_watcher();
         self.turn_all_away(shard.absence(self.id));
         self.role_changed.notify();
         self.replicas_moved.notify();
+    }
+
+    pub(crate) fn role(&self) -> ReplicaRole {
+        match *self.role.borrow() {
+            Role::Leading(_) => ReplicaRole::Leader,
+            Role::Following(_) => ReplicaRole::Follower,
+            Role::Idle | Role::Retired => ReplicaRole::Idle,
+        }
     }
 
     /// The epoch in which this replica leads, if it does.
@@ -205,7 +221,7 @@ impl Partition {
         let mut view = ReplicaView {
             id: self.id,
             broker_epoch: shard.broker_epoch(),
-            role: ReplicaRole::Idle,
+            role: self.role(),
             leader_epoch: role.epoch().unwrap_or(LeaderEpoch::NONE),
             partition_epoch: PartitionEpoch::default(),
             start: self.log.start_offset(),
@@ -218,15 +234,10 @@ impl Partition {
             syncs_first: self.settings.get().syncs_first(),
             is_failed: self.log.health().is_err(),
         };
-        match &*role {
-            Role::Leading(Leading { leader, .. }) => {
-                view.role = ReplicaRole::Leader;
-                view.partition_epoch = leader.partition_epoch();
-                view.maximal_isr = [shard.node_id()].into_iter().chain(leader.isr_followers()).collect();
-                view.may_commit = leader.has_min_isr();
-            }
-            Role::Following(_) => view.role = ReplicaRole::Follower,
-            Role::Idle | Role::Retired => {}
+        if let Role::Leading(Leading { leader, .. }) = &*role {
+            view.partition_epoch = leader.partition_epoch();
+            view.maximal_isr = [shard.node_id()].into_iter().chain(leader.isr_followers()).collect();
+            view.may_commit = leader.has_min_isr();
         }
         view
     }

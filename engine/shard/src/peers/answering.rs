@@ -85,7 +85,11 @@ impl Shard {
         let traffic = future::or(answers.listen(self, stream, unread), answers.send(self, stream));
         match future::or(traffic, answers.keep_time(self)).await {
             Ok(()) | Err(Broken::Connection(ConnectionError::Closed | ConnectionError::Socket(_))) => {}
-            Err(cause) => tracing::warn!(broker = greeting.caller.0, "closed a call link from broker {}: {cause}", greeting.caller),
+            Err(cause) => tracing::warn!(
+                broker = greeting.caller.0,
+                "closed a call link from broker {}: {cause}",
+                greeting.caller
+            ),
         }
     }
 

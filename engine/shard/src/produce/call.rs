@@ -7,9 +7,11 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use ringmill_net::server::Credit;
-use ringmill_rt::ShardId;
+use ringmill_observe::Timing;
+use ringmill_rt::{Rt, ShardId};
 use ringmill_wire::produce::PartitionResponse;
 
+use super::passage::{Passage, Waits};
 use super::{Claim, ProduceMessage};
 use crate::Shard;
 use crate::links::Message;
@@ -62,12 +64,23 @@ pub(super) struct Call {
     unwritten: Cell<usize>,
     unanswered: Cell<usize>,
     caller: Caller,
+    rt: Rt,
+    /// That of the batch that was answered last.
+    passage: Cell<Passage>,
 }
 
 impl Call {
-    pub(super) fn new(terms: Terms, responses: Vec<PartitionResponse>, batches: usize, caller: Caller) -> Rc<Self> {
+    pub(super) fn new(
+        rt: &Rt,
+        terms: Terms,
+        responses: Vec<PartitionResponse>,
+        batches: usize,
+        caller: Caller,
+    ) -> Rc<Self> {
         let (unwritten, unanswered) = (Cell::new(batches), Cell::new(batches));
-        Rc::new(Self { terms, responses: RefCell::new(responses), unwritten, unanswered, caller })
+        let passage = Cell::new(Passage { taken: rt.recent(), ..Passage::default() });
+        let (responses, rt) = (RefCell::new(responses), rt.clone());
+        Rc::new(Self { terms, responses, unwritten, unanswered, caller, rt, passage })
     }
 
     pub(super) fn ticket(self: &Rc<Self>, place: usize, is_written: bool) -> Ticket {
@@ -88,7 +101,11 @@ impl Call {
                 }
             }
             Caller::Peer { shard, origin, call } if all_answered => {
-                let answered = ProduceMessage::Answered { call: *call, responses: self.responses.take() };
+                let answered = ProduceMessage::Answered {
+                    call: *call,
+                    responses: self.responses.take(),
+                    passage: self.passage.get(),
+                };
                 reply(shard, *origin, answered);
             }
             Caller::Peer { shard, origin, call } if all_written => {
@@ -121,7 +138,21 @@ impl Ticket {
         self.call.advance(1, 0);
     }
 
+    /// Answers for a batch that has waited for nothing since its write, or was never written.
     pub(crate) fn answer(self, response: PartitionResponse) {
+        let (now, passage) = (self.call.rt.recent(), self.call.passage.get());
+        let passage = Passage { place: self.place, waits: Waits::none(now), answered: now, returned: None, ..passage };
+        self.conclude(response, passage);
+    }
+
+    pub(crate) fn answer_after(self, response: PartitionResponse, waits: Waits) {
+        let (answered, passage) = (self.call.rt.recent(), self.call.passage.get());
+        let passage = Passage { place: self.place, waits, answered, returned: None, ..passage };
+        self.conclude(response, passage);
+    }
+
+    pub(super) fn conclude(self, response: PartitionResponse, passage: Passage) {
+        self.call.passage.set(passage);
         self.call.responses.borrow_mut()[self.place] = response;
         self.call.advance(usize::from(!self.is_written), 1);
     }
@@ -147,8 +178,16 @@ impl Producing {
         }
     }
 
-    /// The request's responses.
-    pub fn into_responses(self) -> Vec<PartitionResponse> {
+    /// Goes on with the request's `timing` up to the last answer, and says which of the responses that was.
+    #[inline]
+    pub fn time(&self, timing: &mut Timing) -> usize {
+        let passage = self.0.passage.get();
+        passage.time(timing);
+        passage.place
+    }
+
+    /// The request's responses, once.
+    pub fn take_responses(&self) -> Vec<PartitionResponse> {
         assert!(self.is_done());
         self.0.responses.take()
     }

@@ -6,6 +6,7 @@
 mod call;
 mod enrolment;
 mod own;
+mod passage;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -22,6 +23,8 @@ pub(crate) use self::call::Ticket;
 pub use self::call::{Acks, Producing, Sender, Terms};
 use self::call::{Call, Caller};
 pub use self::enrolment::Claim;
+use self::passage::Passage;
+pub(crate) use self::passage::Waits;
 use crate::links::Message;
 use crate::partition::{Opening, Partition};
 use crate::{Owned, Shard};
@@ -53,6 +56,7 @@ pub(crate) enum ProduceMessage {
     Answered {
         call: usize,
         responses: Vec<PartitionResponse>,
+        passage: Passage,
     },
 }
 
@@ -83,11 +87,12 @@ impl Shard {
         credit: Option<Credit>,
     ) -> Producing {
         let batches = submissions.len();
-        let call = Call::new(terms, responses, batches, Caller::local(credit.filter(|_| batches > 0)));
+        let call = Call::new(self.rt(), terms, responses, batches, Caller::local(credit.filter(|_| batches > 0)));
         let mut openings = Vec::new();
         let mut remote: SmallVec<[(ShardId, Vec<Submission>); 4]> = SmallVec::new();
         for submission in submissions {
             let owner = submission.partition.owner;
+            self.recorder().bytes(submission.batch.len(), owner == self.id());
             if owner == self.id() {
                 self.take_in(call.ticket(submission.place, false), submission, &mut openings);
             } else if let Some((_, group)) = remote.iter_mut().find(|(shard, _)| *shard == owner) {
@@ -111,7 +116,8 @@ impl Shard {
             ProduceMessage::Append { call, terms, submissions } => {
                 let blank = |_| PartitionResponse::failed(0, ringmill_wire::ErrorCode::UnknownServerError);
                 let caller = Caller::Peer { shard: Rc::downgrade(self), origin: from, call };
-                let call = Call::new(terms, submissions.iter().map(blank).collect(), submissions.len(), caller);
+                let call =
+                    Call::new(self.rt(), terms, submissions.iter().map(blank).collect(), submissions.len(), caller);
                 let mut openings = Vec::new();
                 for (place, submission) in submissions.into_iter().enumerate() {
                     self.take_in(call.ticket(place, false), submission, &mut openings);
@@ -123,10 +129,12 @@ impl Shard {
                 forwarded.is_written = true;
                 forwarded.call.advance(forwarded.places.len(), 0);
             }
-            ProduceMessage::Answered { call, responses } => {
+            ProduceMessage::Answered { call, responses, passage } => {
                 let Forwarded { call, places, is_written } = self.appends.forwarded.borrow_mut().remove(call);
+                let passage =
+                    Passage { place: places[passage.place], returned: Some((from, self.rt().recent())), ..passage };
                 for (&place, response) in places.iter().zip(responses) {
-                    call.ticket(place, is_written).answer(response);
+                    call.ticket(place, is_written).conclude(response, passage);
                 }
             }
         }

@@ -53,13 +53,14 @@ impl Shard {
         partition.check_leader_epoch(leader_epoch)?;
         let (timeout, records) = (self.static_config().cluster.request_timeout, entry.batch().header().record_count);
         let terms = Terms { acks, timeout, sender: Sender::default(), claim: None };
-        let call = Call::new(terms, vec![PartitionResponse::failed(id.index, ErrorCode::None)], 1, Caller::local(None));
+        let responses = vec![PartitionResponse::failed(id.index, ErrorCode::None)];
+        let call = Call::new(self.rt(), terms, responses, 1, Caller::local(None));
         partition.enqueue(self, entry, call.ticket(0, false));
         self.note_intake(partition);
 
         let producing = Producing(call);
         poll_fn(|cx| producing.poll_done(cx)).await;
-        match &producing.into_responses()[0] {
+        match &producing.take_responses()[0] {
             response if response.error.is_error() => Err(response.error),
             response => Ok(response.base_offset + i64::from(records)),
         }

@@ -244,7 +244,11 @@ impl Shard {
         match future::or(superseded, future::or(traffic, timers)).await {
             Ok(()) | Err(Broken::Superseded) => {}
             Err(Broken::Connection(ConnectionError::Closed | ConnectionError::Socket(_))) => {}
-            Err(cause) => tracing::warn!("closed a replication link from broker {}: {cause}", greeting.follower),
+            Err(cause) => tracing::warn!(
+                broker = greeting.follower.0,
+                "closed a replication link from broker {}: {cause}",
+                greeting.follower
+            ),
         }
         feed.close();
         feed.parked.take();

@@ -81,6 +81,7 @@ impl Link {
     fn warn(&self, cause: &Broken) {
         let address = self.endpoint.as_ref().map_or("no address".into(), |at| format!("{}:{}", at.host, at.port));
         tracing::warn!(
+            broker = self.greeting.leader.0,
             "cannot replicate from broker {} at {address}: {cause}\n  help: check that the address which it advertises \
              for inter.broker.listener.name can be reached from this node, and what its log says of this one",
             self.greeting.leader

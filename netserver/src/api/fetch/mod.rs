@@ -2,6 +2,7 @@
 
 mod session;
 
+use std::pin::pin;
 use std::time::Duration;
 
 use futures_lite::future;
@@ -9,11 +10,13 @@ use ringmill_cluster::Direction;
 use ringmill_cluster::acl::Operation;
 use ringmill_log::Records;
 use ringmill_net::server::{FileRange, STALL};
+use ringmill_observe::{Stage, Timing};
 use ringmill_shard::{Fetched, Reader, Reading, Stopping, Wanted};
 use ringmill_wire::fetch::{self, PartitionResponse, Response};
-use ringmill_wire::{BrokerId, ErrorCode, TopicRange, TopicRanges};
+use ringmill_wire::{ApiKey, BrokerId, ErrorCode, PartitionId, TopicRange, TopicRanges, TopicRef};
 
 pub(crate) use self::session::{Session, SessionSlots, SessionState};
+use super::account::Matter;
 use super::leader_hints::LeaderHints;
 use super::waits::millis;
 use super::{Client, ELEMENT_BYTES, Request, RequestError, view};
@@ -42,7 +45,8 @@ struct Answer {
 }
 
 pub(super) async fn serve(client: &mut Client<'_>, request: Request) -> Result<(), RequestError> {
-    let Request { version, correlation_id, body, mut credit, .. } = request;
+    let Request { version, correlation_id, body, mut credit, stamps, .. } = request;
+    let (rt, mut timing, mut matter) = (client.server.rt(), stamps.timing(), Matter::default());
     // A copy, so that a long wait does not keep a shared read buffer from being reused.
     let request = fetch::Request::decode(bytes::Bytes::copy_from_slice(&body), version)?;
     drop(body);
@@ -65,18 +69,14 @@ pub(super) async fn serve(client: &mut Client<'_>, request: Request) -> Result<(
             let quota = client.throttle.fetch_limit(&client.id);
             let most = client.server.shard.config().fetch_max_bytes.min(quota.unwrap_or(0));
             let max_bytes = usize::try_from(request.max_bytes).unwrap_or(0).min(most);
-            let mut fetched = read(client, &request, version, &targets.wanted, max_bytes, patience).await?;
+            let reading = read(client, &request, version, &targets.wanted, max_bytes, patience, &mut timing).await?;
+            let (coldest, mut fetched) = (reading.coldest(), reading.finish());
             hint_at_leaders(&mut hints, &mut fetched, &targets.wanted);
             if quota.is_none() {
                 fetched.iter_mut().for_each(|fetched| fetched.drop_records_if(|_| true));
             }
             apply_limits(&mut fetched, &targets.wanted, max_bytes);
-            for (fetched, wanted) in fetched.iter().zip(&targets.wanted) {
-                wanted
-                    .partition
-                    .iter()
-                    .for_each(|owned| client.affinity.count(owned.owner, fetched.response.records_len));
-            }
+            matter = count(client, &targets.wanted, &fetched, coldest);
             (
                 answer(targets, fetched, client.fetch_session.as_mut().filter(|_| request.session_epoch >= 0)),
                 ErrorCode::None,
@@ -87,6 +87,7 @@ pub(super) async fn serve(client: &mut Client<'_>, request: Request) -> Result<(
     let in_session = client.fetch_session.as_ref().filter(|_| request.session_epoch >= 0 && !error.is_error());
     let session_id = in_session.map_or(0, Session::id);
     drop((request, credit));
+    client.count_error(ApiKey::Fetch, error, &mut matter.error);
     client.needs_another_broker |= hints.is_cut_off;
 
     let bytes = answer.partitions.iter().map(|partition| PARTITION_HEADER_BYTES + partition.records_len).sum();
@@ -100,7 +101,31 @@ pub(super) async fn serve(client: &mut Client<'_>, request: Request) -> Result<(
         let records = records[hole.partition].as_ref().expect("a hole is left only for records");
         FileRange { at: hole.position, file: records.file(), position: records.position(), length: hole.length }
     };
-    Ok(client.outbound.flush(&client.stream, &holes.iter().map(range).collect::<Vec<_>>()).await?)
+    let ranges: Vec<_> = holes.iter().map(range).collect();
+    timing.lap(Stage::Handle, rt.now());
+    let (sent, cold) = rt.timing_cold_reads(pin!(client.outbound.flush(&client.stream, &ranges))).await;
+    timing.lap_with_cold_reads(Stage::Send, rt.recent(), cold);
+    client.account(ApiKey::Fetch, version, &timing, || matter);
+    Ok(sent?)
+}
+
+/// Counts the bytes and the errors. The fetch is said to be about the partition that was cold, or else gave the most.
+fn count(client: &mut Client<'_>, wanted: &[Wanted], fetched: &[Fetched], coldest: Option<PartitionId>) -> Matter {
+    let (mut matter, mut fullest) = (Matter::default(), None);
+    for (Fetched { response, .. }, wanted) in fetched.iter().zip(wanted) {
+        client.count_error(ApiKey::Fetch, response.error, &mut matter.error);
+        let (Ok(owned), bytes) = (wanted.partition, response.records_len) else { continue };
+        if fullest.is_none_or(|(most, _)| bytes > most) {
+            fullest = Some((bytes, owned.id));
+        }
+        if bytes > 0 {
+            matter.bytes += bytes;
+            client.affinity.count(owned.owner, bytes);
+            client.server.shard.count_fetched(owned, bytes);
+        }
+    }
+    let about = coldest.or(fullest.map(|(_, id)| id));
+    Matter { topic: about.map(|id| TopicRef::Id(id.topic)), partition: about.map(|id| id.index), ..matter }
 }
 
 /// As in Kafka, a claim to be a replica takes the right of a node, which then stands in for those on the topics.
@@ -122,16 +147,21 @@ async fn read(
     wanted: &[Wanted],
     max_bytes: usize,
     patience: Duration,
-) -> Result<Vec<Fetched>, Stopping> {
+    timing: &mut Timing,
+) -> Result<Reading, Stopping> {
     let (server, shard) = (client.server, &client.server.shard);
     let deadline = server.rt().now() + millis(request.max_wait_ms);
     let min_bytes = usize::try_from(request.min_bytes).unwrap_or(0).min(max_bytes.max(1));
-    let mut reading = Reading::start(shard, wanted, max_bytes, reader(client, request, version)).await?;
+    let mut reading = Reading::start(shard, wanted, max_bytes, reader(client, request, version), timing).await?;
 
     let enough = async {
+        // Only the last round is timed. One that leaves the fetch waiting is part of the wait.
+        let mut last_round = *timing;
         while !is_enough(reading.fetched(), min_bytes) {
-            reading.changed().await?;
+            last_round = *timing;
+            reading.changed(&mut last_round).await?;
         }
+        *timing = last_round;
         Ok(())
     };
     let cut_short = async {
@@ -145,7 +175,10 @@ async fn read(
         Ok(())
     };
     future::or(enough, cut_short).await?;
-    Ok(reading.finish())
+    let now = server.rt().recent();
+    timing.lap(Stage::Wait, now.min(deadline));
+    timing.lap(Stage::Queue, now);
+    Ok(reading)
 }
 
 /// Followers have links of their own, so whoever sends a Fetch is a consumer, whatever replica id it claims.

@@ -338,6 +338,13 @@ impl Leader {
         self.high_watermark
     }
 
+    /// The follower that the high watermark waits for: the last in the ISR, or of all while the ISR is too small.
+    pub fn slowest_follower(&self) -> Option<BrokerId> {
+        let end = |follower: &&Progress| follower.stored_end(self.syncs_first);
+        let in_sync = self.in_sync_followers().min_by_key(end).filter(|_| self.has_min_isr());
+        in_sync.or_else(|| self.followers.iter().min_by_key(end).filter(|_| !self.has_min_isr())).map(|it| it.id)
+    }
+
     /// See [`Watermarks::clean_limit`].
     pub fn clean_limit(&self) -> Offset {
         self.clean_limit

@@ -79,7 +79,7 @@ impl Event<'_, '_> {
         let fits = size_bytes <= self.context.max_write_bytes;
         if !fits {
             tracing::warn!(
-                group = ?self.group.id,
+                group = %self.group.id,
                 size_bytes,
                 limit_bytes = self.context.max_write_bytes,
                 "cannot store a group that is larger than max.message.bytes of the offsets topic"

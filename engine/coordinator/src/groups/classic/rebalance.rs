@@ -79,7 +79,7 @@ impl Event<'_, '_> {
         self.group.protocol = Some(self.group.elect_protocol().expect("a member joins only with a common protocol"));
         self.group.state = State::CompletingRebalance;
         self.group.read_subscriptions();
-        tracing::debug!(group = ?self.group.id, generation, members = self.group.members.len(), "began a generation");
+        tracing::info!(group = %self.group.id, generation, members = self.group.members.len(), "began a generation");
 
         for id in self.group.members.ids(|_| true) {
             if let Some(waiting) = self.group.members.finish_join(&id) {

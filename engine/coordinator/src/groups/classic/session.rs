@@ -122,7 +122,7 @@ impl Event<'_, '_> {
     /// its going can only let a rebalance finish.
     pub(super) fn evict(&mut self, id: &str, reason: &str) {
         if self.remove_member(id) {
-            tracing::info!(group = ?self.group.id, member = ?id, "removed a member, as {reason}");
+            tracing::info!(group = %self.group.id, member = %id, "removed a member, as {reason}");
             self.rebalance();
         } else if self.remove_pending(id) && matches!(self.group.state, State::PreparingRebalance(_)) {
             self.rebalance();

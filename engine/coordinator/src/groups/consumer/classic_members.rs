@@ -138,7 +138,7 @@ impl ConsumerGroup {
         let replaces = holder.filter(|_| request.member_id.is_empty()).cloned();
         let (profile, protocols) = introduction(caller, request);
         let mut subscription = Subscription::decode(&protocols[0].metadata, event.context.image).map_err(|error| {
-            tracing::debug!(group = ?self.id, "refused a member whose subscription cannot be read: {error}");
+            tracing::debug!(group = %self.id, "refused a member whose subscription cannot be read: {error}");
             ErrorCode::UnknownServerError
         })?;
         // An assignment would tell it that a topic exists. Once it may describe that, it finds it, and joins again.

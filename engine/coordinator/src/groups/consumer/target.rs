@@ -157,7 +157,7 @@ impl ConsumerGroup {
                     self.patterns.insert(regex.clone(), pattern);
                     self.resolve(event, &regex, &self.audience(&regex));
                 }
-                Err(error) => tracing::warn!(group = ?self.id, "new topics will not be matched: {error}"),
+                Err(error) => tracing::warn!(group = %self.id, "new topics will not be matched: {error}"),
             }
         }
         if self.is_empty() {

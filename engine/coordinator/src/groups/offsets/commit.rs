@@ -112,7 +112,7 @@ impl Groups {
                 total_bytes += write_bytes(&encoded);
                 if total_bytes > context.max_write_bytes {
                     tracing::warn!(
-                        ?group,
+                        %group,
                         limit_bytes = context.max_write_bytes,
                         "refused an offset commit that is larger than max.message.bytes of the offsets topic"
                     );

@@ -108,6 +108,7 @@ impl Courier<'_> {
         if self.last_warning.get().is_none_or(|last| now - last > QUIET_DELAY) {
             self.last_warning.set(Some(now));
             tracing::warn!(
+                transactional_id = %decision.transactional_id,
                 "the transaction of {:?} {what} partition {topic}-{index}: {cause}",
                 decision.transactional_id
             );
