@@ -7,7 +7,7 @@ import { KEPT_SECONDS } from "./history.js";
 /** @import { Point } from "./history.js" */
 
 /**
- * @typedef {{ label: string, color: string, value: (point: Point) => number | null }} Series
+ * @typedef {{ label: string, color: string, dashed?: boolean, value: (point: Point) => number | null }} Series
  * @typedef {{ ticks: number[], height: (value: number) => number }} Axis Heights run from 0 to 1.
  *
  * @typedef {object} Chart
@@ -87,8 +87,8 @@ function paths(series, found, filled) {
   const lines = found.map((stretch) => `M${stretch.join("L")}h0`);
   const areas = found.map((stretch, at) => `${lines[at]}V${SIZE}H${stretch[0][0]}z`);
   return [
-    h("path.line", { class: series.color, d: lines.join("") }),
     filled && h("path.area", { class: series.color, d: areas.join("") }),
+    h(series.dashed ? "path.line.dashed" : "path.line", { class: series.color, d: lines.join("") }),
   ];
 }
 
@@ -140,7 +140,7 @@ export function chart(points, { series, format, axis: makeAxis }, redraw) {
         h("span", {}, tick === 0 ? "0" : format(tick)))),
       times.map((seconds) => h("span.time", { vars: { at: 1 - seconds / span } }, ago(seconds))),
       h("svg", { viewBox: `0 0 ${SIZE} ${SIZE}`, preserveAspectRatio: "none" },
-        series.flatMap((one, at) => paths(one, stretches(points, one, across, axis), at === 0)).reverse()),
+        series.flatMap((one, at) => paths(one, stretches(points, one, across, axis), at === 0))),
       cursor !== null && shown && h("div.cursor", { vars: { at: across(shown) } },
         h("span", {}, ago(Math.round(end - shown.at))))),
   ];

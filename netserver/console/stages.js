@@ -44,15 +44,14 @@ export function blamed(request, stage) {
 }
 
 /**
+ * Each bar is its own request's latency. On a common scale, one outlier would make all the others unreadable.
  * @param {SlowRequest} request
- * @param {number} longestSeconds The latency that fills the track.
  */
-export function stageBar({ stages, latency_seconds }, longestSeconds) {
+export function stageBar({ stages, latency_seconds }) {
   const texts = stages.map(({ stage, seconds }) => `${stageLabel(stage)} ${duration(seconds)}`);
   const pieces = stages.map(({ stage, seconds }, at) =>
     h("span", { "data-stage": stage, title: texts[at], vars: { share: seconds / latency_seconds } }));
-  const share = longestSeconds > 0 ? latency_seconds / longestSeconds : 0;
-  return h("span.track", { role: "img", "aria-label": texts.join(", ") }, h("span.bar", { vars: { share } }, pieces));
+  return h("span.bar", { role: "img", "aria-label": texts.join(", ") }, pieces);
 }
 
 /**

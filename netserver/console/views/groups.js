@@ -54,12 +54,12 @@ export function groups(page) {
         unreachable.length > 0 && caveat(`No answer from broker ${unreachable.join(", ")}, whose groups are missing.`),
         table(rows, (group) => group.id, whenEmpty, [
           { heading: "Group", kind: "wide", cell: ({ id }) => h("a", { href: link("groups", { id }) }, name(id)) },
+          lagColumn(rows),
           { heading: "State", cell: state },
           { heading: "Protocol", cell: (group) => group.protocol },
           { heading: "Members", kind: "figure", cell: (group) => whole(group.members) },
           { heading: "Partitions", kind: "figure", cell: (group) => whole(group.partitions) },
           { heading: "Coordinator", kind: "figure", cell: (group) => group.coordinator },
-          lagColumn(rows),
         ]),
       ])));
 }
@@ -87,8 +87,8 @@ function oneGroup({ polls, settings }, id) {
       answered(reading, ({ offsets }) => table(offsets, partitionKey, "No committed offsets here.", [
         { heading: "Topic", kind: "wide", cell: (one) => topicLink(one.topic) },
         { heading: "Partition", kind: "figure", cell: (one) => one.partition },
+        lagColumn(offsets),
         { heading: "Committed", kind: "figure", cell: (one) => whole(one.committed) },
         { heading: "End", kind: "figure", cell: (one) => whole(one.end) },
-        lagColumn(offsets),
       ]))));
 }

@@ -85,7 +85,8 @@ function charts({ history: { points }, settings, redraw }) {
       axis: linear(1000),
       series: [
         { label: "In", color: "first", value: (point) => point.bytesIn },
-        { label: "Out", color: "second", value: (point) => point.bytesOut },
+        // With one consumer, it lies exactly on the other.
+        { label: "Out", color: "second", dashed: true, value: (point) => point.bytesOut },
       ],
     }, redraw)),
     panel("Requests", scope, chart(points, {
@@ -175,7 +176,7 @@ function slowest({ polls }) {
         subject(request),
         blamed(request, request.dominant),
         h("strong.figure", {}, duration(request.latency_seconds)),
-        stageBar(request, requests[0].latency_seconds))));
+        stageBar(request))));
   }));
 }
 

@@ -13,6 +13,8 @@ import { partitionList } from "./partitions.js";
 /** @import { Disk, Shard } from "../model.js" */
 
 const BUSY = "The share of time spent working";
+const IN = "Produced to its partitions";
+const OUT = "Fetched through its connections";
 const CROSSING = "The share of bytes whose partition is on another shard";
 const LIFETIME = "Since the node started";
 
@@ -21,7 +23,7 @@ const LIFETIME = "Since the node started";
  * @param {Load | undefined} load
  */
 function stalls(shard, load) {
-  const text = shard.stalls > 0 ? `${whole(shard.stalls)} in ${duration(shard.stall_seconds)}` : "0";
+  const text = shard.stalls > 0 ? `${whole(shard.stalls)} (${duration(shard.stall_seconds)})` : "0";
   return load?.stalls ? status("warn", text) : text;
 }
 
@@ -47,8 +49,8 @@ export function shards(page) {
         { heading: "CPU", kind: "figure", hint: "The CPU that it is pinned to", cell: (shard) => shard.cpu ?? ABSENT },
         { heading: "Busy", kind: "wide", hint: BUSY, cell: (shard) => busy(shard, load(shard)) },
         { heading: "Requests", kind: "figure", cell: (shard) => rate(load(shard)?.requests) },
-        { heading: "In", kind: "figure", cell: (shard) => byteRate(load(shard)?.bytesIn) },
-        { heading: "Out", kind: "figure", cell: (shard) => byteRate(load(shard)?.bytesOut) },
+        { heading: "In", kind: "figure", hint: IN, cell: (shard) => byteRate(load(shard)?.bytesIn) },
+        { heading: "Out", kind: "figure", hint: OUT, cell: (shard) => byteRate(load(shard)?.bytesOut) },
         { heading: "Crossing", kind: "figure", hint: CROSSING, cell: (shard) => percent(load(shard)?.crossing) },
         { heading: "Stalls", kind: "figure", hint: LIFETIME, cell: (shard) => stalls(shard, load(shard)) },
         { heading: "Cold reads", kind: "figure", hint: LIFETIME, cell: (shard) => whole(shard.cold_reads) },

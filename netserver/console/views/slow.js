@@ -71,17 +71,14 @@ function requestList({ polls, settings, node }, seconds, paused) {
     answered(reading, ({ requests, total, stale_shards: stale }) => [
       stale.length > 0 && caveat(`No answer from shard ${stale.join(", ")}, whose newest requests may be missing.`),
       requests.length === 0 && empty(filtered ? "No kept request matches." : "No request in this time."),
-      h("div.requests", {}, requests.map((request) => requestRow(request, requests[0].latency_seconds))),
+      h("div.requests", {}, requests.map(requestRow)),
       total > requests.length &&
         h("p.key.muted", {}, `The slowest ${requests.length} of ${whole(total)} that are kept.`),
     ]));
 }
 
-/**
- * @param {SlowRequest} request
- * @param {number} longestSeconds
- */
-function requestRow(request, longestSeconds) {
+/** @param {SlowRequest} request */
+function requestRow(request) {
   const overlapping = [...new Set(request.during.map(eventLabel))];
   return h("details.request", { key: requestKey(request) },
     h("summary", {},
@@ -89,7 +86,7 @@ function requestRow(request, longestSeconds) {
       h("strong.figure", {}, duration(request.latency_seconds)),
       subject(request),
       h("span.origin.muted", {}, `${clock(request.start_unix_ms)} · shard ${request.shard} · `, name(request.client)),
-      stageBar(request, longestSeconds),
+      stageBar(request),
       h("span.notes", {},
         blamed(request, request.dominant),
         request.error !== null && h("span.chip.bad", {}, request.error),

@@ -10,6 +10,13 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from harness.cluster import Cluster
 
 TOPICS = {"orders": 12, "payments": 6, "clicks": 6}
+_GROUPS = {
+    "billing": "orders",
+    "shipping": "orders",
+    "fraud-scoring": "payments",
+    "search-indexer": "clicks",
+    "analytics": "clicks",
+}
 _STEP_S = 0.02
 _LONGEST_S = 900
 
@@ -25,7 +32,7 @@ def commit_from_the_start(bootstrap: str, group: str, topic: str) -> None:
 
 
 class Shop(AbstractContextManager["Shop"]):
-    """`checkout` writes in waves. Three groups keep up with it, and `audit` reads nothing."""
+    """`checkout` writes in waves. Five groups keep up with it, and `audit` reads nothing."""
 
     def __init__(self, cluster: Cluster) -> None:
         small = {"segment.bytes": 8 << 20, "retention.bytes": 8 << 20}
@@ -48,14 +55,13 @@ class Shop(AbstractContextManager["Shop"]):
 
     def _trade(self) -> None:
         producer = Producer({**self._common, "client.id": "checkout", "linger.ms": 10})
-        groups = {"billing": "orders", "fraud-scoring": "payments", "search-indexer": "clicks"}
-        members = [self._member(group, topic) for group, topic in groups.items()]
+        members = [self._member(group, topic) for group, topic in _GROUPS.items()]
         started = time.monotonic()
         while not self._closing.wait(_STEP_S) and time.monotonic() < started + _LONGEST_S:
             wave = 1 + 0.4 * math.sin((time.monotonic() - started) / 5)
             for topic, partitions in TOPICS.items():
                 for _ in range(round(partitions * wave) if len(producer) < 10_000 else 0):
-                    producer.produce(topic, bytes(500))
+                    producer.produce(topic, bytes(1000))
             producer.poll(0)
             for member in members:
                 member.consume(1000, 0)

@@ -100,6 +100,18 @@ def test_ten_thousand_partitions_come_a_page_at_a_time(
     assert console.logged == []
 
 
+def test_it_works_behind_a_password(browser: Browser, new_broker: Broker) -> None:
+    new_broker.launch({"ringmill.http.credentials": "wall:secret"})
+    wait_until("HTTP is on", lambda: "HTTP is on" in new_broker.end_of_output())
+    console = Console(browser, new_broker.http_port)
+    console.page.goto(console.origin.replace("//", "//wall:secret@"))
+    expect(console.figure("Cluster health", "Brokers up")).to_have_text("1 of 1")
+    console.go_to("Topics")
+    console.page.get_by_role("searchbox").fill("none")
+    expect(console.panel("Topics")).to_contain_text("No topic matches.")
+    console.page.close()
+
+
 def test_the_overview_shows_the_load_on_one_screen(console: Console) -> None:
     expect(console.figure("Cluster health", "Brokers up")).to_have_text("3 of 3")
     for label in ("In", "Out"):
@@ -170,7 +182,7 @@ def test_a_group_shows_its_lag_by_partition(console: Console) -> None:
     console.page.get_by_role("link", name="audit").click()
     expect(console.figure("Summary", "Lag")).to_have_text(ABOVE_ZERO)
     expect(console.rows("Offsets")).to_have_count(TOPICS["payments"])
-    _, _, committed, end, lag = console.rows("Offsets").first.locator("td").all_text_contents()
+    _, _, lag, committed, end = console.rows("Offsets").first.locator("td").all_text_contents()
     assert (committed, lag) == ("0", end)
     console.screenshot("group")
 
