@@ -1,7 +1,6 @@
 //! What each topic has taken and given on this shard.
 
 use std::cell::{Cell, RefCell};
-use std::collections::hash_map::Entry;
 use std::ops::Add;
 use std::rc::Rc;
 
@@ -53,10 +52,10 @@ impl TrafficByTopic {
     /// The topic may have been deleted since the records were found.
     pub(crate) fn count_fetched(&self, topic: TopicId, bytes: usize, is_deleted: impl FnOnce() -> bool) {
         let add = |sum: &Cell<Traffic>| sum.update(|sum| Traffic { bytes_out: sum.bytes_out + bytes as u64, ..sum });
-        match self.topics.borrow_mut().entry(topic) {
-            Entry::Vacant(_) if is_deleted() => add(&self.of_deleted),
-            entry => add(entry.or_default()),
+        if let Some(sum) = self.topics.borrow().get(&topic) {
+            return add(sum);
         }
+        if is_deleted() { add(&self.of_deleted) } else { add(&self.of(topic)) }
     }
 
     pub(crate) fn forget(&self, topic: TopicId) {

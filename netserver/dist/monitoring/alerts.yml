@@ -1,9 +1,10 @@
 # Prometheus alert rules. A job stands for a cluster. The thresholds are a start: set them to what your cluster is for.
 groups:
+  # A node that is cut off keeps its last view of the cluster, which is left out here.
   - name: ringmill-cluster
     rules:
       - alert: RingmillPartitionsOffline
-        expr: max by (job) (ringmill_cluster_offline_partitions) > 0
+        expr: max by (job) (ringmill_cluster_offline_partitions unless ringmill_controller_in_contact == 0) > 0
         for: 30s
         labels: {severity: critical}
         annotations:
@@ -11,7 +12,7 @@ groups:
           description: "They can be neither written nor read. `ringmill cluster status` lists them. Start the brokers that hold them."
 
       - alert: RingmillPartitionsUnderMinIsr
-        expr: max by (job) (ringmill_cluster_under_min_isr_partitions) > 0
+        expr: max by (job) (ringmill_cluster_under_min_isr_partitions unless ringmill_controller_in_contact == 0) > 0
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -19,7 +20,7 @@ groups:
           description: "They refuse writes with acks=all. `ringmill cluster status` lists them."
 
       - alert: RingmillPartitionsUnderReplicated
-        expr: max by (job) (ringmill_cluster_under_replicated_partitions) > 0
+        expr: max by (job) (ringmill_cluster_under_replicated_partitions unless ringmill_controller_in_contact == 0) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -35,7 +36,7 @@ groups:
           description: "Without one, no failed leader is replaced. A majority of the voters must run and reach each other."
 
       - alert: RingmillBrokersDown
-        expr: max by (job) (ringmill_cluster_brokers_down) > 0
+        expr: max by (job) (ringmill_cluster_brokers_down unless ringmill_controller_in_contact == 0) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -83,6 +84,14 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} runs, but does not serve"
           description: "It is recovering its logs, or cannot join its cluster. Its log says which."
+
+      - alert: RingmillNodeCutOff
+        expr: ringmill_controller_in_contact == 0 or ringmill_controller_stale == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} hears from no controller"
+          description: "It cannot reach the quorum, or its own controller thread is stuck. Its metadata is out of date."
 
       - alert: RingmillDiskOffline
         expr: ringmill_disk_offline == 1

@@ -14,7 +14,7 @@ pub(super) fn state_of(partition: &Partition) -> PartitionState {
         PartitionState::Offline
     } else if partition.isr.len() < partition.min_isr as usize {
         PartitionState::UnderMinIsr
-    } else if partition.isr.len() < partition.settled_replicas().len() {
+    } else if partition.settled_replicas().iter().any(|id| !partition.isr.contains(id)) {
         PartitionState::UnderReplicated
     } else {
         PartitionState::Healthy

@@ -34,6 +34,11 @@ impl<T: Send + Sync + 'static> Latest<T> {
         Self { state: watch::Sender::new(State { last: None, asked: None, is_answered: false }), lifetime, patience }
     }
 
+    /// How long ago the last answer came.
+    pub(super) fn age(&self) -> Option<Duration> {
+        self.state.borrow().last.as_ref().map(|(came, _)| came.elapsed())
+    }
+
     /// `None` if there has never been an answer. A late one is kept for the next caller.
     pub(super) async fn get(&self, question: impl Future<Output = Option<T>> + Send + 'static) -> Option<Answer<T>> {
         let (now, mut is_first) = (Instant::now(), false);

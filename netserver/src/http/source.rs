@@ -22,6 +22,8 @@ pub(super) const PATIENCE: Duration = Duration::from_millis(250);
 /// Longer than a silent broker is waited for.
 const GROUPS_PATIENCE: Duration = Duration::from_secs(3);
 const GROUPS_LIFETIME: Duration = Duration::from_secs(2);
+/// Where gathering them outlasts the patience, each caller is given what the one before has asked for.
+const GROUPS_OLDEST: Duration = Duration::from_secs(15);
 const LAG_METRICS_LIFETIME: Duration = Duration::from_secs(5);
 /// A wall clock that is further than this from where it should be has been set.
 const CLOCK_TOLERANCE_MS: f64 = 20.0;
@@ -176,7 +178,7 @@ impl Source {
     pub(super) async fn all_groups(&self) -> Option<Arc<GroupsReport>> {
         let observer = self.observer.clone();
         let answer = self.all_groups.get(async move { observer.groups(GroupScope::Cluster).await }).await?;
-        (!answer.is_stale).then_some(answer.value)
+        (self.all_groups.age()? < GROUPS_OLDEST).then_some(answer.value)
     }
 
     pub(super) async fn group(&self, id: &str) -> Option<GroupsReport> {

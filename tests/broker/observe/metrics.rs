@@ -202,4 +202,5 @@ fn a_dedicated_controller_counts_a_brokers_death() {
         expect(&cluster[id], "", &[("controller_active", is_controller), ("leader_elections_total", is_controller)]);
     }
     assert_eq!(Scrape::of(&cluster[Cluster::CONTROLLER], "?partitions=true").sum("shard_"), None);
+    assert_eq!(cluster[Cluster::CONTROLLER].http_status("/api/groups"), 404);
 }

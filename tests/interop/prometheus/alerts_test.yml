@@ -282,3 +282,19 @@ tests:
         eval_time: 20m
         exp_samples:
           - {labels: '{instance="a", job="ringmill", api="Produce", code="NOT_ENOUGH_REPLICAS"}', value: 1}
+
+  - name: a node that is cut off is reported, and its old view of the cluster is not
+    interval: 1m
+    input_series:
+      - series: ringmill_controller_in_contact{instance="a", job="ringmill"}
+        values: 1x9 0x20
+      - series: ringmill_cluster_offline_partitions{instance="a", job="ringmill"}
+        values: 0x9 3x20
+    alert_rule_test:
+      - {alertname: RingmillNodeCutOff, eval_time: 11m, exp_alerts: []}
+      - {alertname: RingmillPartitionsOffline, eval_time: 20m, exp_alerts: []}
+    promql_expr_test:
+      - expr: count without (alertname, alertstate, severity) (ALERTS{alertname="RingmillNodeCutOff", alertstate="firing"})
+        eval_time: 12m
+        exp_samples:
+          - {labels: '{instance="a", job="ringmill"}', value: 1}

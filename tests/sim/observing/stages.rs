@@ -187,9 +187,13 @@ fn a_stall_is_not_charged_to_a_request_that_came_after_it() {
 #[test]
 fn a_stuck_disk_is_named_as_the_append() {
     scenario(6, async |world| {
-        let (broker, topic, mut client) = two_shards(&world, &[]).await;
+        // The simulation's clock stands still during an inline write.
+        let broker = world.broker(1, &["ringmill.append.path=ring"]).await;
+        let mut client = broker.connect().await;
+        let topic = client.create_topic("orders", 1, 1, &[]).await.unwrap();
+        client.produce(&topic, 0, batch("first")).await.unwrap();
         broker.machine.stall_disk(DELAY);
-        client.produce(&topic, 1, batch("a")).await.unwrap();
+        client.produce(&topic, 0, batch("a")).await.unwrap();
 
         assert_blames(&*slowest(&world, &broker, ApiKey::Produce).await, Stage::Append);
     });

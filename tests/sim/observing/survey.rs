@@ -307,3 +307,18 @@ fn a_dedicated_controller_shows_the_cluster_and_its_disk() {
         assert_eq!(observer.groups(GroupScope::Node).await, Some(GroupsReport::default()));
     });
 }
+
+#[test]
+fn a_shard_counts_what_it_sends_of_a_topic_that_it_holds_no_part_of() {
+    scenario(1, async |world| {
+        let broker = world.broker(2, &[]).await;
+        let mut client = broker.connect_to_shard(1).await;
+        let topic = client.create_topic("orders", 1, 1, &[]).await.unwrap();
+        client.produce(&topic, 0, batch("a")).await.unwrap();
+        client.fetch(&topic, 0, Offset(0)).await.unwrap();
+
+        let report = broker.observer().shard(ShardId(1)).await.unwrap();
+        assert_eq!((report.replicas, report.topics.len()), (0, 1));
+        assert_eq!(report.traffic.bytes_out, batch("a").len() as u64);
+    });
+}

@@ -36,7 +36,7 @@ pub(in crate::cli) struct Arguments {
     limit: u16,
     #[command(flatten)]
     window: Window,
-    /// Shows every stage of each request, who sent it, and every event that overlaps it.
+    /// Shows every stage of each request, who sent it, and the five longest events that overlap it.
     #[arg(short, long)]
     verbose: bool,
     #[command(flatten)]

@@ -17,6 +17,7 @@ pub(super) async fn groups(State(source): State<Arc<Source>>, uri: Uri) -> Resul
     let (search, page) = (parameters.search(), parameters.page()?);
     let is_by_lag = parameters.choice("sort", [("name", false), ("lag", true)])?.unwrap_or(false);
 
+    check_is_broker(&source)?;
     let report = source.all_groups().await.ok_or_else(Refusal::no_answer)?;
     let mut found: Vec<_> = report.groups.iter().filter(|group| search.matches(&group.id)).collect();
     if is_by_lag {
@@ -32,6 +33,7 @@ pub(super) async fn group(State(source): State<Arc<Source>>, uri: Uri) -> Result
     let page = parameters.page()?;
     let id = parameters.text("id").ok_or_else(|| Refusal::bad_parameter("id must name a group".to_owned()))?;
 
+    check_is_broker(&source)?;
     let report = source.group(id).await.ok_or_else(Refusal::no_answer)?;
     let Some(group) = report.groups.iter().find(|group| group.id == id) else {
         return Err(match report.unreachable.first() {
@@ -46,6 +48,14 @@ pub(super) async fn group(State(source): State<Arc<Source>>, uri: Uri) -> Result
     offsets.sort_by_key(|offset| Reverse(offset.lag()));
     let (total, offsets) = page.of(offsets);
     Ok(Json(GroupDetail { group: summary(group), total, offsets: offsets.into_iter().map(offset).collect() }))
+}
+
+fn check_is_broker(source: &Source) -> Result<(), Refusal> {
+    if source.shard_count() == 0 {
+        let cause = "a dedicated controller knows no groups; ask a broker";
+        return Err(Refusal::new(StatusCode::NOT_FOUND, cause.to_owned()));
+    }
+    Ok(())
 }
 
 fn summary(group: &GroupReport) -> Group {

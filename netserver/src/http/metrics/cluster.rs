@@ -29,7 +29,7 @@ pub(super) fn write_controller(text: &mut Text, node: BrokerId, answer: &Answer<
         "ringmill_controller_active",
         "1 if this node is the active controller. The sum over nodes should be 1.",
     )
-    .is(*controller == Some(node) && *is_in_contact);
+    .is(*controller == Some(node) && *is_in_contact && !answer.is_stale);
     text.gauge("ringmill_controller_in_contact", "1 if this node hears from a controller.").is(*is_in_contact);
     text.gauge(
         "ringmill_controller_stale",
