@@ -14,14 +14,14 @@ from measuring.rows import SMALL_REQUESTS
 from measuring.scraper import Scrape
 from measuring.testbed import RINGMILL, Testbed
 
-_ROUNDS = 6
+_ROUNDS = 4
 _LIMIT = 0.1
 _RATE = 10_000
 _WARM_UP_S = 0.3
 _AT_PEAK: Load = {
     **SMALL_REQUESTS,
     "warm-up": f"{_WARM_UP_S * 1000:.0f}ms",
-    "duration": "6s",
+    "duration": "16s",
     "interval": "1s",
 }
 _LOADS: Mapping[str, Load] = {
@@ -39,9 +39,9 @@ def measure(testbed: Testbed, name: str, rounds: int | None) -> Findings:
         for pace in _LOADS
     }
     every_scrape, notes = [], []
-    for number in range(1, (rounds or _ROUNDS) + 1):
-        for pace, workload in _LOADS.items():
-            run, scrapes = _round(testbed, workload, skipped_s=number % 2)
+    for pace, workload in _LOADS.items():
+        for number in range(1, (rounds or _ROUNDS) + 1):
+            run, scrapes = _round(testbed, workload)
             pairs = list(_pairs(run, scrapes))
             for key, difference in tails[pace].items():
                 difference.pairs += [(quiet[key], scraped[key]) for quiet, scraped in pairs]
@@ -56,12 +56,13 @@ def measure(testbed: Testbed, name: str, rounds: int | None) -> Findings:
     return Findings(differences, [scraper.described(every_scrape), *notes])
 
 
-def _round(testbed: Testbed, workload: Load, skipped_s: int) -> tuple[Run, list[Scrape]]:
+def _round(testbed: Testbed, workload: Load) -> tuple[Run, list[Scrape]]:
     with testbed.turn(RINGMILL, {}) as broker:
-        testbed.warm_memory(megabytes=200)
         words = load.arguments({**workload, "bootstrap-server": broker.bootstrap})
         # Aims at the middle of a second. The run tells afterwards where each one fell.
-        with scraper.scraping(broker, _WARM_UP_S + 0.6 + skipped_s, every_s=2) as scrapes:
+        # Pairs take turns in which second comes first, as a virtual machine's host may take freed
+        # memory back every 2 s.
+        with scraper.scraping(broker, _WARM_UP_S + 1.6, gaps_s=(1, 3)) as scrapes:
             run = load.run(words, testbed.directory / "run.json")
     testbed.clear()
     return run, scrapes

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPException
+from itertools import cycle
 from statistics import median
 from threading import Event
 
@@ -23,17 +24,17 @@ class Scrape:
 
 
 @contextmanager
-def scraping(broker: Broker, first_in_s: float, every_s: float) -> Iterator[list[Scrape]]:
+def scraping(broker: Broker, first_in_s: float, gaps_s: Sequence[float]) -> Iterator[list[Scrape]]:
     """The list is whole once the block has ended. A scrape that failed is raised then."""
     scrapes: list[Scrape] = []
     done = Event()
     connection = HTTPConnection("127.0.0.1", broker.http_port, timeout=LIMIT_S)
 
     def keep_scraping() -> None:
-        due = time.monotonic() + first_in_s
+        due, gaps = time.monotonic() + first_in_s, cycle(gaps_s)
         while not done.wait(max(0, due - time.monotonic())):
             scrapes.append(_scrape(connection))
-            due += every_s
+            due += next(gaps)
 
     with closing(connection), ThreadPoolExecutor(1) as pool:
         # Connects, and finds a broker with no metrics before any load is spent on it.

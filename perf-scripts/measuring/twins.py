@@ -89,7 +89,7 @@ def _together(testbed: Testbed, sides: list[Side]) -> tuple[list[Run], list[Scra
     testbed.warm_memory(megabytes=100)
     with ExitStack() as stack:
         scrapes = [
-            stack.enter_context(scraper.scraping(broker, first_in_s=0, every_s=1))
+            stack.enter_context(scraper.scraping(broker, first_in_s=0, gaps_s=(1,)))
             for side, (broker, _) in zip(sides, started, strict=True)
             if side.is_scraped
         ]
