@@ -1,3 +1,5 @@
-//! The binary.
+//! The `ringmill-indexer` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    ringmill_indexer::cli::main()
+}

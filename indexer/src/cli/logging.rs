@@ -1,0 +1,53 @@
+//! The process's messages on standard error: one line each, whatever text they quote.
+
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::field::MakeExt;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::format::debug_fn;
+use tracing_subscriber::layer::SubscriberExt;
+
+/// Takes over the events and the panics of the whole process.
+pub(super) fn install() {
+    let fields = debug_fn(|out, field, value| {
+        let text = plain(&format!("{value:?}"));
+        if field.name() == "message" { write!(out, "{text}") } else { write!(out, "{field}={text}") }
+    });
+    let lines = tracing_subscriber::fmt()
+        .fmt_fields(fields.delimited(" "))
+        .with_target(false)
+        .with_writer(std::io::stderr)
+        .log_internal_errors(false)
+        .finish();
+    let levels = Targets::new().with_target("ringmill", LevelFilter::INFO).with_default(LevelFilter::ERROR);
+    // It fails only if there is a subscriber already, which then gets the events.
+    let _ = tracing::subscriber::set_global_default(lines.with(levels));
+
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
+}
+
+/// Spells out every character that could steer a terminal or fake a line.
+pub(super) fn plain(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quoted_text_stays_on_one_line() {
+        assert_eq!(plain("é\r\n\u{1b}[2J\u{2028}"), r"é\r\n\u{1b}[2J\u{2028}");
+    }
+}
