@@ -1,8 +1,9 @@
 """The `--broker` option, and fixtures that start brokers and leave none running."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import TypeVar
+from uuid import uuid4
 
 import pytest
 
@@ -10,7 +11,11 @@ pytest.register_assert_rewrite("harness")
 
 from harness.brokers import BROKERS, Broker, Kafka  # noqa: E402
 from harness.cluster import Cluster  # noqa: E402
+from harness.events import EventTopic  # noqa: E402
+from harness.indexer import Indexer  # noqa: E402
+from harness.ingestion import Ingestion  # noqa: E402
 from harness.secured_cluster import SecuredCluster  # noqa: E402
+from harness.table_reader import TableReader  # noqa: E402
 
 # So that a busy machine causes no election. A killed Ringmill is noticed at once all the same.
 PATIENT_DETECTION = {"broker.session.timeout.ms": 9000, "ringmill.hang.timeout.ms": 60_000}
@@ -108,3 +113,30 @@ def new_kafka(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Broker]:
     """A real Kafka to compare with, not yet started."""
     with _supervised(Kafka(tmp_path_factory.mktemp("oracle"))) as broker:
         yield broker
+
+
+@pytest.fixture(scope="session")
+def table_reader() -> Iterator[TableReader]:
+    with closing(TableReader()) as reader:
+        yield reader
+
+
+@pytest.fixture
+def indexer(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Indexer]:
+    """A running indexer with no supervisor. Only a file named `test_indexer*` may ask for it."""
+    indexer = Indexer(tmp_path_factory.mktemp("indexer"))
+    try:
+        indexer.start()
+        yield indexer
+    finally:
+        print(f"--- end of {indexer.output}\n{indexer.end_of_output()}")
+        indexer.kill()
+    assert "panicked" not in indexer.output.read_text(errors="replace")
+
+
+@pytest.fixture
+def ingestion(module_broker: Broker, indexer: Indexer, table_reader: TableReader) -> Ingestion:
+    """With an empty topic of three partitions on the file's broker. Its spec is not submitted."""
+    topic = EventTopic(f"events-{uuid4().hex[:8]}", module_broker.bootstrap)
+    topic.create(3)
+    return Ingestion(indexer, topic, table_reader)
