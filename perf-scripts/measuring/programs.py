@@ -66,6 +66,13 @@ def bench() -> str:
 
 
 @cache
+def indexer() -> str:
+    path = _built("ringmill-indexer", "RINGMILL_INDEXER_BIN")
+    os.environ["RINGMILL_INDEXER_BIN"] = path
+    return path
+
+
+@cache
 def java() -> str:
     if home := os.environ.get("JAVA_HOME"):
         return executable(Path(home, "bin", "java"), "JAVA_HOME")
@@ -78,6 +85,10 @@ def install_kafka() -> None:
 
 def install_python_clients() -> None:
     _in_the_open([str(ROOT / "tests" / "interop" / "run"), "install-python"])
+
+
+def install_delta() -> None:
+    _in_the_open([str(ROOT / "tests" / "interop" / "run"), "install-delta"])
 
 
 def inferno(tool: str) -> str:
