@@ -28,8 +28,8 @@ pub fn read_document(bytes: &[u8]) -> Result<Value, SpecError> {
 
 fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, SpecError> {
     let unit = match bytes {
-        [0xff, 0xfe, ..] | [1.., 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, 1.., ..] => u16::from_be_bytes,
+        [0xff, 0xfe, ..] | [1..=255, 0, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] | [0, 1..=255, ..] => u16::from_be_bytes,
         _ => {
             return str::from_utf8(bytes).map(Cow::Borrowed).map_err(|error| {
                 let line = 1 + memchr::memchr_iter(b'\n', &bytes[..error.valid_up_to()]).count();
