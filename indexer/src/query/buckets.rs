@@ -89,7 +89,8 @@ impl<'a> Buckets<'a> {
             (true, true) => Box::new(self.filled.keys().rev().copied()),
             (false, _) if granularity.is_all() => Box::new([granularity.truncate(0)].into_iter()),
             (false, false) => Box::new(self.clipped().flat_map(|(first, last)| {
-                let next = move |start: &i64| Some(granularity.next(*start)).filter(|next| *next <= last);
+                let next =
+                    move |start: &i64| Some(granularity.next(*start)).filter(|next| start < next && *next <= last);
                 std::iter::successors(Some(granularity.truncate(first)), next)
             })),
             (false, true) => Box::new(self.clipped().rev().flat_map(|(first, last)| {

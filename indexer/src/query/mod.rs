@@ -56,9 +56,4 @@ impl Timeseries {
         }
         buckets.finish()
     }
-
-    /// The answer for a data source that has no table.
-    pub fn run_empty(&self) -> Result<Value, QueryError> {
-        Buckets::new(self).finish()
-    }
 }
