@@ -261,6 +261,7 @@ fn schema_discovery_picks_types_that_hold_later_values() {
     let mut rig = Rig::new(json!({"dimensionsSpec": {"useSchemaDiscovery": true}}));
     rig.feed(r#"{"t":0,"price":10,"id":9007199254740993,"new":true,"zip":"01"} {"t":1,"price":10.5}"#);
     assert_eq!(rig.written(), ["0|10.0|9007199254740993|1|01", "1|10.5|~|~|~"]);
+    assert_flawed(&rig.feed(r#"{"t":2,"price":9007199254740993}"#), "more digits than a double");
 }
 
 #[test]

@@ -82,6 +82,10 @@ impl<'a> Value<'a> {
                 float if float.is_finite() => Number::Double(f64::from(float)),
                 _ => return Err(Flaw::null("is too large for a float")),
             },
+            (_, Number::Long(long)) if number.to_double() as i128 != i128::from(long) => {
+                let cause = "has more digits than a double can hold";
+                return Err(Flaw { kept: Some(Number::Double(number.to_double())), cause });
+            }
             _ => Number::Double(number.to_double()),
         }))
     }
