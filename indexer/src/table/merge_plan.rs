@@ -101,8 +101,8 @@ mod tests {
     fn a_thousand_handoffs_rewrite_each_row_a_few_times_and_leave_few_files() {
         for now in [0, QUIET_MS] {
             let (mut files, mut rewritten) = (Vec::new(), 0);
-            for _ in 0..1000 {
-                files.push(20_000);
+            for handoff in [20_000; 1000] {
+                files.push(handoff);
                 for group in merged(&files, Compaction::Tiered, u64::MAX, now) {
                     for rows in &group {
                         files.swap_remove(files.iter().position(|it| it == rows).unwrap());
