@@ -15,6 +15,7 @@ pub(super) fn install() {
     let lines = tracing_subscriber::fmt()
         .fmt_fields(fields.delimited(" "))
         .with_target(false)
+        .with_ansi(false)
         .with_writer(std::io::stderr)
         .log_internal_errors(false)
         .finish();

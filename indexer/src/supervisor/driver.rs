@@ -56,7 +56,8 @@ impl Driver {
             let retiring = !posted.as_ref().is_some_and(|posted| Arc::ptr_eq(posted, &term.posted));
             if let Some(table) = self.supervisor.table.get().cloned() {
                 term.step(now, &self.supervisor, &table, retiring, &mut state.errors);
-                if term.owes_offsets && (retiring || self.copy.as_ref().is_none_or(JoinHandle::is_finished)) {
+                let is_time = retiring || self.copy.as_ref().is_none_or(JoinHandle::is_finished);
+                if term.owes_offsets && is_time && !term.listing.partitions.is_empty() {
                     term.owes_offsets = false;
                     self.copy_offsets(term, table);
                 }
@@ -96,13 +97,13 @@ impl Driver {
 
     /// The group's offsets are for tools that watch lag. Nothing reads them back, so a failure is only logged.
     fn copy_offsets(&mut self, term: &Term, table: Arc<Table>) {
-        let (posted, earlier) = (term.posted.clone(), self.copy.take());
+        let (posted, listed, earlier) = (term.posted.clone(), term.listing.partitions.clone(), self.copy.take());
         self.copy = Some(tokio::spawn(async move {
             if let Some(earlier) = earlier {
                 let _ = earlier.await;
             }
             let mut offsets: Offsets = table.snapshot().offsets.clone();
-            offsets.retain(|key, _| posted.spec.io.topics.matches(&key.topic));
+            offsets.retain(|key, _| listed.binary_search(key).is_ok());
             let Some((_, admin)) = posted.client.get().filter(|_| !offsets.is_empty()) else { return };
             if let Ok(Err(cause)) = timeout(COPY_WAIT, admin.commit(&offsets)).await {
                 let supervisor = &posted.spec.data_source;

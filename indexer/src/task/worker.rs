@@ -218,7 +218,7 @@ impl<'a> Worker<'a> {
                 if earlier_errors + counts.parse_errors() > limit && fatal.is_none() {
                     fatal = Some(format!(
                         "more than maxParseExceptions ({limit}) rows could not be parsed, the last at offset {} of \
-                         {partition}: {cause}; correct the spec, raise the limit, or skip the record with resetOffsets",
+                         {partition}: {cause}; correct the spec, or raise the limit",
                         record.offset
                     ));
                 }
