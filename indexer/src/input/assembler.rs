@@ -19,6 +19,8 @@ pub(super) struct Assembler<'a, R> {
     pub(super) window: &'a RangeInclusive<i64>,
     pub(super) envelope: &'a Envelope,
     pub(super) record: &'a [u8],
+    /// Whether the record's first line names its fields.
+    pub(super) has_header: bool,
     pub(super) draft: &'a mut Draft,
     pub(super) encoder: &'a mut Encoder,
     /// What this record's rows have cost so far, whether or not they were rolled up.
@@ -168,6 +170,11 @@ impl<R: FnMut(Outcome)> Assembler<'_, R> {
         match value.to_time(&spec.format).map_err(|cause| refuse(&cause))?.or(spec.missing_value) {
             Some(time @ MIN_TIME..=MAX_TIME) => Ok(time),
             Some(_) => Err(refuse("it is outside the years 1 to 9999")),
+            None if self.has_header && self.draft.slots[TIMESTAMP_SLOT].is_none() => Err(format!(
+                "timestamp field {} is missing in {}; if a title comes before the header line, set skipHeaderRows",
+                column(),
+                show(self.record)
+            )),
             None => Err(format!("timestamp field {} is missing or empty in {}", column(), show(self.record))),
         }
     }

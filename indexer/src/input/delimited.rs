@@ -60,6 +60,9 @@ impl DelimitedReader {
                 break;
             }
         }
+        if let Some(cause) = self.other_delimiter(text, format) {
+            return Err(format!("the header line {cause}"));
+        }
         header.resize_with(self.fields.len(), String::new);
         let mut is_new = false;
         for (name, field) in header.iter_mut().zip(&self.fields) {
@@ -99,6 +102,16 @@ impl DelimitedReader {
                 events.reject(Outcome::ThrownAway(Discard::Header));
                 continue;
             }
+            if !format.columns_from_header && self.rearranges(text, names) {
+                let cause = "the line is a header that differs from `columns`, so the rest of its record is not read";
+                return events.reject(Outcome::Unparseable(format!("{cause}: {}", show(line))));
+            }
+            if names.len() > 1
+                && let Some(cause) = self.other_delimiter(text, format)
+            {
+                events.reject(Outcome::Unparseable(format!("the line {cause}: {}", show(line))));
+                continue;
+            }
             let count = self.fields.len();
             let miscount = || format!("the line has {count} fields for {} columns: {}", names.len(), show(line));
             if self.fields.iter().skip(names.len()).any(|field| !field.is_empty()) {
@@ -125,6 +138,28 @@ impl DelimitedReader {
             field.bytes(text, &mut self.scratch).eq_ignore_ascii_case(name.as_bytes())
         };
         names.len() > 1 && self.fields.len() >= names.len() && names.iter().zip(&self.fields).all(is_name)
+    }
+
+    /// Whether the line is two or more of the columns' names, each once, and nothing else.
+    fn rearranges(&mut self, text: &[u8], names: &[String]) -> bool {
+        let mut found = Vec::new();
+        for field in &self.fields {
+            let bytes = field.bytes(text, &mut self.scratch);
+            match names.iter().position(|name| bytes.eq_ignore_ascii_case(name.as_bytes())) {
+                Some(index) if !found.contains(&index) => found.push(index),
+                _ => return false,
+            }
+        }
+        found.len() > 1
+    }
+
+    /// What to say of a line that is one field, if another of the usual delimiters would split it.
+    fn other_delimiter(&mut self, text: &[u8], format: &Delimited) -> Option<String> {
+        let [field] = self.fields[..] else { return None };
+        let bytes = field.bytes(text, &mut self.scratch);
+        let is_other = |byte: &&u8| b",;\t|".contains(byte) && format.delimiter.as_bytes() != [**byte];
+        let other = char::from(*bytes.iter().find(is_other)?);
+        Some(format!("has {other:?} in it, and the format's delimiter is {:?}", format.delimiter))
     }
 }
 

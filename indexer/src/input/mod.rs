@@ -141,6 +141,7 @@ impl Parser {
             window: &self.window,
             envelope: &self.envelope,
             record: record.value.unwrap_or_default(),
+            has_header: matches!(&self.io.input_format.value, TextFormat::Delimited(format) if format.columns_from_header),
             draft: &mut self.draft,
             encoder: &mut self.encoder,
             spent_bytes: 0,

@@ -198,7 +198,7 @@ fn a_broken_line_is_named_and_the_next_is_read() {
         assert_eq!(rig.written(), ["2|b|3"]);
     }
     assert_flawed(&csv_rig().feed("1,a"), "2 fields for 3 columns");
-    assert_unparseable(&csv_rig().feed("1;a;2"), "1 fields for 3 columns");
+    assert_unparseable(&csv_rig().feed("1;a;2"), "has ';' in it, and the format's delimiter is \",\"");
 }
 
 #[test]
@@ -221,6 +221,20 @@ fn each_record_brings_its_own_header() {
         assert_unparseable(&rig.feed("Title\nt,n,n\n1,2,3"), "twice");
     }
     assert_eq!(rig.written(), ["1|a|2", "3|~|4"]);
+}
+
+#[test]
+fn a_header_that_does_not_fit_the_format_is_named_as_the_cause() {
+    let mut rig = csv_rig();
+    for record in ["t,N,s\n1,2,3\n4,5,6", "t,n"] {
+        assert_unparseable(&rig.feed(record), "a header that differs from `columns`");
+    }
+    assert_eq!(rig.feed("1,n,2"), [Processed]);
+    assert_eq!(rig.written(), ["1|n|2"]);
+
+    let mut rig = typed(json!({"type": "csv", "findColumnsFromHeader": true}));
+    assert_unparseable(&rig.feed("t\ts\tn\n1\ta\t2"), "the header line has '\\t' in it");
+    assert_unparseable(&rig.feed("Report,,\nt,s,n"), "set skipHeaderRows");
 }
 
 #[test]

@@ -58,6 +58,7 @@ fn syntax_error(text: &str, error: &serde_json::Error) -> SpecError {
     let cause = match rest.chars().next() {
         _ if message == "trailing comma" => "a trailing comma, which JSON does not allow",
         Some('/' | '#') if !message.contains("escape") => "a comment, which JSON does not allow",
+        _ if rest.starts_with("```") => "a Markdown fence; send only what is inside it",
         Some('\'' | '`') => "a single quote; JSON needs straight double quotes",
         Some('\u{a0}' | '\u{200b}' | '\u{feff}' | '\u{3000}') => "a non-breaking or invisible space; retype it",
         _ if line.contains(['“', '”', '„', '‘', '’']) => {

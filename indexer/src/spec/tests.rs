@@ -136,6 +136,7 @@ fn bad_json_is_refused_with_its_place_and_cause() {
         ("{\"é\": 1,}", "line 1, column 9: a trailing comma"),
         ("{“type”: 1}", "smart"),
         ("{\"type”: 1,\n\"a\": 2}", "smart"),
+        ("```json\n{}\n```", "Markdown fence"),
         ("{'type': 1}", "single quote"),
         ("{\"suspended\": True}", "write true"),
         ("{\"a\": \"C:\\keys\"}", "backslash"),
