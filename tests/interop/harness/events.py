@@ -69,10 +69,20 @@ class EventTopic:
     def end_offsets(self) -> dict[str, int]:
         """The high watermarks, keyed as the indexer's status keys them."""
         partitions = (TopicPartition(self.name, number) for number in range(self.partitions))
-        answers = self._admin.list_offsets(
-            dict.fromkeys(partitions, admin.OffsetSpec.latest()), request_timeout=LIMIT_S
-        )
-        return {str(key.partition): end.result(LIMIT_S).offset for key, end in answers.items()}
+        wanted = dict.fromkeys(partitions, admin.OffsetSpec.latest())
+        ends: dict[str, int] = {}
+
+        def leaders_answer() -> bool:
+            answers = self._admin.list_offsets(wanted, request_timeout=2)
+            if {end.exception(LIMIT_S) for end in answers.values()} != {None}:
+                # librdkafka's admin client goes on asking a leader that has died.
+                self._admin = admin.AdminClient(self._settings)
+                return False
+            ends.update({str(key.partition): end.result().offset for key, end in answers.items()})
+            return True
+
+        wait_until(f"the leaders of {self.name} tell its end", leaders_answer)
+        return ends
 
     def new_events(self, count: int, hours_ago: Sequence[int] = (0, 1, 2)) -> list[Event]:
         first, self._made = self._made, self._made + count

@@ -105,8 +105,8 @@ class Ingestion:
         groups = list(range(min(self._groups, self.topic.partitions)))
         self.indexer.post(self.name, "taskGroups/handoff", {"taskGroupIds": groups})
 
-    def wait_until_published(self) -> None:
-        ends = self.topic.end_offsets()
+    def wait_until_published(self, beyond_the_end: int = 0) -> None:
+        ends = {key: end + beyond_the_end for key, end in self.topic.end_offsets().items()}
 
         def is_published(status: Json) -> bool:
             offsets = status["publishedOffsets"]
@@ -121,12 +121,8 @@ class Ingestion:
         self.wait_until_published()
 
     def wait_for_more_rows(self) -> None:
-        """Until the table has events that were committed after this call began."""
-        earlier = len(self.topic.committed)
-        self.wait_for(
-            f"more than {earlier} records are published",
-            lambda status: sum(status["publishedOffsets"].values()) > earlier,
-        )
+        """Until the table has, from every partition, an event that is yet to be written."""
+        self.wait_until_published(beyond_the_end=1)
 
     def suspend(self) -> None:
         """Returns when every task has ended, so that none has anything left to commit."""

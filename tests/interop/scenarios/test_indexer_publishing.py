@@ -45,7 +45,7 @@ def test_kill_9_at_a_step_publishes_all_or_nothing(ingestion: Ingestion, step: s
 def test_kill_9_during_a_checkpoint_loses_nothing(ingestion: Ingestion) -> None:
     topic, indexer = ingestion.topic, ingestion.indexer
     indexer.pause_at("checkpointing")
-    ingestion.submit(tuning={"maxRowsPerSegment": 1})
+    ingestion.submit(tuning={"intermediateHandoffPeriod": "PT0.1S"})
     with topic.under_load():
         indexer.wait_until_paused_at("checkpointing")
         indexer.kill()
