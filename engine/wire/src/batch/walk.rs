@@ -84,7 +84,7 @@ pub(super) fn records(
 }
 
 /// Reading on to the end also checks the stream's trailer.
-fn expect_end(stream: &mut Stream<'_>) -> Result<(), BatchError> {
+pub(super) fn expect_end(stream: &mut Stream<'_>) -> Result<(), BatchError> {
     if stream.window()?.is_empty() { Ok(()) } else { Err(Malformed::TooManyRecords.into()) }
 }
 

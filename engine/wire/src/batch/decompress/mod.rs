@@ -51,6 +51,14 @@ impl Decompressor {
         Stream { decompressor: self, codec, input: payload, reader: None, start: 0, end: 0, produced: 0, limits }
     }
 
+    /// Goes on, without limits, where a stream over the same payload was suspended. Nothing else may have been opened
+    /// in between.
+    pub fn resume<'a>(&'a mut self, codec: Codec, payload: &'a [u8], bookmark: Bookmark) -> Stream<'a> {
+        let Bookmark { unread, reader, start, end, produced } = bookmark;
+        let input = &payload[unread.map_or(0, |unread| payload.len() - unread)..];
+        Stream { decompressor: self, codec, input, reader, start, end, produced, limits: Limits::NONE }
+    }
+
     pub fn total(&self) -> u64 {
         self.total
     }
@@ -67,6 +75,17 @@ enum Reader {
     Snappy(snappy::Reader),
     Lz4(lz4::Reader),
     Zstd(zstd::Reader),
+}
+
+/// Where a stream stood. The default is its start.
+#[derive(Default)]
+pub(super) struct Bookmark {
+    /// The length of the payload's rest.
+    unread: Option<usize>,
+    reader: Option<Reader>,
+    start: usize,
+    end: usize,
+    produced: u64,
 }
 
 /// A batch's records, uncompressed, a window at a time. Without a codec the window is the payload itself.
@@ -108,6 +127,14 @@ impl Stream<'_> {
     /// The size of the records, uncompressed, once the end is reached.
     pub fn uncompressed_size(&self) -> u64 {
         if self.codec == Codec::None { self.input.len() as u64 } else { self.produced }
+    }
+
+    /// Ends the borrow, and leaves the window and the contexts as they are for [`Decompressor::resume`].
+    pub fn suspend(self) -> Bookmark {
+        // Dropping it could free them. It owns nothing but the reader.
+        let mut this = std::mem::ManuallyDrop::new(self);
+        let (reader, unread) = (this.reader.take(), Some(this.input.len()));
+        Bookmark { unread, reader, start: this.start, end: this.end, produced: this.produced }
     }
 
     #[inline(never)]
