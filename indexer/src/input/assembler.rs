@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::draft::{Cell, Draft, Stray};
+use super::draft::{Cell, Draft, MAX_STRAYS, Stray};
 use super::envelope::Envelope;
 use super::value::{Flaw, Value, show};
 use super::{Discard, Events, Outcome};
@@ -12,6 +12,8 @@ use crate::time::{MAX_TIME, MIN_TIME};
 
 /// No spill can come between the rows of one record, and each of them may repeat its key and headers.
 const MAX_RECORD_ROWS_MIB: usize = 96;
+/// Nor can a publish, and each segment is a file in it.
+const MAX_RECORD_SEGMENTS: usize = 1024;
 
 /// Lives for one record.
 pub(super) struct Assembler<'a, R> {
@@ -25,6 +27,8 @@ pub(super) struct Assembler<'a, R> {
     pub(super) encoder: &'a mut Encoder,
     /// What this record's rows have cost so far, whether or not they were rolled up.
     pub(super) spent_bytes: usize,
+    /// The segments that had rows before this record.
+    pub(super) earlier_segments: usize,
     pub(super) rows: &'a mut Unpublished,
     pub(super) report: R,
     pub(super) has_reported: bool,
@@ -98,7 +102,7 @@ impl<R: FnMut(Outcome)> Events for Assembler<'_, R> {
             Target::Stray { name, variant_of } => {
                 let value = self.draft.keep(self.record, value);
                 if !value.is_null() {
-                    self.draft.strays.push(Stray { name, value, variant_of });
+                    self.draft.add_stray(Stray { name, value, variant_of });
                 }
             }
             Target::Nowhere => {}
@@ -131,7 +135,10 @@ impl<R: FnMut(Outcome)> Assembler<'_, R> {
 
     fn add_row(&mut self, mut flaws: Flaws) -> Outcome {
         if self.is_over_limit() {
-            return Outcome::Unparseable(format!("the rows of one record take more than {MAX_RECORD_ROWS_MIB} MiB"));
+            return too_large();
+        }
+        if self.draft.has_dropped_strays {
+            flaws.add(|| format!("the event has more than {MAX_STRAYS} unknown fields, and the rest are left out"));
         }
         for index in 0..self.draft.strays.len() {
             let stray = self.draft.strays[index];
@@ -147,7 +154,15 @@ impl<R: FnMut(Outcome)> Assembler<'_, R> {
                 return Outcome::Unparseable(flaws.first.map_or(cause.clone(), |flaw| format!("{cause}; {flaw}")));
             }
         };
-        // Only now is the row sure to be kept, so garbage adds no columns.
+        let segment_start = self.spec.segment_granularity.truncate(time).max(MIN_TIME);
+        if self.rows.segments() - self.earlier_segments >= MAX_RECORD_SEGMENTS && !self.rows.has_segment(segment_start)
+        {
+            return Outcome::Unparseable(format!(
+                "the events of one record fall into more than {MAX_RECORD_SEGMENTS} new segments; use a coarser \
+                 segmentGranularity, or smaller records"
+            ));
+        }
+        // Only now, so that garbage adds no columns.
         for index in 0..self.draft.strays.len() {
             let stray = self.draft.strays[index];
             if stray.variant_of.is_none() {
@@ -155,9 +170,11 @@ impl<R: FnMut(Outcome)> Assembler<'_, R> {
             }
         }
         // As in Druid, truncation never moves a row out of its segment.
-        let segment_start = self.spec.segment_granularity.truncate(time).max(MIN_TIME);
         self.encode(self.spec.query_granularity.truncate(time).max(segment_start), &mut flaws);
         self.spent_bytes += self.encoder.row().len() + ROW_OVERHEAD_BYTES;
+        if self.is_over_limit() {
+            return too_large();
+        }
         self.rows.add(segment_start, self.encoder.row());
         flaws.outcome()
     }
@@ -236,4 +253,9 @@ impl<R: FnMut(Outcome)> Assembler<'_, R> {
             self.encoder.metric(slot.map_or(Some(Number::Long(1)), |slot| number(slot, metric.kind, flaws)));
         }
     }
+}
+
+#[cold]
+fn too_large() -> Outcome {
+    Outcome::Unparseable(format!("the rows of one record take more than {MAX_RECORD_ROWS_MIB} MiB"))
 }

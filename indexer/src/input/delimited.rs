@@ -1,5 +1,7 @@
 //! Reads events from CSV and TSV, one from each line.
 
+use std::io::{self, Write};
+
 use super::lines::{Field, Lines};
 use super::value::{Kind, Value, show};
 use super::{Discard, Events, Outcome};
@@ -10,6 +12,8 @@ use crate::spec::Delimited;
 const MAX_FIELDS: usize = 16_384;
 /// Each line of a record looks its header's names up again.
 const MAX_NAME_BYTES: usize = 1024;
+/// For all the lists of one line. As JSON, they can take six times the room.
+const MAX_LISTS_MIB: usize = 32;
 
 #[derive(Default)]
 pub(super) struct DelimitedReader {
@@ -89,7 +93,7 @@ impl DelimitedReader {
             has_lists: !format.list_delimiter.is_empty()
                 && memchr::memmem::find(text, format.list_delimiter.as_bytes()).is_some(),
         };
-        while !lines.is_done() {
+        'lines: while !lines.is_done() {
             let line = lines.peek();
             if let Err(cause) = lines.read(&mut self.fields, MAX_FIELDS) {
                 events.reject(Outcome::Unparseable(format!("the line {cause}: {}", show(line))));
@@ -119,9 +123,15 @@ impl DelimitedReader {
                 continue;
             }
             events.begin();
+            let mut list_room = MAX_LISTS_MIB << 20;
             for (name, field) in names.iter().zip(&self.fields) {
                 let target = events.name(name);
-                cells.read(field.bytes(text, &mut self.scratch), |value| events.set(target, value));
+                let bytes = field.bytes(text, &mut self.scratch);
+                if cells.read(bytes, &mut list_room, |value| events.set(target, value)).is_none() {
+                    let cause = format!("the line's lists take more than {MAX_LISTS_MIB} MiB as JSON: {}", show(line));
+                    events.reject(Outcome::Unparseable(cause));
+                    continue 'lines;
+                }
             }
             events.end((count < names.len()).then(miscount));
         }
@@ -185,20 +195,23 @@ struct Cells<'a> {
 }
 
 impl Cells<'_> {
+    /// A list takes its size from `list_room`. `None` if it does not fit.
     #[inline]
-    fn read(&self, bytes: &[u8], set: impl FnOnce(Value<'_>)) {
+    fn read(&self, bytes: &[u8], list_room: &mut usize, set: impl FnOnce(Value<'_>)) -> Option<()> {
         if bytes.is_empty() {
-            return set(Value::NULL);
+            set(Value::NULL);
+            return Some(());
         }
         if self.is_utf8 && !self.has_lists && !self.format.parses_numbers {
-            return set(Value { kind: Kind::Text, bytes });
+            set(Value { kind: Kind::Text, bytes });
+            return Some(());
         }
         let list_delimiter = self.format.list_delimiter.as_str();
         match std::str::from_utf8(bytes) {
             Err(_) => set(Value { kind: Kind::Garbled, bytes }),
             Ok(text) if self.has_lists && text.contains(list_delimiter) => {
-                let items: Vec<_> = text.split(list_delimiter).collect();
-                let list = serde_json::to_vec(&items).expect("strings can be written as JSON");
+                let list = write_list(text.split(list_delimiter), *list_room).ok()?;
+                *list_room -= list.len();
                 set(Value { kind: Kind::Nested, bytes: &list });
             }
             Ok(text) if self.format.parses_numbers && Number::from_text(text).is_some() => {
@@ -206,5 +219,33 @@ impl Cells<'_> {
             }
             Ok(text) => set(Value::text(text)),
         }
+        Some(())
+    }
+}
+
+/// A JSON array of one or more items, unless it would take more than `room`.
+fn write_list<'a>(items: impl Iterator<Item = &'a str>, room: usize) -> io::Result<Vec<u8>> {
+    let mut list = Capped { bytes: Vec::new(), room };
+    for (index, item) in items.enumerate() {
+        list.write_all(if index == 0 { b"[" } else { b"," })?;
+        serde_json::to_writer(&mut list, item)?;
+    }
+    list.write_all(b"]").map(|()| list.bytes)
+}
+
+/// A buffer that refuses more than it has room for.
+struct Capped {
+    bytes: Vec<u8>,
+    room: usize,
+}
+
+impl Write for Capped {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.room = self.room.checked_sub(bytes.len()).ok_or(io::ErrorKind::OutOfMemory)?;
+        self.bytes.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }

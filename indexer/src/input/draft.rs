@@ -3,6 +3,11 @@
 use super::value::{Kind, Value};
 use crate::rows::Slot;
 
+/// Far more than a table has columns, and as many as a line of CSV has fields.
+pub(super) const MAX_STRAYS: usize = 16_384;
+/// The room for copies that outlives a record.
+const KEPT_BYTES: usize = 1 << 20;
+
 /// Where a value's bytes are: in the record, or among the draft's copies.
 #[derive(Clone, Copy)]
 pub(super) struct Cell {
@@ -32,6 +37,8 @@ pub(super) struct Draft {
     /// By slot. `None` is a field that the event lacks.
     pub(super) slots: Vec<Option<Cell>>,
     pub(super) strays: Vec<Stray>,
+    /// Whether more came than [`MAX_STRAYS`].
+    pub(super) has_dropped_strays: bool,
     copies: Vec<u8>,
 }
 
@@ -40,7 +47,24 @@ impl Draft {
         self.slots.clear();
         self.slots.resize(slots, None);
         self.strays.clear();
+        self.has_dropped_strays = false;
         self.copies.clear();
+    }
+
+    pub(super) fn add_stray(&mut self, stray: Stray) {
+        if self.strays.len() < MAX_STRAYS {
+            self.strays.push(stray);
+        } else {
+            self.has_dropped_strays = true;
+        }
+    }
+
+    /// Gives back the room that an unusual record took.
+    #[inline]
+    pub(super) fn shrink(&mut self) {
+        if self.copies.capacity() > KEPT_BYTES {
+            self.copies = Vec::new();
+        }
     }
 
     /// Copies the value only if it is not a part of `record`, as when it had escapes.

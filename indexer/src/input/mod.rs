@@ -16,7 +16,7 @@ mod value;
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use ringmill_wire::batch::Record;
+use ringmill_wire::batch::Entry;
 
 use self::assembler::Assembler;
 use self::delimited::DelimitedReader;
@@ -26,10 +26,8 @@ use self::json::{JsonReader, Spoils};
 use self::value::Value;
 use crate::rows::{Encoder, Unpublished};
 use crate::spec::{DataSchema, IoConfig, Spec, TextFormat};
+use crate::stream::MAX_RECORD_MIB;
 use crate::time;
-
-/// A row is copied a few times on its way to a segment, so its size must be bounded for memory to be.
-const MAX_RECORD_MIB: usize = 32;
 
 /// What became of one event, or of a record in which none could be found.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -132,8 +130,17 @@ impl Parser {
 
     /// Adds the record's events to `rows`, which must be of the same spec. It reports at least once for a record, and
     /// once for each event.
-    pub fn parse(&mut self, topic: &str, record: &Record<'_>, rows: &mut Unpublished, mut report: impl FnMut(Outcome)) {
-        if let Err(cause) = self.read_envelope(topic, record) {
+    pub fn parse(&mut self, topic: &str, entry: &Entry<'_>, rows: &mut Unpublished, mut report: impl FnMut(Outcome)) {
+        let record = match entry {
+            Entry::Whole(record) => record,
+            Entry::Oversized { size, .. } => {
+                let cause = format!("the record has {size} bytes, and the limit is {MAX_RECORD_MIB} MiB");
+                return report(Outcome::Unparseable(cause));
+            }
+        };
+        if let Some(format) = &self.io.input_format.kafka
+            && let Err(cause) = self.envelope.read(format, topic, record, &mut self.readers)
+        {
             return report(Outcome::Unparseable(cause));
         }
         let mut assembler = Assembler {
@@ -145,6 +152,7 @@ impl Parser {
             draft: &mut self.draft,
             encoder: &mut self.encoder,
             spent_bytes: 0,
+            earlier_segments: rows.segments(),
             rows,
             report,
             has_reported: false,
@@ -156,20 +164,6 @@ impl Parser {
         if !assembler.has_reported {
             assembler.reject(Outcome::ThrownAway(Discard::Empty));
         }
-    }
-
-    /// Checks the size of the parts of the record that are read, and reads all but the value.
-    fn read_envelope(&mut self, topic: &str, record: &Record<'_>) -> Result<(), String> {
-        let kafka = self.io.input_format.kafka.as_ref();
-        let length = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
-        let mut size = length(record.value);
-        if kafka.is_some() {
-            let headers = record.headers.clone().map(|header| header.key.len() + length(header.value));
-            size += length(record.key) + headers.sum::<usize>();
-        }
-        if size > MAX_RECORD_MIB << 20 {
-            return Err(format!("the record has {size} bytes, and the limit is {MAX_RECORD_MIB} MiB"));
-        }
-        kafka.map_or(Ok(()), |format| self.envelope.read(format, topic, record, &mut self.readers))
+        self.draft.shrink();
     }
 }

@@ -319,8 +319,40 @@ fn a_header_repeated_in_many_rows_cannot_exhaust_memory() {
     let mut rig = kafka_rig(json!({"type": "json"}));
     let header = Header { key: b"h", value: Some(&[b'x'; 1 << 20]) };
     let outcomes = rig.feed_record(None, Some("{}".repeat(10_000).as_bytes()), &[header]);
-    assert_eq!((outcomes.len(), rig.rows.rows()), (10_000, 48));
+    assert_eq!((outcomes.len(), rig.rows.rows()), (10_000, 47));
     assert_unparseable(&outcomes[9999..], "96 MiB");
+}
+
+#[test]
+fn one_record_starts_only_so_many_segments() {
+    let mut rig = csv_rig();
+    let lines =
+        |hours: std::ops::Range<i64>| hours.map(|hour| format!("{},a,1\n", hour * 3_600_000)).collect::<String>();
+    rig.feed(lines(0..10));
+    let outcomes = rig.feed(lines(0..1035) + &lines(1033..1034));
+    assert_eq!(outcomes[..1034], vec![Processed; 1034]);
+    assert_unparseable(&outcomes[1034..1035], "more than 1024 new segments");
+    assert_eq!((&outcomes[1035..], rig.rows.segments()), (&[Processed][..], 1034));
+}
+
+#[test]
+fn lists_that_outgrow_their_limit_together_spoil_only_their_line() {
+    let mut rig = csv_rig();
+    // Each of these characters takes six as JSON.
+    let list = "\u{2}".repeat(3 << 20) + "\u{1}";
+    let outcomes = rig.feed(format!("1,{list},{list}\n2,a\u{1}\u{1}b,3"));
+    assert_unparseable(&outcomes[..1], "lists take more than 32 MiB");
+    assert_eq!(rig.written(), [r#"2|["a","","b"]|3"#]);
+}
+
+#[test]
+fn only_so_many_unknown_fields_of_an_event_are_held() {
+    let mut rig = Rig::new(json!({}));
+    let event = |strays| format!(r#"{{{}"late":1,"t":0}}"#, r#""a":1,"#.repeat(strays));
+    assert_flawed(&rig.feed(event(16_384)), "more than 16384 unknown fields");
+    assert_eq!(rig.column_names(), ["a"]);
+    assert_eq!(rig.feed(event(16_384)), [Processed]);
+    assert_eq!(rig.column_names(), ["a", "late"]);
 }
 
 proptest! {

@@ -12,6 +12,8 @@ use crate::time::iso;
 const MAX_BUCKETS: usize = 100_000;
 /// Buckets times aggregations.
 const MAX_VALUES: usize = 500_000;
+/// Every bucket repeats the aggregations' names.
+const MAX_ALL_NAMES_BYTES: usize = 16 << 20;
 
 /// An answer in the making.
 pub(super) struct Buckets<'a> {
@@ -25,7 +27,9 @@ pub(super) struct Buckets<'a> {
 
 impl<'a> Buckets<'a> {
     pub fn new(query: &'a Timeseries) -> Self {
+        let name_bytes: usize = query.aggregations.iter().map(|it| json!(it.metric.name).to_string().len()).sum();
         let most = MAX_BUCKETS.min(MAX_VALUES / query.aggregations.len().max(1));
+        let most = most.min(MAX_ALL_NAMES_BYTES / name_bytes.max(1));
         Self { query, filled: BTreeMap::new(), span: None, most }
     }
 
@@ -182,6 +186,16 @@ mod tests {
         assert!(matches!(answer(json!({"granularity": "none"}), &rows), Err(QueryError::TooLarge(_))));
         assert_eq!(counts(json!({"granularity": "none", "limit": 2}), &TIMES), ["01:30 1", "01:30 0"]);
         assert_eq!(counts(json!({"granularity": "none", "context": {"skipEmptyBuckets": true}}), &TIMES).len(), 4);
+    }
+
+    #[test]
+    fn long_names_leave_room_for_fewer_buckets() {
+        let by_the_second = |name: &str| {
+            let fields = json!({"granularity": "second", "aggregations": [{"type": "count", "name": name}]});
+            answer(fields, &TIMES.map(|time| (time, None))).map(|answer| answer.as_array().unwrap().len())
+        };
+        assert_eq!(by_the_second(&"n".repeat(255)), Ok(13_201));
+        assert!(matches!(by_the_second(&"\u{1}".repeat(255)), Err(QueryError::TooLarge(_))));
     }
 
     #[test]

@@ -10,6 +10,7 @@ use crate::spec::{Metric, SpecError, read_metric};
 use crate::time::{Granularity, Interval};
 
 const MAX_AGGREGATIONS: usize = 1_000;
+const MAX_NAME_BYTES: usize = 255;
 
 /// A `timeseries` query.
 #[derive(Clone, Debug)]
@@ -123,6 +124,10 @@ fn aggregations(field: &Field<'_>) -> Result<(Vec<Aggregation>, Vec<String>), Sp
     let (mut aggregations, mut fields, mut names) = (Vec::new(), Vec::new(), BTreeSet::new());
     for item in &items {
         let metric = read_metric(item)?;
+        if metric.name.len() > MAX_NAME_BYTES {
+            let cause = format!("has {} bytes, and the limit is {MAX_NAME_BYTES}", metric.name.len());
+            return Err(item.object()?.error("name", cause));
+        }
         if !names.insert(metric.name.clone()) {
             return Err(item.object()?.error("name", format!("{} is used twice", quote(&metric.name))));
         }
@@ -195,6 +200,7 @@ pub(super) mod tests {
             (json!({"limit": -1}), "limit"),
             (json!({"aggregations": [{"type": "hyperUnique", "name": "n"}]}), "aggregations[0].type"),
             (json!({"aggregations": [count, count]}), "aggregations[1].name"),
+            (json!({"aggregations": [{"type": "count", "name": "n".repeat(256)}]}), "aggregations[0].name"),
         ] {
             let error = query(fields).unwrap_err();
             assert!(matches!(&error, QueryError::Invalid { field, .. } if field == name), "{name}: {error}");

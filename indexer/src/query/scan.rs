@@ -6,6 +6,7 @@ use deltalake_core::arrow::datatypes::{DataType, Float32Type, Float64Type, Int64
 use super::QueryError;
 use super::buckets::Buckets;
 use crate::rows::{Number, RowsView};
+use crate::spec::TIME_COLUMN;
 use crate::table::{self, DataFile, Snapshot};
 
 /// Reads the time and `fields`, a batch at a time.
@@ -16,8 +17,8 @@ pub(super) fn file(
     buckets: &mut Buckets<'_>,
 ) -> Result<(), QueryError> {
     let unreadable = |cause: String| QueryError::Read(format!("cannot read {}: {cause}", file.path));
-    let mut names: Vec<_> = fields.iter().map(String::as_str).filter(|name| *name != table::TIME).collect();
-    names.push(table::TIME);
+    let mut names: Vec<_> = fields.iter().map(String::as_str).filter(|name| *name != TIME_COLUMN).collect();
+    names.push(TIME_COLUMN);
     let mut row = vec![None; fields.len()];
     for batch in snapshot.read(file, &names).map_err(|error| unreadable(error.to_string()))? {
         let batch = batch.map_err(|error| unreadable(error.to_string()))?;
@@ -47,7 +48,7 @@ pub(super) fn view(view: &RowsView, fields: &[String], buckets: &mut Buckets<'_>
 type Column<'a> = Box<dyn Fn(usize) -> Option<Number> + 'a>;
 
 fn column<'a>(batch: &'a RecordBatch, times: &'a [i64], name: &str) -> Result<Column<'a>, String> {
-    if name == table::TIME {
+    if name == TIME_COLUMN {
         return Ok(Box::new(|at| Some(Number::Long(times[at]))));
     }
     let Some(array) = batch.column_by_name(name) else { return Ok(Box::new(|_| None)) };

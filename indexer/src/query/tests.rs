@@ -24,7 +24,17 @@ fn publish(table: &Table, hour: i64, columns: Vec<(&str, ColumnType, ArrayRef)>)
     let (start, end) = (Offsets::from([(key.clone(), 0)]), Offsets::from([(key, 2)]));
     table.begin(epoch, &start).unwrap();
     let (files, is_cancelled) = (vec![file.finish().unwrap()], &|| false);
-    table.publish(Publication { epoch, start: &start, end: &end, columns: &columns, files, is_cancelled }).unwrap();
+    table
+        .publish(Publication {
+            epoch,
+            start: &start,
+            end: &end,
+            leader_epochs: &[].into(),
+            columns: &columns,
+            files,
+            is_cancelled,
+        })
+        .unwrap();
 }
 
 fn two_files(root: &std::path::Path) -> Table {

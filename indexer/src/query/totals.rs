@@ -50,15 +50,7 @@ fn fold(metric: &Metric, total: &mut Option<Number>, value: Option<Number>) {
         (ColumnType::Float, value) => Double(f64::from(value.to_double() as f32)),
         (_, value) => Double(value.to_double()),
     };
-    *total = Some(match (*total, value, metric.fold) {
-        (None, value, _) => value,
-        (Some(Long(a)), Long(b), Fold::Count | Fold::Sum) => Long(a.wrapping_add(b)),
-        (Some(Long(a)), Long(b), Fold::Min) => Long(a.min(b)),
-        (Some(Long(a)), Long(b), Fold::Max) => Long(a.max(b)),
-        (Some(a), b, Fold::Count | Fold::Sum) => Double(a.to_double() + b.to_double()),
-        (Some(a), b, Fold::Min) => Double(a.to_double().min(b.to_double())),
-        (Some(a), b, Fold::Max) => Double(a.to_double().max(b.to_double())),
-    });
+    *total = Some(total.map_or(value, |total| total.fold(value, metric.fold)));
 }
 
 fn json(metric: &Metric, total: Number) -> Value {

@@ -8,7 +8,7 @@
 //! when a column is discovered later. These bytes never outlive the process.
 
 use super::Number;
-use crate::spec::{ColumnType, Fold, Metric};
+use crate::spec::{ColumnType, Metric};
 
 const TIME_BYTES: usize = 8;
 const METRIC_BYTES: usize = 9;
@@ -121,7 +121,7 @@ pub(super) fn metrics<'a>(row: &'a [u8], metrics: &[Metric]) -> impl Iterator<It
     row[key(row, metrics).len()..].chunks_exact(METRIC_BYTES).map(|metric| (metric[0] != 0).then(|| &metric[1..]))
 }
 
-/// Rolls `row` into `total`, which has the same key. Nulls take no part, and long sums wrap as Druid's do.
+/// Rolls `row` into `total`, which has the same key. Nulls take no part.
 pub(super) fn fold(total: &mut [u8], row: &[u8], metrics: &[Metric]) {
     let start = key(row, metrics).len();
     let pairs = total[start..].chunks_exact_mut(METRIC_BYTES).zip(row[start..].chunks_exact(METRIC_BYTES));
@@ -136,12 +136,8 @@ pub(super) fn fold(total: &mut [u8], row: &[u8], metrics: &[Metric]) {
 }
 
 fn fold_values(metric: &Metric, a: &[u8], b: &[u8]) -> [u8; 8] {
-    match (metric.kind == ColumnType::Long, metric.fold) {
-        (true, Fold::Count | Fold::Sum) => long(a).wrapping_add(long(b)).to_le_bytes(),
-        (true, Fold::Min) => long(a).min(long(b)).to_le_bytes(),
-        (true, Fold::Max) => long(a).max(long(b)).to_le_bytes(),
-        (false, Fold::Count | Fold::Sum) => (double(a) + double(b)).to_le_bytes(),
-        (false, Fold::Min) => double(a).min(double(b)).to_le_bytes(),
-        (false, Fold::Max) => double(a).max(double(b)).to_le_bytes(),
+    match metric.kind {
+        ColumnType::Long => Number::Long(long(a)).fold(Number::Long(long(b)), metric.fold).to_bytes(),
+        _ => Number::Double(double(a)).fold(Number::Double(double(b)), metric.fold).to_bytes(),
     }
 }

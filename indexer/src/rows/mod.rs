@@ -108,6 +108,15 @@ impl Unpublished {
         self.most_segment_rows = self.most_segment_rows.max(*rows);
     }
 
+    /// How many segments have rows.
+    pub(crate) fn segments(&self) -> usize {
+        self.segment_rows.len()
+    }
+
+    pub(crate) fn has_segment(&self, start: i64) -> bool {
+        self.segment_rows.contains_key(&start)
+    }
+
     /// The rows held. Equal keys in different runs are not yet one, so a publish may write fewer.
     pub fn rows(&self) -> u64 {
         self.spilled_rows + self.memory.rows()

@@ -1,5 +1,7 @@
 //! The values of numeric columns.
 
+use crate::spec::Fold;
+
 /// A whole or a floating-point number. A float column's value is widened.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Number {
@@ -24,6 +26,20 @@ impl Number {
         match self {
             Self::Long(long) => long as f64,
             Self::Double(double) => double,
+        }
+    }
+
+    /// The total of the two, which is a long only if both are. Long sums wrap, as Druid's do.
+    #[inline]
+    pub fn fold(self, other: Self, fold: Fold) -> Self {
+        use Number::{Double, Long};
+        match (self, other, fold) {
+            (Long(a), Long(b), Fold::Count | Fold::Sum) => Long(a.wrapping_add(b)),
+            (Long(a), Long(b), Fold::Min) => Long(a.min(b)),
+            (Long(a), Long(b), Fold::Max) => Long(a.max(b)),
+            (a, b, Fold::Count | Fold::Sum) => Double(a.to_double() + b.to_double()),
+            (a, b, Fold::Min) => Double(a.to_double().min(b.to_double())),
+            (a, b, Fold::Max) => Double(a.to_double().max(b.to_double())),
         }
     }
 

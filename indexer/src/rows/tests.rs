@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::ops::ControlFlow;
 
 use deltalake_core::arrow::array::{Array, AsArray};
 use deltalake_core::arrow::datatypes::TimestampMicrosecondType;
@@ -7,12 +8,13 @@ use deltalake_core::arrow::util::display::array_value_to_string;
 use deltalake_core::parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use ringmill_wire::batch::{BatchBuilder, Codec, Header, for_each_record};
+use ringmill_wire::batch::{BatchBuilder, Codec, Header, RecordReader};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::*;
 use crate::input::{Outcome, Parser};
+use crate::stream::MAX_RECORD_MIB;
 
 const HOUR: i64 = 3_600_000;
 
@@ -72,10 +74,11 @@ impl Rig {
     ) -> Vec<Outcome> {
         let batch = BatchBuilder::new(Codec::None).push_with_headers(7, key, value, headers).finish();
         let mut outcomes = Vec::new();
-        let parse = |record: ringmill_wire::batch::Record<'_>| {
-            self.parser.parse("events", &record, &mut self.rows, |outcome| outcomes.push(outcome));
-        };
-        for_each_record(&batch, parse).unwrap();
+        let read = RecordReader::new(batch.freeze(), MAX_RECORD_MIB << 20).unwrap().read(|entry| {
+            self.parser.parse("events", &entry, &mut self.rows, |outcome| outcomes.push(outcome));
+            ControlFlow::Continue(())
+        });
+        assert_eq!(read, Ok(ControlFlow::Continue(())));
         outcomes
     }
 

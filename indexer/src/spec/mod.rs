@@ -17,7 +17,7 @@ use std::{fmt, sync::Arc};
 pub use json::SpecError;
 use json::{Field, Object};
 pub use model::*;
-pub use names::{check_column_name, check_data_source};
+pub use names::{check_column_name, check_data_source, own_column};
 pub use schema::read_metric;
 use serde_json::{Map, Value};
 

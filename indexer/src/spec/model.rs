@@ -9,8 +9,10 @@ use crate::time::{Granularity, TimestampFormat};
 /// The name of the column that holds each row's time.
 pub const TIME_COLUMN: &str = "__time";
 
-/// The table's own columns. No dimension or metric has one of these names, in any letter case.
-pub const RESERVED_COLUMNS: [&str; 3] = [TIME_COLUMN, "segment_date", "segment_hour"];
+/// The name of the partition column that holds the day on which a row's segment starts.
+pub const DATE_COLUMN: &str = "segment_date";
+/// The same for the hour.
+pub const HOUR_COLUMN: &str = "segment_hour";
 
 /// The most dimensions and metrics that a spec may have, together.
 pub const MAX_COLUMNS: usize = 1000;
@@ -32,7 +34,7 @@ pub struct DataSchema {
     pub metrics: Vec<Metric>,
     /// The time that one segment covers. Never finer than a second, and never `all`.
     pub segment_granularity: Granularity,
-    /// What each row's time is truncated to, though never to before its segment's start.
+    /// What each row's time is truncated to. Its raw time picks the segment, and it never goes before that one's start.
     pub query_granularity: Granularity,
     /// Whether rows with the same time and dimensions are folded into one.
     pub rollup: bool,

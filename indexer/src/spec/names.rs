@@ -1,6 +1,6 @@
 //! The names that a directory and a Delta column can have.
 
-use super::{RESERVED_COLUMNS, json::quote};
+use super::{DATE_COLUMN, HOUR_COLUMN, TIME_COLUMN, json::quote};
 
 const LONGEST_DATA_SOURCE: usize = 200;
 const LONGEST_COLUMN: usize = 255;
@@ -25,13 +25,19 @@ pub fn check_data_source(name: &str) -> Result<(), String> {
     Err(format!("{} {fault}", quote(name)))
 }
 
+/// Which of the table's own columns has this name, with letter case folded as Delta folds it.
+pub fn own_column(name: &str) -> Option<&'static str> {
+    let name = name.to_lowercase();
+    [TIME_COLUMN, DATE_COLUMN, HOUR_COLUMN].into_iter().find(|own| *own == name)
+}
+
 /// Checks that a dimension or a metric can have this name.
 pub fn check_column_name(name: &str) -> Result<(), String> {
     let fault = if name.is_empty() || name.len() > LONGEST_COLUMN {
         format!("must be from 1 to {LONGEST_COLUMN} bytes long")
     } else if name.contains(char::is_control) {
         "has a control character".to_owned()
-    } else if let Some(own) = RESERVED_COLUMNS.iter().find(|own| own.eq_ignore_ascii_case(name)) {
+    } else if let Some(own) = own_column(name) {
         format!("is taken by the table's own column {own}")
     } else {
         return Ok(());

@@ -4,12 +4,15 @@ use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
 use bytes::Bytes;
-use ringmill_wire::batch::{Record, StoredBatch, batches, for_each_record, read_marker, verify_crc};
+use ringmill_wire::batch::{BatchError, Entry, RecordReader, StoredBatch, batches, read_marker, verify_crc};
 use ringmill_wire::messages::fetch_response::AbortedTransaction;
 use ringmill_wire::transaction::Outcome;
 use rustc_hash::FxHashSet;
 
-use super::{Offsets, PartitionKey, StreamError};
+use super::{LeaderEpochs, Offsets, PartitionKey, StreamError};
+
+/// A larger record is never held, however well it compresses. Its key and headers count too.
+pub const MAX_RECORD_MIB: usize = 32;
 
 /// Follows the aborted transactions of one response through its batches, which it must see in order.
 struct Aborts {
@@ -42,7 +45,6 @@ impl Aborts {
 }
 
 /// A stretch of one partition's offsets, with the batches in it that count.
-#[derive(Debug)]
 pub(super) struct Stretch {
     key: PartitionKey,
     /// The next offset to hand out. The first batch may start before it.
@@ -50,8 +52,12 @@ pub(super) struct Stretch {
     pub end: i64,
     /// The leader epoch of the last batch, whether that counts or not.
     pub last_epoch: i32,
-    /// Slices of the response.
-    batches: VecDeque<Bytes>,
+    /// The leader epoch of the last record handed out.
+    shown_epoch: Option<i32>,
+    /// Slices of the response, with their leader epochs.
+    batches: VecDeque<(Bytes, i32)>,
+    /// Of the first batch, once that is begun.
+    reader: Option<RecordReader>,
 }
 
 impl Stretch {
@@ -62,7 +68,15 @@ impl Stretch {
         bytes: &Bytes,
         aborted: &[AbortedTransaction],
     ) -> (Self, Option<StreamError>) {
-        let mut stretch = Self { key: key.clone(), next: from, end: from, last_epoch: -1, batches: VecDeque::new() };
+        let mut stretch = Self {
+            key: key.clone(),
+            next: from,
+            end: from,
+            last_epoch: -1,
+            shown_epoch: None,
+            batches: VecDeque::new(),
+            reader: None,
+        };
         let cause = stretch.extend(bytes, Aborts::new(aborted)).err();
         let error = cause.map(|cause| StreamError::Corrupt { partition: key.clone(), offset: stretch.end, cause });
         (stretch, error)
@@ -82,8 +96,8 @@ impl Stretch {
             previous_end = end;
             let counts = aborts.admits(&batch) && batch.header.record_count != 0;
             if end > self.end {
-                self.batches.extend(counts.then(|| bytes.slice_ref(batch.bytes)));
                 (self.end, self.last_epoch) = (end, batch.header.leader_epoch.0);
+                self.batches.extend(counts.then(|| (bytes.slice_ref(batch.bytes), self.last_epoch)));
             }
         }
         Ok(())
@@ -91,30 +105,36 @@ impl Stretch {
 
     fn visit(
         &mut self,
-        visit: &mut impl FnMut(&PartitionKey, &Record<'_>) -> ControlFlow<()>,
-    ) -> Result<ControlFlow<()>, StreamError> {
-        while let Some(batch) = self.batches.front() {
-            let (mut flow, mut has_more, mut is_outside) = (ControlFlow::Continue(()), false, false);
-            let walked = for_each_record(batch, |record| {
-                is_outside |= record.offset.0 >= self.end;
-                if is_outside || record.offset.0 < self.next {
-                    return;
+        visit: &mut impl FnMut(&PartitionKey, &Entry<'_>) -> ControlFlow<()>,
+    ) -> Result<ControlFlow<()>, String> {
+        let describe = |error: BatchError| error.to_string();
+        while let Some((batch, epoch)) = self.batches.front() {
+            let mut reader = match self.reader.take() {
+                Some(reader) => reader,
+                None => RecordReader::new(batch.clone(), MAX_RECORD_MIB << 20).map_err(describe)?,
+            };
+            let mut is_outside = false;
+            let flow = reader.read(|entry| {
+                let offset = entry.offset().0;
+                if offset < self.next {
+                    return ControlFlow::Continue(());
                 }
-                if flow.is_break() {
-                    has_more = true;
-                } else {
-                    flow = visit(&self.key, &record);
-                    self.next = record.offset.0 + 1;
+                if offset >= self.end {
+                    is_outside = true;
+                    return ControlFlow::Break(());
                 }
+                (self.next, self.shown_epoch) = (offset + 1, Some(*epoch));
+                visit(&self.key, &entry)
             });
-            if has_more {
-                return Ok(flow);
+            let flow = flow.map_err(describe)?;
+            if is_outside {
+                return Err("a record's offset lies outside it".to_owned());
             }
-            let outside = || is_outside.then(|| "a record's offset lies outside it".to_owned());
-            if let Some(cause) = walked.err().map(|error| error.to_string()).or_else(outside) {
-                return Err(StreamError::Corrupt { partition: self.key.clone(), offset: self.next, cause });
+            if reader.is_done() {
+                self.batches.pop_front();
+            } else {
+                self.reader = Some(reader);
             }
-            self.batches.pop_front();
             if flow.is_break() {
                 return Ok(flow);
             }
@@ -124,7 +144,7 @@ impl Stretch {
 }
 
 /// What one poll gave. It must be used up before the next poll's records are.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Polled {
     pub(super) stretches: VecDeque<Stretch>,
 }
@@ -138,16 +158,26 @@ impl Polled {
     /// Shows `visit` each committed record, and moves `positions` past those shown and past all that holds none:
     /// markers, aborted records and gaps. Even after an error, `positions` covers exactly the records shown.
     ///
-    /// If `visit` breaks, its record counts as read, and another call goes on after it.
+    /// `leader_epochs` moves with them. If `visit` breaks, its record counts as read, and another call goes on after
+    /// it, with nothing decompressed twice.
     pub fn each_record(
         &mut self,
         positions: &mut Offsets,
-        mut visit: impl FnMut(&PartitionKey, &Record<'_>) -> ControlFlow<()>,
+        leader_epochs: &mut LeaderEpochs,
+        mut visit: impl FnMut(&PartitionKey, &Entry<'_>) -> ControlFlow<()>,
     ) -> Result<(), StreamError> {
         while let Some(stretch) = self.stretches.front_mut() {
             let flow = stretch.visit(&mut visit);
-            let is_done = stretch.batches.is_empty();
-            positions.insert(stretch.key.clone(), if is_done { stretch.end } else { stretch.next });
+            let (key, is_done) = (&stretch.key, stretch.batches.is_empty());
+            let (offset, epoch) =
+                if is_done { (stretch.end, Some(stretch.last_epoch)) } else { (stretch.next, stretch.shown_epoch) };
+            positions.insert(key.clone(), offset);
+            match epoch {
+                Some(epoch @ 0..) => _ = leader_epochs.insert(key.clone(), epoch),
+                Some(_) => _ = leader_epochs.remove(key),
+                None => {}
+            }
+            let flow = flow.map_err(|cause| StreamError::Corrupt { partition: key.clone(), offset, cause });
             if is_done {
                 self.stretches.pop_front();
             }
@@ -210,8 +240,8 @@ pub(super) mod tests {
     /// The offsets of up to `most` records, the position after them, and whether that went well.
     fn take(polled: &mut Polled, most: usize) -> (Vec<i64>, i64, bool) {
         let (mut offsets, mut positions) = (Vec::new(), Offsets::new());
-        let outcome = polled.each_record(&mut positions, |_, record| {
-            offsets.push(record.offset.0);
+        let outcome = polled.each_record(&mut positions, &mut LeaderEpochs::new(), |_, entry| {
+            offsets.push(entry.offset().0);
             if offsets.len() < most { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         });
         (offsets, positions[&PartitionKey::of_events(0)], outcome.is_ok())
@@ -277,5 +307,62 @@ pub(super) mod tests {
         let (mut polled, _) = polled(0, &[short, plain(3, 1)], &[]);
         assert_eq!(take(&mut polled, 99), (vec![0, 1], 2, false));
         assert_eq!(take(&mut polled, 99), (vec![], 2, false));
+    }
+
+    #[test]
+    fn an_oversized_record_is_passed_over_and_its_neighbours_are_read() {
+        let large = vec![0; MAX_RECORD_MIB << 20];
+        for codec in [Codec::None, Codec::Zstd] {
+            let mut builder = BatchBuilder::new(codec);
+            builder.push(0, None, Some(b"a")).push(0, None, Some(&large)).push(0, None, Some(b"bc"));
+            let (mut polled, _) = polled(0, &[at(0, &builder.finish())], &[]);
+            let mut seen = Vec::new();
+            let read = polled.each_record(&mut Offsets::new(), &mut LeaderEpochs::new(), |_, entry| {
+                seen.push(match entry {
+                    Entry::Whole(record) => Ok(record.value.unwrap().len()),
+                    Entry::Oversized { offset, size } => Err((offset.0, size - large.len())),
+                });
+                ControlFlow::Continue(())
+            });
+            assert_eq!((read, seen), (Ok(()), vec![Ok(1), Err((1, 9)), Ok(2)]));
+        }
+    }
+
+    #[test]
+    fn breaking_off_decompresses_nothing_early_and_nothing_twice() {
+        // Over the size at which a finished stream gives up its context.
+        const RECORDS: u8 = 40;
+        const SIZE: usize = 100_000;
+        for codec in Codec::ALL.into_iter().filter(|codec| *codec != Codec::None) {
+            let mut builder = BatchBuilder::new(codec);
+            (0..RECORDS).for_each(|index| _ = builder.push(0, None, Some(&vec![index; SIZE])));
+            let (mut polled, _) = polled(0, &[at(0, &builder.finish())], &[]);
+            for index in 0..RECORDS {
+                let mut value = Vec::new();
+                let read = polled.each_record(&mut Offsets::new(), &mut LeaderEpochs::new(), |_, entry| {
+                    let Entry::Whole(record) = entry else { panic!("{entry:?}") };
+                    value = record.value.unwrap().to_vec();
+                    ControlFlow::Break(())
+                });
+                assert!(read.is_ok() && value == vec![index; SIZE], "{codec} {index}");
+                if let Some(stretch) = polled.stretches.front() {
+                    let decompressed = stretch.reader.as_ref().unwrap().decompressed_bytes() as usize;
+                    assert_eq!(decompressed / SIZE, usize::from(index) + 1, "{codec}");
+                }
+            }
+            assert!(polled.is_empty());
+        }
+    }
+
+    #[test]
+    fn the_leader_epoch_is_that_of_the_batch_before_the_position() {
+        let of_epoch = |batch, epoch| resealed(batch, |header| header.leader_epoch = LeaderEpoch(epoch));
+        let log = [plain(0, 2), of_epoch(plain(2, 2), 4), of_epoch(marker(4, 7, Outcome::Commit), 6)];
+        let (mut polled, _) = polled(0, &log, &[]);
+        let (key, mut positions, mut epochs) = (PartitionKey::of_events(0), Offsets::new(), LeaderEpochs::new());
+        for expected in [(1, 3), (2, 3), (3, 4), (5, 6)] {
+            polled.each_record(&mut positions, &mut epochs, |_, _| ControlFlow::Break(())).unwrap();
+            assert_eq!((positions[&key], epochs[&key]), expected);
+        }
     }
 }

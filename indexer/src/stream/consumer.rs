@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 
 use super::fetcher::{self, Delivery, Outlet};
-use super::{Offsets, Polled, Settings, StreamError};
+use super::{LeaderEpochs, Offsets, Polled, Settings, StreamError};
 
 /// Reads a fixed set of partitions, and fetches ahead on a thread of its own, which ends when this is dropped.
 pub struct Consumer {
@@ -20,8 +20,8 @@ pub struct Consumer {
 }
 
 impl Consumer {
-    /// Starts to fetch from `positions`.
-    pub fn new(settings: Settings, positions: &Offsets) -> io::Result<Self> {
+    /// Starts to fetch from `positions`, unless a log has parted from `leader_epochs`.
+    pub fn new(settings: Settings, positions: &Offsets, leader_epochs: LeaderEpochs) -> io::Result<Self> {
         let ((sender, deliveries), (alive, dropped)) = (mpsc::channel(), oneshot::channel());
         let (trouble, positions) = (Arc::<Mutex<_>>::default(), positions.clone());
         let outlet = Outlet { deliveries: sender, trouble: trouble.clone() };
@@ -30,7 +30,7 @@ impl Consumer {
                 Ok(runtime) => runtime.block_on(async {
                     tokio::select! {
                         _ = dropped => {}
-                        () = fetcher::run(settings, positions, outlet) => {}
+                        () = fetcher::run(settings, positions, leader_epochs, outlet) => {}
                     }
                 }),
                 Err(error) => _ = outlet.deliveries.send(Err(StreamError::Unusable(format!("cannot fetch: {error}")))),

@@ -10,7 +10,7 @@ use ringmill_wire::messages::fetch_response::PartitionData;
 
 use super::batches::{Polled, Stretch};
 use super::layout::{Layout, Leader};
-use super::{Offsets, PartitionKey, StreamError};
+use super::{LeaderEpochs, Offsets, PartitionKey, StreamError};
 
 /// How long a topic must stay gone, or a log stay short, before it is believed. Metadata spreads in far less.
 const DOUBT: Duration = Duration::from_secs(2);
@@ -65,10 +65,10 @@ pub(super) struct Cursors {
 }
 
 impl Cursors {
-    pub fn new(positions: &Offsets, isolation: IsolationLevel) -> Self {
-        let cursor = |position| Cursor {
+    pub fn new(positions: &Offsets, leader_epochs: &LeaderEpochs, isolation: IsolationLevel) -> Self {
+        let cursor = |key, position| Cursor {
             position,
-            last_epoch: -1,
+            last_epoch: leader_epochs.get(key).copied().unwrap_or(-1),
             leader: None,
             state: State::Lost,
             served: 0,
@@ -76,7 +76,11 @@ impl Cursors {
             gone_since: None,
             short_since: None,
         };
-        Self { cursors: positions.iter().map(|(key, at)| (key.clone(), cursor(*at))).collect(), isolation, turn: 0 }
+        Self {
+            cursors: positions.iter().map(|(key, at)| (key.clone(), cursor(key, *at))).collect(),
+            isolation,
+            turn: 0,
+        }
     }
 
     /// The brokers that there is something to ask of.
@@ -235,7 +239,7 @@ mod tests {
     /// Each partition is at offset 10.
     fn led_by(leaders: &[(&str, i32)]) -> Cursors {
         let positions = (0..).zip(leaders).map(|(partition, _)| (key(partition), 10)).collect();
-        let mut cursors = Cursors::new(&positions, IsolationLevel::ReadCommitted);
+        let mut cursors = Cursors::new(&positions, &LeaderEpochs::new(), IsolationLevel::ReadCommitted);
         lead(&mut cursors, leaders);
         cursors
     }
@@ -291,6 +295,18 @@ mod tests {
         let diverging = EpochEndOffset::default().with_epoch(2).with_end_offset(7);
         let outcome = answer(&mut led_by(&[("a", 3)]), &PartitionData::default().with_diverging_epoch(diverging));
         assert_eq!(outcome, Err(StreamError::Truncated { partition: key(0), wanted: 10, end: 7 }));
+    }
+
+    #[test]
+    fn the_first_fetch_names_the_stored_leader_epoch() {
+        let (positions, epochs) = ([(key(0), 110), (key(1), 7)].into(), [(key(0), 5)].into());
+        let mut cursors = Cursors::new(&positions, &epochs, IsolationLevel::ReadCommitted);
+        lead(&mut cursors, &[("a", 6); 2]);
+        assert_eq!(cursors.wanted("a").iter().map(|it| it.last_epoch).collect::<Vec<_>>(), [5, -1]);
+
+        let diverging = EpochEndOffset::default().with_epoch(4).with_end_offset(120);
+        let outcome = answer(&mut cursors, &PartitionData::default().with_diverging_epoch(diverging));
+        assert_eq!(outcome, Err(StreamError::Truncated { partition: key(0), wanted: 110, end: 110 }));
     }
 
     #[test]

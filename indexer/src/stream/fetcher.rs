@@ -21,7 +21,7 @@ use super::cluster::Cluster;
 use super::cursors::{Cursors, Wanted};
 use super::error::check;
 use super::layout::{Ids, Layout, ids};
-use super::{Offsets, PartitionKey, Polled, Settings, StreamError};
+use super::{LeaderEpochs, Offsets, PartitionKey, Polled, Settings, StreamError};
 
 /// These let the leader check the epoch of the last batch read.
 const FETCH_VERSIONS: RangeInclusive<i16> = 12..=17;
@@ -54,13 +54,13 @@ enum Event {
 }
 
 /// Fetches until a fatal error, which it delivers after all that was read before it.
-pub(super) async fn run(settings: Settings, positions: Offsets, outlet: Outlet) {
+pub(super) async fn run(settings: Settings, positions: Offsets, leader_epochs: LeaderEpochs, outlet: Outlet) {
     let (cluster, known) = (Cluster::new(settings), ids(positions.keys()));
     let mut fetcher = Fetcher {
         cluster: &cluster,
         known: &known,
         outlet: &outlet,
-        cursors: Cursors::new(&positions, cluster.settings.isolation),
+        cursors: Cursors::new(&positions, &leader_epochs, cluster.settings.isolation),
         jobs: FuturesUnordered::new(),
         busy: BTreeSet::new(),
         looked_up: None,

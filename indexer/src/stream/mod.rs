@@ -19,7 +19,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use admin::{Admin, Topic};
-pub use batches::Polled;
+pub use batches::{MAX_RECORD_MIB, Polled};
 pub use consumer::Consumer;
 pub use error::StreamError;
 pub use ringmill_wire::TopicId;
@@ -44,6 +44,10 @@ impl fmt::Display for PartitionKey {
 
 /// For each partition, the next offset to read.
 pub type Offsets = BTreeMap<PartitionKey, i64>;
+
+/// For each partition, the leader epoch of the batch before its offset, if that is known. A leader checks by it that
+/// its log is the one that was read.
+pub type LeaderEpochs = BTreeMap<PartitionKey, i32>;
 
 #[cfg(test)]
 impl PartitionKey {

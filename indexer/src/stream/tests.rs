@@ -120,10 +120,11 @@ fn all_at(keys: &[PartitionKey], offset: i64) -> Offsets {
 fn read(consumer: &mut Consumer, count: usize) -> Vec<(PartitionKey, i64)> {
     let mut records = Vec::new();
     eventually(|| {
-        let read = consumer.poll(TICK).unwrap().each_record(&mut Offsets::new(), |key, record| {
-            records.push((key.clone(), record.offset.0));
-            ControlFlow::Continue(())
-        });
+        let read =
+            consumer.poll(TICK).unwrap().each_record(&mut Offsets::new(), &mut LeaderEpochs::new(), |key, entry| {
+                records.push((key.clone(), entry.offset().0));
+                ControlFlow::Continue(())
+            });
         read.unwrap();
         (records.len() >= count).then_some(())
     });
@@ -144,7 +145,8 @@ fn batches_larger_than_the_fetch_size_come_from_each_partition_in_turn() {
     let broker = Broker::start();
     let keys = [broker.create("a", 2), broker.create("b", 2)].concat();
     keys.iter().cycle().take(12).for_each(|key| broker.produce(key, 1, &[0; 5_000]));
-    let mut consumer = Consumer::new(broker.settings(&[("fetch.max.bytes", "100")]), &all_at(&keys, 0)).unwrap();
+    let mut consumer =
+        Consumer::new(broker.settings(&[("fetch.max.bytes", "100")]), &all_at(&keys, 0), LeaderEpochs::new()).unwrap();
 
     let in_turn: Vec<_> = (0..3).flat_map(|offset| all_at(&keys, offset)).collect();
     assert_eq!(read(&mut consumer, 12), in_turn);
@@ -155,7 +157,7 @@ fn reading_goes_on_after_a_restart_and_the_outage_is_shown() {
     let mut broker = Broker::start();
     let keys = broker.create("events", 1);
     broker.produce(&keys[0], 3, b"x");
-    let mut consumer = Consumer::new(broker.settings(&[]), &all_at(&keys, 1)).unwrap();
+    let mut consumer = Consumer::new(broker.settings(&[]), &all_at(&keys, 1), LeaderEpochs::new()).unwrap();
     assert_eq!(offsets(read(&mut consumer, 2)), [1, 2]);
 
     broker.stop();
@@ -177,9 +179,27 @@ fn a_position_outside_the_log_is_an_error_that_names_the_range() {
     let request = DeleteRecordsRequest::default().with_topics(vec![topic]).with_timeout_ms(30_000);
     broker.call(async |broker| broker.call(&request).await);
 
-    let from = |offset| failure(&mut Consumer::new(broker.settings(&[]), &all_at(&keys, offset)).unwrap());
+    let from = |offset| {
+        failure(&mut Consumer::new(broker.settings(&[]), &all_at(&keys, offset), LeaderEpochs::new()).unwrap())
+    };
     assert_eq!(from(2), StreamError::OutOfRange { partition: keys[0].clone(), wanted: 2, earliest: 5, latest: 9 });
     assert_eq!(from(12), StreamError::Truncated { partition: keys[0].clone(), wanted: 12, end: 9 });
+}
+
+#[test]
+fn a_new_consumer_reads_on_only_if_its_leader_epoch_reaches_its_position() {
+    let mut broker = Broker::start();
+    let keys = broker.create("events", 1);
+    broker.produce(&keys[0], 3, b"x");
+    broker.stop();
+    broker.resume();
+    broker.produce(&keys[0], 3, b"x");
+    let from = |offset| Consumer::new(broker.settings(&[]), &all_at(&keys, offset), [(keys[0].clone(), 0)].into());
+    assert_eq!(offsets(read(&mut from(3).unwrap(), 3)), [3, 4, 5]);
+    assert_eq!(
+        failure(&mut from(5).unwrap()),
+        StreamError::Truncated { partition: keys[0].clone(), wanted: 5, end: 3 }
+    );
 }
 
 #[test]
@@ -187,7 +207,7 @@ fn a_recreated_topic_is_never_read() {
     let broker = Broker::start();
     let old = broker.create("events", 1);
     broker.call(async |broker| broker.delete_topic("events").await);
-    let from_old = || failure(&mut Consumer::new(broker.settings(&[]), &all_at(&old, 0)).unwrap());
+    let from_old = || failure(&mut Consumer::new(broker.settings(&[]), &all_at(&old, 0), LeaderEpochs::new()).unwrap());
     assert_eq!(from_old(), StreamError::Missing { topic: "events".into() });
 
     let new = broker.create("events", 1);
@@ -232,7 +252,8 @@ fn reading_outlasts_its_logins_and_a_wrong_password_is_final() {
             ("sasl.mechanism", "PLAIN"),
             ("sasl.jaas.config", &jaas),
         ];
-        Consumer::new(Settings::from_properties(properties, "wiki").unwrap(), &all_at(&keys, 0)).unwrap()
+        Consumer::new(Settings::from_properties(properties, "wiki").unwrap(), &all_at(&keys, 0), LeaderEpochs::new())
+            .unwrap()
     };
     let refusal = failure(&mut consumer("hunter3"));
     assert!(matches!(&refusal, StreamError::Denied(cause) if !cause.contains("hunter")), "{refusal}");

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use uuid::Uuid;
 
 use super::error::{Doing, TableError};
-use super::schema::{DATE, HOUR, TIME_RANGE};
+use super::schema::TIME_RANGE;
+use crate::spec::{DATE_COLUMN, HOUR_COLUMN};
 use crate::time::iso;
 
 pub(super) const LOG: &str = "_delta_log";
@@ -58,7 +59,7 @@ impl Segment {
     }
 
     pub fn directory(&self) -> String {
-        format!("{DATE}={}/{HOUR}={}", self.date(), self.hour())
+        format!("{DATE_COLUMN}={}/{HOUR_COLUMN}={}", self.date(), self.hour())
     }
 
     /// A path that no file has had. A segment's files sort next to each other.
@@ -67,7 +68,10 @@ impl Segment {
     }
 
     pub fn partition_values(&self) -> HashMap<String, Option<String>> {
-        HashMap::from([(DATE.to_owned(), Some(self.date())), (HOUR.to_owned(), Some(self.hour().to_owned()))])
+        HashMap::from([
+            (DATE_COLUMN.to_owned(), Some(self.date())),
+            (HOUR_COLUMN.to_owned(), Some(self.hour().to_owned())),
+        ])
     }
 
     fn date(&self) -> String {

@@ -32,11 +32,12 @@ use self::log::Log;
 pub use self::merge_plan::Compaction;
 pub use self::offsets::{Loss, Offsets, Reset};
 pub use self::read::times;
-pub use self::schema::{TIME, TIME_RANGE, arrow_schema, check_column_name};
+pub use self::schema::{TIME_RANGE, arrow_schema};
 pub use self::segment::{NewFile, SegmentFile, SegmentWriter};
 pub use self::snapshot::{DataFile, Files, Snapshot};
 use crate::pauses::Pauses;
 use crate::spec::Column;
+use crate::stream::LeaderEpochs;
 
 /// One table. A process keeps one of these for each data source, and no other indexer may write to it.
 #[derive(Debug)]
@@ -60,6 +61,8 @@ pub struct Publication<'a> {
     pub start: &'a Offsets,
     /// The next offsets to read.
     pub end: &'a Offsets,
+    /// Those of `end`.
+    pub leader_epochs: &'a LeaderEpochs,
     /// The columns of `files`. Those that the table lacks are added in the same commit.
     pub columns: &'a [Column],
     /// The rows. There may be none.
@@ -119,7 +122,7 @@ impl Table {
     ///
     /// After [`TableError::UnknownOutcome`] the files are kept, and the next look at the log settles it.
     pub fn publish(&self, publication: Publication<'_>) -> Result<Outcome, TableError> {
-        let Publication { epoch, start, end, columns, files, is_cancelled } = publication;
+        let Publication { epoch, start, end, leader_epochs, columns, files, is_cancelled } = publication;
         offsets::check_progress(start, end, !files.is_empty())?;
         self.segments.sync_directories(&files)?;
         self.pauses.at("written");
@@ -128,7 +131,7 @@ impl Table {
             if let Some(loss) = offsets::conflict(snapshot, epoch, start) {
                 return Ok(Err(loss));
             }
-            let mut actions = offsets::advance(snapshot, end);
+            let mut actions = offsets::advance(snapshot, end, leader_epochs);
             actions.extend(schema::with_columns(&snapshot.metadata, columns)?.map(Action::Metadata));
             Ok(Ok(actions))
         })
@@ -152,14 +155,6 @@ impl Table {
             offsets::check_signs(offsets)?;
         }
         self.commit(Change::without_files(Operation::Reset), |snapshot| Ok(Ok(offsets::reset(snapshot, &reset))))?;
-        Ok(())
-    }
-
-    /// Raises the epoch so that no earlier task can publish.
-    pub fn new_epoch(&self) -> Result<(), TableError> {
-        self.commit(Change::without_files(Operation::NewEpoch), |snapshot| {
-            Ok(Ok(vec![offsets::next_epoch(snapshot)]))
-        })?;
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! Offsets and the epoch as Delta `txn` actions, and the rule by which one of several replicas wins.
+//! Offsets and epochs as Delta `txn` actions, and the rule by which one of several replicas wins.
 
 use std::collections::BTreeMap;
 
@@ -7,13 +7,15 @@ use deltalake_core::kernel::{Action, Transaction};
 use super::error::TableError;
 use super::schema::{FORMAT, newer_format};
 use super::snapshot::Snapshot;
-use crate::stream::PartitionKey;
+use crate::stream::{LeaderEpochs, PartitionKey};
 
 /// The next offset to read in each partition.
 pub type Offsets = BTreeMap<PartitionKey, i64>;
 
 /// Delta cannot remove a transaction id, so a forgotten offset is stored as this.
 const FORGOTTEN: i64 = -1;
+/// Follows the id of a partition's offset, in that of its leader epoch.
+const LEADER_EPOCH: &str = "/leader-epoch";
 
 /// Which offsets a reset changes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,8 +34,8 @@ pub enum Loss {
     /// The caller no longer wanted it.
     #[error("it was cancelled before the commit")]
     Cancelled,
-    /// There has been a reset or a new spec.
-    #[error("it started in epoch {started}, and a reset or a new spec has moved the table to epoch {stored}")]
+    /// There has been a reset.
+    #[error("it started in epoch {started}, and a reset has moved the table to epoch {stored}")]
     Epoch {
         /// The task's epoch.
         started: i64,
@@ -65,6 +67,7 @@ pub enum Loss {
 pub(super) enum Stored {
     Epoch(i64),
     Offset(PartitionKey, Option<i64>),
+    LeaderEpoch(PartitionKey, Option<i32>),
 }
 
 /// Reads a `txn` action. Other programs' and other supervisors' say nothing.
@@ -80,8 +83,12 @@ pub(super) fn read(transaction: &Transaction, supervisor: &str) -> Result<Option
     if rest == "epoch" {
         return Ok(Some(Stored::Epoch(transaction.version)));
     }
-    let key = read_key(rest).ok_or_else(|| format!("the transaction id {id:?} is damaged"))?;
-    Ok(Some(Stored::Offset(key, Some(transaction.version).filter(|offset| *offset >= 0))))
+    let key = |text| read_key(text).ok_or_else(|| format!("the transaction id {id:?} is damaged"));
+    let number = Some(transaction.version).filter(|number| *number >= 0);
+    Ok(Some(match rest.strip_suffix(LEADER_EPOCH) {
+        Some(rest) => Stored::LeaderEpoch(key(rest)?, number.and_then(|epoch| epoch.try_into().ok())),
+        None => Stored::Offset(key(rest)?, number),
+    }))
 }
 
 fn read_key(text: &str) -> Option<PartitionKey> {
@@ -90,13 +97,23 @@ fn read_key(text: &str) -> Option<PartitionKey> {
     Some(PartitionKey { topic: topic.into(), id: id.parse().ok()?, partition: partition.parse().ok()? })
 }
 
-fn store(snapshot: &Snapshot, key: &PartitionKey, offset: i64) -> Action {
-    let id = format!("ringmill/{FORMAT}/{}/{}/{}/{}", snapshot.data_source, key.topic, key.id, key.partition);
-    // Without a time of last update, no table property can make it expire.
-    Action::Txn(Transaction::new(id, offset))
+fn offset_id(snapshot: &Snapshot, key: &PartitionKey) -> String {
+    format!("ringmill/{FORMAT}/{}/{}/{}/{}", snapshot.data_source, key.topic, key.id, key.partition)
 }
 
-pub(super) fn next_epoch(snapshot: &Snapshot) -> Action {
+fn store(snapshot: &Snapshot, key: &PartitionKey, offset: i64) -> Action {
+    // Without a time of last update, no table property can make it expire.
+    Action::Txn(Transaction::new(offset_id(snapshot, key), offset))
+}
+
+/// Stores or forgets a leader epoch, if that changes it.
+fn store_leader_epoch(snapshot: &Snapshot, key: &PartitionKey, epoch: Option<i32>) -> Option<Action> {
+    (snapshot.leader_epochs.get(key).copied() != epoch).then(|| {
+        Action::Txn(Transaction::new(offset_id(snapshot, key) + LEADER_EPOCH, epoch.map_or(FORGOTTEN, i64::from)))
+    })
+}
+
+fn next_epoch(snapshot: &Snapshot) -> Action {
     Action::Txn(Transaction::new(format!("ringmill/{FORMAT}/{}/epoch", snapshot.data_source), snapshot.epoch + 1))
 }
 
@@ -133,10 +150,14 @@ pub(super) fn check_signs(offsets: &Offsets) -> Result<(), TableError> {
     }
 }
 
-/// Stores those of `end` that have moved.
-pub(super) fn advance(snapshot: &Snapshot, end: &Offsets) -> Vec<Action> {
-    let moved = end.iter().filter(|(key, offset)| snapshot.offsets.get(key) != Some(offset));
-    moved.map(|(key, offset)| store(snapshot, key, *offset)).collect()
+/// Stores those of `end` that have moved, with their leader epochs.
+pub(super) fn advance(snapshot: &Snapshot, end: &Offsets, leader_epochs: &LeaderEpochs) -> Vec<Action> {
+    let mut actions = Vec::new();
+    for (key, offset) in end.iter().filter(|(key, offset)| snapshot.offsets.get(key) != Some(offset)) {
+        actions.push(store(snapshot, key, *offset));
+        actions.extend(store_leader_epoch(snapshot, key, leader_epochs.get(key).copied()));
+    }
+    actions
 }
 
 /// Stores those of `first` that have no offset yet.
@@ -157,5 +178,7 @@ pub(super) fn reset(snapshot: &Snapshot, reset: &Reset) -> Vec<Action> {
             outdated.map(|key| (key, FORGOTTEN)).chain(offsets.iter().map(|(key, offset)| (key, *offset))).collect()
         }
     };
-    changes.into_iter().map(|(key, offset)| store(snapshot, key, offset)).chain([next_epoch(snapshot)]).collect()
+    let offsets = changes.iter().map(|(key, offset)| store(snapshot, key, *offset));
+    let leader_epochs = changes.keys().filter_map(|key| store_leader_epoch(snapshot, key, None));
+    offsets.chain(leader_epochs).chain([next_epoch(snapshot)]).collect()
 }

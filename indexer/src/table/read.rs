@@ -14,9 +14,9 @@ use deltalake_core::parquet::basic::Type;
 use rustc_hash::FxHashSet;
 
 use super::error::{Doing, TableError};
-use super::schema::TIME;
 use super::segment::ROW_BYTES_KEY;
 use super::snapshot::{DataFile, Snapshot};
+use crate::spec::TIME_COLUMN;
 
 const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: usize = 4 << 20;
@@ -72,23 +72,26 @@ impl Snapshot {
 /// Spark writes times as INT96, which is read as nanoseconds unless microseconds are asked for.
 fn without_int96(metadata: &ArrowReaderMetadata) -> Option<Schema> {
     let columns = metadata.parquet_schema().columns();
-    columns.iter().find(|column| column.name() == TIME && column.physical_type() == Type::INT96)?;
+    columns.iter().find(|column| column.name() == TIME_COLUMN && column.physical_type() == Type::INT96)?;
     let fields = metadata.schema().fields().iter().map(|field| match field.name().as_str() {
-        TIME => field.as_ref().clone().with_data_type(DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))),
+        TIME_COLUMN => {
+            field.as_ref().clone().with_data_type(DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())))
+        }
         _ => field.as_ref().clone(),
     });
     Some(Schema::new(fields.collect::<Vec<_>>()))
 }
 
-/// The times of a batch that was read with [`TIME`], in milliseconds.
+/// The times of a batch that was read with [`TIME_COLUMN`], in milliseconds.
 pub fn times(batch: &RecordBatch) -> Result<Vec<i64>, TableError> {
     Ok(micros(batch)?.iter().map(|time| time.div_euclid(1000)).collect())
 }
 
 pub(super) fn micros(batch: &RecordBatch) -> Result<&[i64], TableError> {
-    let times = batch.column_by_name(TIME).and_then(|times| times.as_primitive_opt::<TimestampMicrosecondType>());
+    let times =
+        batch.column_by_name(TIME_COLUMN).and_then(|times| times.as_primitive_opt::<TimestampMicrosecondType>());
     match times {
         Some(times) if times.null_count() == 0 => Ok(times.values()),
-        _ => Err(TableError::Invalid(format!("a data file has rows without a {TIME} in microseconds"))),
+        _ => Err(TableError::Invalid(format!("a data file has rows without a {TIME_COLUMN} in microseconds"))),
     }
 }

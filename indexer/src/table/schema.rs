@@ -10,15 +10,11 @@ use deltalake_core::kernel::{
 use rustc_hash::FxHashMap;
 
 use super::error::TableError;
-use crate::spec::{Column, ColumnType};
+use crate::spec::{Column, ColumnType, DATE_COLUMN, HOUR_COLUMN, TIME_COLUMN, own_column};
 use crate::time::{MAX_TIME, MIN_TIME};
 
-/// The column of a row's time.
-pub const TIME: &str = "__time";
 /// The times that a table can hold, in milliseconds: Delta's years, 1 to 9999.
 pub const TIME_RANGE: RangeInclusive<i64> = MIN_TIME..=MAX_TIME;
-pub(super) const DATE: &str = "segment_date";
-pub(super) const HOUR: &str = "segment_hour";
 
 /// The version of what the indexer adds to Delta: transaction ids, file names and fixed columns.
 pub(super) const FORMAT: u32 = 1;
@@ -27,20 +23,9 @@ const DATA_SOURCE_PROPERTY: &str = "ringmill.dataSource";
 const READER_VERSION: i32 = 1;
 const WRITER_VERSION: i32 = 2;
 
-/// Refuses the names that every table has, with the rest of a sentence that starts with the name.
-pub fn check_column_name(name: &str) -> Result<(), String> {
-    if name.is_empty() {
-        return Err("has no name".to_owned());
-    }
-    match [TIME, DATE, HOUR].into_iter().find(|fixed| name.to_lowercase() == *fixed) {
-        Some(fixed) => Err(format!("has the name of the table's own column {fixed}")),
-        None => Ok(()),
-    }
-}
-
 /// The schema of a data file: the time, then `columns`. Partition values are in the log only.
 pub fn arrow_schema(columns: &[Column]) -> SchemaRef {
-    let time = Field::new(TIME, ArrowType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())), false);
+    let time = Field::new(TIME_COLUMN, ArrowType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())), false);
     let others = columns.iter().map(|column| {
         let kind = match column.kind {
             ColumnType::String => ArrowType::Utf8,
@@ -64,9 +49,9 @@ fn delta_type(kind: ColumnType) -> DataType {
 
 fn fixed_fields() -> [StructField; 3] {
     [
-        StructField::nullable(TIME, DataType::TIMESTAMP),
-        StructField::nullable(DATE, DataType::DATE),
-        StructField::nullable(HOUR, DataType::INTEGER),
+        StructField::nullable(TIME_COLUMN, DataType::TIMESTAMP),
+        StructField::nullable(DATE_COLUMN, DataType::DATE),
+        StructField::nullable(HOUR_COLUMN, DataType::INTEGER),
     ]
 }
 
@@ -86,7 +71,7 @@ pub(super) fn founding_actions(data_source: &str) -> Result<Vec<Action>, TableEr
     let schema = StructType::try_new(fixed_fields()).map_err(invalid)?;
     Ok(vec![
         Action::Protocol(serde_json::from_value(protocol).map_err(invalid)?),
-        Action::Metadata(new_metadata(&schema, [DATE, HOUR], properties).map_err(invalid)?),
+        Action::Metadata(new_metadata(&schema, [DATE_COLUMN, HOUR_COLUMN], properties).map_err(invalid)?),
     ])
 }
 
@@ -98,7 +83,9 @@ pub(super) fn with_columns(metadata: &Metadata, columns: &[Column]) -> Result<Op
         fields.iter().enumerate().map(|(place, field)| (field.name.to_lowercase(), place)).collect();
     for Column { name, kind } in columns {
         let refuse = |cause: String| TableError::Column { name: name.clone(), cause };
-        check_column_name(name).map_err(refuse)?;
+        if let Some(own) = own_column(name) {
+            return Err(refuse(format!("has the name of the table's own column {own}")));
+        }
         let place = *places.entry(name.to_lowercase()).or_insert(fields.len());
         match fields.get(place) {
             None => fields.push(StructField::nullable(name, delta_type(*kind))),
@@ -152,11 +139,13 @@ pub(super) fn columns_of(metadata: &Metadata, data_source: &str) -> Result<Vec<C
     }
     let schema = metadata.parse_schema().map_err(|error| invalid(error).to_string())?;
     let is_intact = |fixed: &StructField| schema.field(&fixed.name).is_some_and(|it| it.data_type == fixed.data_type);
-    if metadata.partition_columns() != [DATE, HOUR] || !fixed_fields().iter().all(is_intact) {
-        return Err(format!("another program has changed its partitioning, or {TIME}, {DATE} or {HOUR}"));
+    if metadata.partition_columns() != [DATE_COLUMN, HOUR_COLUMN] || !fixed_fields().iter().all(is_intact) {
+        return Err(format!(
+            "another program has changed its partitioning, or {TIME_COLUMN}, {DATE_COLUMN} or {HOUR_COLUMN}"
+        ));
     }
     let mut columns = Vec::new();
-    for field in schema.fields().filter(|field| check_column_name(&field.name).is_ok()) {
+    for field in schema.fields().filter(|field| own_column(&field.name).is_none()) {
         if !field.nullable {
             return Err(format!("another program has forbidden nulls in the column {:?}", field.name));
         }

@@ -21,9 +21,9 @@ use super::error::{Doing, TableError};
 use super::layout::Segment;
 use super::lock;
 use super::read::micros;
-use super::schema::{TIME, TIME_RANGE, arrow_schema};
+use super::schema::{TIME_RANGE, arrow_schema};
 use super::snapshot::DataFile;
-use crate::spec::{Column, ColumnType};
+use crate::spec::{Column, ColumnType, TIME_COLUMN};
 use crate::time::{iso, now};
 
 const ROW_GROUP_ROWS: usize = 1 << 20;
@@ -109,7 +109,7 @@ fn properties(columns: &[Column]) -> WriterProperties {
         .set_dictionary_page_size_limit(DICTIONARY_BYTES)
         .set_statistics_enabled(EnabledStatistics::Chunk)
         .set_offset_index_disabled(true)
-        .set_column_dictionary_enabled(ColumnPath::from(TIME), false);
+        .set_column_dictionary_enabled(ColumnPath::from(TIME_COLUMN), false);
     for Column { name, kind } in columns {
         let path = ColumnPath::new(vec![name.clone()]);
         properties = match kind {
@@ -187,9 +187,9 @@ impl NewFile {
     pub(super) fn add_action(&self, data_change: bool) -> Add {
         let stats = serde_json::json!({
             "numRecords": self.file.rows,
-            "minValues": {TIME: iso(self.file.min_time)},
-            "maxValues": {TIME: iso(self.file.max_time)},
-            "nullCount": {TIME: 0},
+            "minValues": {TIME_COLUMN: iso(self.file.min_time)},
+            "maxValues": {TIME_COLUMN: iso(self.file.max_time)},
+            "nullCount": {TIME_COLUMN: 0},
         });
         Add {
             path: self.file.path.clone(),

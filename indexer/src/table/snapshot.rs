@@ -10,8 +10,9 @@ use serde_json::Value;
 
 use super::error::TableError;
 use super::offsets::{self, Offsets, Stored};
-use super::schema::{self, TIME, TIME_RANGE};
-use crate::spec::Column;
+use super::schema::{self, TIME_RANGE};
+use crate::spec::{Column, TIME_COLUMN};
+use crate::stream::LeaderEpochs;
 use crate::time::{now, parse_iso};
 
 /// One version of a table. Versions share their lists of files, so a commit costs no time for the files it leaves.
@@ -19,12 +20,14 @@ use crate::time::{now, parse_iso};
 pub struct Snapshot {
     /// The number of its log entry.
     pub version: u64,
-    /// Raised by every reset and new spec. A task of an earlier epoch cannot publish.
+    /// Raised by every reset. A task of an earlier epoch cannot publish.
     pub epoch: i64,
     /// The dimensions and metrics, in the order in which they were added.
     pub columns: Arc<[Column]>,
     /// The next offsets to read.
     pub offsets: Offsets,
+    /// Of those offsets that were reached by reading.
+    pub leader_epochs: LeaderEpochs,
     /// The files that hold its rows.
     pub files: Files,
     /// Where the table is.
@@ -91,6 +94,7 @@ impl Snapshot {
             epoch: 0,
             columns: Arc::new([]),
             offsets: Offsets::new(),
+            leader_epochs: LeaderEpochs::new(),
             files: Files::default(),
             directory,
             data_source,
@@ -117,6 +121,8 @@ impl Snapshot {
                 Some(Stored::Epoch(epoch)) => self.epoch = epoch,
                 Some(Stored::Offset(key, Some(offset))) => drop(self.offsets.insert(key, offset)),
                 Some(Stored::Offset(key, None)) => drop(self.offsets.remove(&key)),
+                Some(Stored::LeaderEpoch(key, Some(epoch))) => drop(self.leader_epochs.insert(key, epoch)),
+                Some(Stored::LeaderEpoch(key, None)) => drop(self.leader_epochs.remove(&key)),
                 None => {}
             },
             Action::Add(add) => {
@@ -136,7 +142,7 @@ impl Snapshot {
     /// An outside writer need not give statistics. Its file may then hold any time.
     fn describe(&self, add: Add) -> DataFile {
         let stats: Value = add.stats.and_then(|stats| serde_json::from_str(&stats).ok()).unwrap_or_default();
-        let time = |bound: &str| parse_iso(stats[bound][TIME].as_str()?).ok();
+        let time = |bound: &str| parse_iso(stats[bound][TIME_COLUMN].as_str()?).ok();
         DataFile {
             rows: stats["numRecords"].as_u64().or_else(|| self.count_rows(&add.path)).unwrap_or(0),
             bytes: add.size.try_into().unwrap_or(0),

@@ -14,7 +14,7 @@ use ringmill_wire::TopicId;
 use tempfile::TempDir;
 
 use super::*;
-use crate::spec::ColumnType;
+use crate::spec::{ColumnType, TIME_COLUMN};
 use crate::stream::PartitionKey;
 
 const HOUR: i64 = 3_600_000;
@@ -115,7 +115,17 @@ fn file(table: &Table, time: i64, columns: &[Column], value: i64) -> NewFile {
 fn publish_row(table: &Table, offset: i64, time: i64, columns: &[Column]) -> Outcome {
     let files = vec![file(table, time, columns, offset)];
     let (start, end) = (&at(offset), &at(offset + 1));
-    table.publish(Publication { epoch: 0, start, end, columns, files, is_cancelled: &|| false }).unwrap()
+    table
+        .publish(Publication {
+            epoch: 0,
+            start,
+            end,
+            leader_epochs: &[].into(),
+            columns,
+            files,
+            is_cancelled: &|| false,
+        })
+        .unwrap()
 }
 
 fn publish(table: &Table, offset: i64) -> Outcome {
@@ -126,7 +136,7 @@ fn publish(table: &Table, offset: i64) -> Outcome {
 fn rows(table: &Table, column: &str) -> Vec<(i64, Option<i64>)> {
     let snapshot = table.snapshot();
     let mut rows = Vec::new();
-    for batch in snapshot.files.iter().flat_map(|file| snapshot.read(file, &[TIME, column]).unwrap()) {
+    for batch in snapshot.files.iter().flat_map(|file| snapshot.read(file, &[TIME_COLUMN, column]).unwrap()) {
         let batch = batch.unwrap();
         let values = match batch.column_by_name(column) {
             Some(values) => values.as_primitive::<Int64Type>().iter().collect(),

@@ -10,9 +10,9 @@ use deltalake_core::table::config::TablePropertiesExt;
 use super::durable::{is_temporary, names_in};
 use super::error::{Doing, TableError};
 use super::layout::Segment;
-use super::schema::{DATE, HOUR};
 use super::snapshot::Snapshot;
 use super::{Table, checkpoint, lock};
+use crate::spec::{DATE_COLUMN, HOUR_COLUMN};
 use crate::time::now;
 
 const SWEEP_PERIOD_MS: i64 = 10 * 60 * 1000;
@@ -108,8 +108,8 @@ fn our_files(table: &Path) -> Result<Vec<String>, TableError> {
         Ok::<_, TableError>(names)
     };
     let mut paths = Vec::new();
-    for date in partitions(table, DATE)? {
-        for hour in partitions(&table.join(&date), HOUR)? {
+    for date in partitions(table, DATE_COLUMN)? {
+        for hour in partitions(&table.join(&date), HOUR_COLUMN)? {
             let names = names_in(&table.join(&date).join(&hour))?.into_iter();
             paths.extend(names.map(|name| format!("{date}/{hour}/{name}")).filter(|it| Segment::of_file(it).is_some()));
         }

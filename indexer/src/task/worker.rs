@@ -8,12 +8,12 @@ use std::ops::ControlFlow;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use ringmill_wire::batch::Record;
+use ringmill_wire::batch::Entry;
 
 use super::meters::{Counts, Sample, excerpt};
 use super::{Context, End, Progress, Task, has_moved, lock, stored_offsets};
 use crate::input::{self, Parser};
-use crate::stream::{Consumer, Offsets, PartitionKey, Polled, StreamError};
+use crate::stream::{Consumer, LeaderEpochs, Offsets, PartitionKey, Polled, StreamError};
 use crate::table::{Outcome, Publication, Snapshot};
 use crate::time;
 
@@ -34,6 +34,8 @@ pub(super) struct Worker<'a> {
     context: &'a Context,
     parser: Parser,
     consumer: Consumer,
+    /// Those of the task's current offsets.
+    leader_epochs: LeaderEpochs,
     /// The rest of a response that a spill or a publish interrupted.
     pending: Option<Polled>,
     /// Why nothing more can be read.
@@ -48,8 +50,11 @@ pub(super) struct Worker<'a> {
 impl<'a> Worker<'a> {
     pub(super) fn run(task: &'a Task, context: &'a Context) -> End {
         let start = task.read().start.clone();
-        task.write().rows.adopt_columns(&context.table.snapshot().columns);
-        let consumer = match connect(context, &start) {
+        // If the table has left `start` behind, the first step connects again.
+        let snapshot = context.table.snapshot();
+        task.write().rows.adopt_columns(&snapshot.columns);
+        let leader_epochs = stored_leader_epochs(&snapshot, &task.partitions);
+        let consumer = match connect(context, &start, &leader_epochs) {
             Ok(consumer) => consumer,
             Err(end) => return end,
         };
@@ -58,6 +63,7 @@ impl<'a> Worker<'a> {
             context,
             parser: Parser::new(&context.spec, task.start_time),
             consumer,
+            leader_epochs,
             pending: None,
             broken: None,
             unpublished: Counts::default(),
@@ -135,13 +141,12 @@ impl<'a> Worker<'a> {
         }
         let stored = stored_offsets(&snapshot, &self.task.partitions).ok_or(End::Superseded)?;
         let dropped = mem::take(&mut self.unpublished);
-        if stored == self.task.read().current {
+        let leader_epochs = stored_leader_epochs(&snapshot, &self.task.partitions);
+        if stored == self.task.read().current && leader_epochs == self.leader_epochs {
             self.published_parse_errors += dropped.parse_errors();
         } else {
-            self.consumer = connect(self.context, &stored)?;
-            self.pending = None;
-            // A new consumer would not see that the log parted from what this one read.
-            self.broken.take_if(|error| !matches!(error, StreamError::Truncated { .. }));
+            self.consumer = connect(self.context, &stored, &leader_epochs)?;
+            (self.leader_epochs, self.pending, self.broken) = (leader_epochs, None, None);
         }
         self.clear(stored, &snapshot);
         Ok(())
@@ -211,18 +216,21 @@ impl<'a> Worker<'a> {
         let earlier_errors = self.published_parse_errors + self.unpublished.parse_errors();
         let mut fatal = None;
         let Progress { current, rows, .. } = &mut *progress;
-        let visited = polled.each_record(current, |partition, record| {
-            counts.processed_bytes += record.value.map_or(0, |value| value.len() as u64);
-            self.parser.parse(&partition.topic, record, rows, |outcome| {
+        let visited = polled.each_record(current, &mut self.leader_epochs, |partition, entry| {
+            let (offset, value) = match entry {
+                Entry::Whole(record) => (record.offset.0, record.value.unwrap_or_default()),
+                Entry::Oversized { offset, .. } => (offset.0, &[][..]),
+            };
+            counts.processed_bytes += value.len() as u64;
+            self.parser.parse(&partition.topic, entry, rows, |outcome| {
                 let Some(cause) = count(counts, outcome) else { return };
                 if earlier_errors + counts.parse_errors() > limit && fatal.is_none() {
                     fatal = Some(format!(
-                        "more than maxParseExceptions ({limit}) rows could not be parsed, the last at offset {} of \
-                         {partition}: {cause}; correct the spec, or raise the limit",
-                        record.offset
+                        "more than maxParseExceptions ({limit}) rows could not be parsed, the last at offset {offset} \
+                         of {partition}: {cause}; correct the spec, or raise the limit"
                     ));
                 }
-                note_bad_row(context, partition, record, cause);
+                note_bad_row(context, partition, offset, value, cause);
             });
             let must_pause = fatal.is_some() || rows.is_full() || rows.wants_publishing();
             if must_pause { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
@@ -271,6 +279,7 @@ impl<'a> Worker<'a> {
             epoch: task.epoch,
             start: &progress.start,
             end: &progress.current,
+            leader_epochs: &self.leader_epochs,
             columns: &progress.rows.columns(),
             files,
             is_cancelled: &|| task.is_cancelled(),
@@ -295,8 +304,13 @@ impl<'a> Worker<'a> {
     }
 }
 
-fn connect(context: &Context, offsets: &Offsets) -> Result<Consumer, End> {
-    Consumer::new(context.settings.clone(), offsets).map_err(|cause| failed("start a consumer", cause))
+fn stored_leader_epochs(snapshot: &Snapshot, partitions: &[PartitionKey]) -> LeaderEpochs {
+    partitions.iter().filter_map(|key| Some((key.clone(), *snapshot.leader_epochs.get(key)?))).collect()
+}
+
+fn connect(context: &Context, offsets: &Offsets, leader_epochs: &LeaderEpochs) -> Result<Consumer, End> {
+    Consumer::new(context.settings.clone(), offsets, leader_epochs.clone())
+        .map_err(|cause| failed("start a consumer", cause))
 }
 
 /// Counts one row, and gives the cause if it is a bad one.
@@ -312,9 +326,9 @@ fn count(counts: &mut Counts, outcome: input::Outcome) -> Option<String> {
 }
 
 #[cold]
-fn note_bad_row(context: &Context, partition: &PartitionKey, record: &Record, cause: String) {
+fn note_bad_row(context: &Context, partition: &PartitionKey, offset: i64, value: &[u8], cause: String) {
     let tuning = &context.spec.tuning;
-    let (offset, input) = (record.offset.0, excerpt(record.value.unwrap_or_default()));
+    let input = excerpt(value);
     let cause = excerpt(cause.as_bytes());
     if tuning.log_parse_exceptions {
         tracing::warn!(%partition, offset, %input, "cannot parse a row: {cause}");
