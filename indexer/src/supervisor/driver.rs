@@ -16,6 +16,7 @@ use crate::task::lock;
 
 /// How late a timer may fire. Commands and the ends of tasks are acted on at once.
 const TICK: Duration = Duration::from_millis(100);
+const TERMINATED_UPKEEP: Duration = Duration::from_secs(600);
 /// How long the end of the process waits for the consumer group.
 const LAST_COPY_WAIT: Duration = Duration::from_secs(2);
 const COPY_WAIT: Duration = Duration::from_secs(10);
@@ -113,19 +114,26 @@ impl Driver {
     }
 }
 
-/// Merges small files and removes dead ones, about once a `period`, for as long as there is a spec.
+/// Merges small files and removes dead ones, about once a `period`. With no spec it only removes, and seldom.
 async fn keep_up(supervisor: Arc<Supervisor>) {
     let mut last = Instant::now();
     loop {
         sleep(Duration::from_secs(1)).await;
-        let Some(spec) = supervisor.spec().ok().filter(|spec| last.elapsed() >= spec.io.period) else { continue };
-        let max_rows = spec.tuning.max_rows_per_segment;
+        let spec = supervisor.spec().ok();
+        if last.elapsed() < spec.as_ref().map_or(TERMINATED_UPKEEP, |spec| spec.io.period) {
+            continue;
+        }
         let this = supervisor.clone();
-        let outcome = blocking(move || {
-            let table = this.table()?;
-            let compacted = table.compact(Compaction::Tiered, max_rows, &|| lock(&this.state).is_closing);
-            table.tidy()?;
-            compacted.map_err(CommandError::from)
+        let outcome = blocking(move || match spec {
+            Some(spec) => {
+                let (table, max_rows) = (this.table()?, spec.tuning.max_rows_per_segment);
+                let compacted = table.compact(Compaction::Tiered, max_rows, &|| lock(&this.state).is_closing);
+                table.tidy()?;
+                compacted.map(drop).map_err(CommandError::from)
+            }
+            None if this.store.root().join(&this.id).is_dir() => Ok(this.table()?.tidy().map(drop)?),
+            // Its user has deleted it, and opening it would make it again.
+            None => Ok(()),
         });
         if let Err(cause) = outcome.await {
             lock(&supervisor.state).errors.push(&supervisor.id, ErrorClass::TableError, cause.to_string());

@@ -48,6 +48,11 @@ impl fmt::Display for Loss {
                 "offsets {stored} to {} are lost, deleted before they were read (the earliest is now {earliest})",
                 earliest - 1
             ),
+            Self::Truncated { stored, end, .. } if end >= stored => write!(
+                out,
+                "some offsets before the stored offset {stored} are lost, as the log was truncated and has other \
+                 records there now"
+            ),
             Self::Truncated { stored, end, .. } => write!(
                 out,
                 "offsets {end} to {} are lost, as the log was truncated or ends before the stored offset {stored}",
@@ -71,7 +76,7 @@ pub(super) fn describe(losses: &[Loss]) -> String {
 }
 
 impl Listing {
-    /// `truncations` are the ends of logs that tasks found to be too short.
+    /// `truncations` are the latest offsets at which logs can have parted from what tasks read. Each is a loss.
     pub(super) fn losses(&self, stored: &Offsets, truncations: &Offsets) -> Vec<Loss> {
         let ids: BTreeMap<&Arc<str>, TopicId> = self.partitions.iter().map(|key| (&key.topic, key.id)).collect();
         let loss = |(key, &stored): (&PartitionKey, &i64)| {
@@ -79,7 +84,7 @@ impl Listing {
             if new != key.id {
                 return Some(Loss::Recreated { old: key.clone(), stored, new });
             }
-            if let Some(&end) = truncations.get(key).filter(|end| **end < stored) {
+            if let Some(&end) = truncations.get(key) {
                 return Some(Loss::Truncated { partition: key.clone(), stored, end });
             }
             let earliest = *self.earliest.get(key).filter(|earliest| **earliest > stored)?;
@@ -91,17 +96,22 @@ impl Listing {
     /// The first offsets of partitions that have none. A recreated topic gets none.
     pub(super) fn beginnings(&self, stored: &Offsets, from_earliest: bool) -> Offsets {
         let ids: BTreeMap<&Arc<str>, TopicId> = stored.keys().map(|key| (&key.topic, key.id)).collect();
-        self.ends(from_earliest, |key| !stored.contains_key(key) && ids.get(&key.topic).is_none_or(|id| *id == key.id))
-    }
-
-    /// Where the partitions that these losses block start again.
-    pub(super) fn restarts(&self, losses: &[Loss], from_earliest: bool) -> Offsets {
-        self.ends(from_earliest, |key| losses.iter().any(|loss| loss.blocks(key)))
-    }
-
-    fn ends(&self, from_earliest: bool, is_wanted: impl Fn(&PartitionKey) -> bool) -> Offsets {
+        let is_new =
+            |key: &PartitionKey| !stored.contains_key(key) && ids.get(&key.topic).is_none_or(|id| *id == key.id);
         let ends = if from_earliest { &self.earliest } else { &self.latest };
-        ends.iter().filter(|(key, _)| is_wanted(key)).map(|(key, offset)| (key.clone(), *offset)).collect()
+        ends.iter().filter(|(key, _)| is_new(key)).map(|(key, offset)| (key.clone(), *offset)).collect()
+    }
+
+    /// Where the partitions that these losses block start again: as early as can be with no record read twice.
+    pub(super) fn restarts(&self, losses: &[Loss]) -> Offsets {
+        let restart = |(key, &earliest): (&PartitionKey, &i64)| {
+            let offset = match losses.iter().find(|loss| loss.blocks(key))? {
+                Loss::Truncated { stored, end, .. } => earliest.max(*stored.min(end)),
+                Loss::Deleted { .. } | Loss::Recreated { .. } => earliest,
+            };
+            Some((key.clone(), offset))
+        };
+        self.earliest.iter().filter_map(restart).collect()
     }
 }
 
@@ -126,14 +136,21 @@ mod tests {
         assert_eq!(listing(1).losses(&stored(10), &Offsets::new()), []);
         let losses = listing(1).losses(&stored(4), &Offsets::new());
         assert!(describe(&losses).starts_with("topic edits partition 0: offsets 4 to 9 are lost"));
-        assert_eq!(listing(1).restarts(&losses, true), stored(10));
-        assert_eq!(listing(1).restarts(&losses, false), stored(20));
+        assert_eq!(listing(1).restarts(&losses), stored(10));
     }
 
     #[test]
     fn a_truncation_stays_a_loss_when_the_log_has_grown_again() {
         let losses = listing(1).losses(&stored(15), &stored(12));
         assert_eq!(losses, [Loss::Truncated { partition: key("edits", 1, 0), stored: 15, end: 12 }]);
+        assert_eq!(listing(1).restarts(&losses), stored(12));
+    }
+
+    #[test]
+    fn a_log_that_parted_at_an_unknown_offset_is_a_loss_too() {
+        let losses = listing(1).losses(&stored(15), &stored(15));
+        assert!(losses[0].blocks(&key("edits", 1, 0)));
+        assert!(describe(&losses).contains("some offsets before the stored offset 15 are lost"));
     }
 
     #[test]
@@ -146,7 +163,7 @@ mod tests {
         assert_eq!(listing(2).beginnings(&stored(15), true), Offsets::new());
         let losses = listing(2).losses(&stored(15), &Offsets::new());
         assert!(describe(&losses).contains("recreated"));
-        assert_eq!(listing(2).restarts(&losses, true), listing(2).earliest);
+        assert_eq!(listing(2).restarts(&losses), listing(2).earliest);
     }
 
     #[test]

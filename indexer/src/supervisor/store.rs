@@ -76,10 +76,14 @@ pub struct Store {
 impl Store {
     /// Creates the root if need be, locks it, and clears away the spills of an earlier process.
     pub fn open(root: &Path) -> Result<Self, StoreError> {
+        let created = root.ancestors().take_while(|dir| !dir.as_os_str().is_empty() && !dir.exists()).count();
         fs::create_dir_all(root).map_err(at(root))?;
         let root = root.canonicalize().map_err(at(root))?;
         let own = root.join(".indexer");
         let (specs, spills, lock_path) = (own.join("specs"), own.join("spill"), own.join("lock"));
+        if let Some(link) = [&own, &specs, &lock_path].into_iter().find(|path| path.is_symlink()) {
+            return Err(at(link)(io::Error::other("it is a symbolic link, and nothing is written outside the root")));
+        }
         DirBuilder::new().recursive(true).mode(0o700).create(&specs).map_err(at(&specs))?;
         let lock = private().open(&lock_path).map_err(at(&lock_path))?;
         match lock.try_lock() {
@@ -92,7 +96,7 @@ impl Store {
             _ => fs::create_dir(&spills).map_err(at(&spills))?,
         }
         sync_dir(&own)?;
-        sync_dir(&root)?;
+        root.ancestors().take(1 + created).try_for_each(sync_dir)?;
         Ok(Self { root, specs, spills, _lock: lock })
     }
 
@@ -183,6 +187,14 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let _first = Store::open(root.path()).unwrap();
         assert!(matches!(Store::open(root.path()), Err(StoreError::Locked { .. })));
+    }
+
+    #[test]
+    fn a_link_out_of_the_root_is_not_followed() {
+        let (root, outside) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        std::os::unix::fs::symlink(outside.path(), root.path().join(".indexer")).unwrap();
+        assert!(Store::open(root.path()).unwrap_err().to_string().contains("symbolic link"));
+        assert_eq!(fs::read_dir(outside.path()).unwrap().count(), 0);
     }
 
     #[test]

@@ -101,7 +101,7 @@ impl Survey {
         if losses.is_empty() || !self.is_drained || !spec.tuning.reset_offset_automatically {
             return Ok(Vec::new());
         }
-        table.reset(Reset::Set(listing.restarts(&losses, spec.io.use_earliest_offset)))?;
+        table.reset(Reset::Set(listing.restarts(&losses)))?;
         Ok(losses)
     }
 }

@@ -14,6 +14,8 @@ use crate::stream::{Offsets, PartitionKey, StreamError};
 use crate::table::{Snapshot, Table};
 use crate::task::{Context, End, Replicas, Task, has_moved, stored_offsets};
 
+/// A task that has run for so long, and has nothing to publish, shows that the cause of earlier failures is gone.
+const PROOF_OF_HEALTH: Duration = Duration::from_secs(30);
 const CURE: &str = "to accept the loss and read on, POST resetOffsets or reset, or set resetOffsetAutomatically";
 
 pub(super) struct Term {
@@ -174,9 +176,12 @@ impl Term {
         for task in std::mem::take(&mut self.tasks) {
             let mut report = task.report();
             let (has_published, end) = (std::mem::take(&mut report.has_published), report.end.take());
+            let is_idle = end.is_none()
+                && report.current == report.start
+                && now.saturating_duration_since(task.started) >= PROOF_OF_HEALTH;
             drop(report);
             self.owes_offsets |= has_published;
-            if has_published || matches!(end, Some(End::Succeeded)) {
+            if has_published || is_idle || matches!(end, Some(End::Succeeded)) {
                 self.planner.handle_success(task.group);
             }
             match end {
@@ -194,7 +199,7 @@ impl Term {
             StreamError::OutOfRange { partition, wanted, earliest, .. } if wanted < earliest => {
                 self.listing.earliest.insert(partition, earliest);
             }
-            StreamError::Truncated { partition, wanted, end } if end < wanted => {
+            StreamError::Truncated { partition, end, .. } => {
                 self.truncations.insert(partition, end);
             }
             error => self.fail(now, group, error, errors),
@@ -248,5 +253,34 @@ fn facts<'a>(task: &'a Task, snapshot: &Snapshot) -> TaskFacts<'a> {
         is_stopping: report.stopping_since.is_some(),
         busy_since: report.publishing_since.into_iter().chain(report.stopping_since).min(),
         is_overtaken: has_moved(snapshot, &report.start),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::spec::Spec;
+
+    #[test]
+    fn a_truncation_blocks_its_partition_even_if_the_new_log_is_as_long() {
+        let spec = Spec::from_value(json!({
+            "type": "kafka",
+            "dataSchema": {"dataSource": "events", "timestampSpec": {"column": "t"}, "dimensionsSpec": {}},
+            "ioConfig": {
+                "topic": "events",
+                "inputFormat": {"type": "json"},
+                "consumerProperties": {"bootstrap.servers": "127.0.0.1:9092"},
+            },
+        }));
+        let (now, key) = (Instant::now(), PartitionKey::of_events(0));
+        let mut term = Term::new(Posted::new(spec.unwrap()), now, Duration::ZERO);
+        term.listing.partitions.push(key.clone());
+        let error = StreamError::Truncated { partition: key.clone(), wanted: 110, end: 110 };
+        term.handle_stream_error(now, 0, error, &mut RecentErrors::default());
+
+        let losses = term.listing.losses(&[(key.clone(), 110)].into(), &term.truncations);
+        assert_eq!(losses, [Loss::Truncated { partition: key, stored: 110, end: 110 }]);
     }
 }

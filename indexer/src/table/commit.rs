@@ -1,7 +1,8 @@
 //! The commit protocol: read the log's end, decide against it, and create the next entry only if it is absent.
 
 use std::collections::HashMap;
-use std::sync::{Arc, MutexGuard};
+use std::sync::{Arc, MutexGuard, TryLockError};
+use std::time::Duration;
 
 use deltalake_core::kernel::{Action, CommitInfo};
 use uuid::Uuid;
@@ -15,6 +16,7 @@ use crate::time::now;
 
 /// How often an outside writer may take the next version before a commit fails.
 const MAX_ATTEMPTS: u32 = 100;
+const TURN_WAIT: Duration = Duration::from_millis(1);
 
 /// What a commit is for, as the table's history shows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,7 +26,6 @@ pub(super) enum Operation {
     Begin,
     Publish,
     Reset,
-    NewEpoch,
     Compact,
 }
 
@@ -36,7 +37,6 @@ impl Operation {
             Self::Begin => "START OFFSETS",
             Self::Publish => "STREAMING UPDATE",
             Self::Reset => "RESET OFFSETS",
-            Self::NewEpoch => "NEW EPOCH",
             Self::Compact => "OPTIMIZE",
         };
         Action::CommitInfo(CommitInfo {
@@ -78,7 +78,15 @@ impl Table {
                 self.pauses.at(step);
             }
         };
-        let committing = lock(&self.committing);
+        // A commit that hangs must not gather cancelled tasks behind it, each with its rows.
+        let committing = loop {
+            match self.committing.try_lock() {
+                Ok(committing) => break committing,
+                Err(TryLockError::Poisoned(poisoned)) => break poisoned.into_inner(),
+                Err(TryLockError::WouldBlock) if is_cancelled() => return Ok(Outcome::Lost(Loss::Cancelled)),
+                Err(TryLockError::WouldBlock) => std::thread::sleep(TURN_WAIT),
+            }
+        };
         for _ in 0..MAX_ATTEMPTS {
             let snapshot = self.catch_up(&committing)?;
             let mut actions = match decide(&snapshot)? {

@@ -10,7 +10,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
 
@@ -72,6 +72,8 @@ pub(crate) struct Report {
     /// Since the supervisor last looked.
     pub(crate) has_published: bool,
     pub(crate) publishing_since: Option<Instant>,
+    /// How long its replicas stand still for that publish.
+    patience: Duration,
     pub(crate) stopping_since: Option<Instant>,
     pub(crate) end: Option<End>,
 }

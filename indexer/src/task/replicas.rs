@@ -10,8 +10,9 @@ use std::time::{Duration, Instant};
 use super::{Task, lock};
 use crate::stream::Offsets;
 
-/// How long the others stand still for one that publishes.
+/// How long the others stand still for one that publishes. The second is several times what writing a row takes.
 const PATIENCE: Duration = Duration::from_secs(2);
+const PATIENCE_PER_ROW: Duration = Duration::from_micros(10);
 
 #[derive(Default)]
 pub(crate) struct Replicas(Mutex<Vec<Weak<Task>>>);
@@ -21,7 +22,10 @@ fn others<'a>(members: &'a [Weak<Task>], task: &'a Task) -> impl Iterator<Item =
 }
 
 fn is_anothers_turn(members: &[Weak<Task>], task: &Task) -> bool {
-    others(members, task).any(|other| other.report().publishing_since.is_some_and(|since| since.elapsed() < PATIENCE))
+    others(members, task).any(|other| {
+        let report = other.report();
+        report.publishing_since.is_some_and(|since| since.elapsed() < report.patience)
+    })
 }
 
 impl Replicas {
@@ -37,10 +41,12 @@ impl Replicas {
 
     /// Marks the task as publishing, unless it must wait.
     pub(super) fn take_turn(&self, task: &Task) -> bool {
+        let rows = u32::try_from(task.read().rows.rows()).unwrap_or(u32::MAX);
         let members = lock(&self.0);
         let is_free = !is_anothers_turn(&members, task);
         if is_free {
-            task.report().publishing_since = Some(Instant::now());
+            let mut report = task.report();
+            (report.publishing_since, report.patience) = (Some(Instant::now()), PATIENCE + PATIENCE_PER_ROW * rows);
         }
         is_free
     }

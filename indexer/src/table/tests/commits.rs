@@ -5,7 +5,15 @@ use deltalake_core::arrow::array::StringArray;
 use super::*;
 
 fn publish_no_rows(table: &Table, epoch: i64, start: &Offsets, end: &Offsets) -> Result<Outcome, TableError> {
-    table.publish(Publication { epoch, start, end, columns: &[], files: Vec::new(), is_cancelled: &|| false })
+    table.publish(Publication {
+        epoch,
+        start,
+        end,
+        leader_epochs: &[].into(),
+        columns: &[],
+        files: Vec::new(),
+        is_cancelled: &|| false,
+    })
 }
 
 #[test]
@@ -72,7 +80,15 @@ fn a_cancelled_publish_leaves_nothing() {
     let table = disk.begun();
     let before = disk.contents();
     let files = vec![file(&table, 0, &[], 0)];
-    let publication = Publication { epoch: 0, start: &at(0), end: &at(1), columns: &[], files, is_cancelled: &|| true };
+    let publication = Publication {
+        epoch: 0,
+        start: &at(0),
+        end: &at(1),
+        leader_epochs: &[].into(),
+        columns: &[],
+        files,
+        is_cancelled: &|| true,
+    };
     assert_eq!(table.publish(publication).unwrap(), Outcome::Lost(Loss::Cancelled));
     assert_eq!(disk.contents(), before);
 }
@@ -156,7 +172,7 @@ fn a_log_with_a_gap_or_data_without_a_log_is_refused() {
     assert!(disk.open().unwrap_err().to_string().contains("version 1 is missing"));
     fs::remove_dir_all(disk.path("_delta_log")).unwrap();
     assert!(disk.open().unwrap_err().to_string().contains("no Delta log"));
-    assert!(table.new_epoch().unwrap_err().to_string().contains("deleted or replaced"));
+    assert!(table.reset(Reset::Set(Offsets::new())).unwrap_err().to_string().contains("deleted or replaced"));
     assert!(table.tidy_at(i64::MAX / 2).is_err());
     assert_eq!(disk.data_files(), 1);
 }
@@ -204,4 +220,40 @@ fn wide_rows_are_read_in_small_batches() {
     let sizes: Vec<_> =
         table.snapshot().read(file.file(), &["text"]).unwrap().map(|it| it.unwrap().num_rows()).collect();
     assert_eq!(sizes, [3, 3, 3, 1]);
+}
+
+#[test]
+fn a_leader_epoch_is_stored_when_it_changes_and_goes_with_a_reset() {
+    let disk = Disk::new();
+    let table = disk.begun();
+    let of = |epoch| LeaderEpochs::from([(key(1, 0), epoch)]);
+    let is_written = |offset, leader_epoch| {
+        let (epoch, start, end, leader_epochs) =
+            (table.snapshot().epoch, &at(offset), &at(offset + 1), &of(leader_epoch));
+        let (columns, files, is_cancelled) = (&[], Vec::new(), &|| false);
+        table.publish(Publication { epoch, start, end, leader_epochs, columns, files, is_cancelled }).unwrap();
+        fs::read_to_string(disk.entry(table.snapshot().version)).unwrap().contains("/0/leader-epoch")
+    };
+    assert_eq!([is_written(0, 0), is_written(1, 0), is_written(2, 5)], [true, false, true]);
+    table.reset(Reset::Set(Offsets::new())).unwrap();
+    let reopened = disk.open().unwrap().snapshot();
+    assert_eq!((&reopened.offsets, &reopened.leader_epochs), (&at(3), &of(5)));
+
+    for (offset, reset) in [(3, Reset::Set(at(4))), (4, Reset::All)] {
+        is_written(offset, 5);
+        assert_eq!(table.snapshot().leader_epochs, of(5));
+        table.reset(reset).unwrap();
+        assert_eq!(disk.open().unwrap().snapshot().leader_epochs, LeaderEpochs::new());
+    }
+}
+
+#[test]
+fn a_cancelled_publish_does_not_wait_for_a_commit_that_hangs() {
+    let disk = Disk::new();
+    let table = disk.begun();
+    let _hanging = table.committing.lock().unwrap();
+    let (epoch, start, end, leader_epochs) = (table.snapshot().epoch, &at(0), &at(1), &LeaderEpochs::new());
+    let publication =
+        Publication { epoch, start, end, leader_epochs, columns: &[], files: Vec::new(), is_cancelled: &|| true };
+    assert!(matches!(table.publish(publication), Ok(Outcome::Lost(Loss::Cancelled))));
 }

@@ -79,7 +79,7 @@ fn everything_survives_a_checkpoint_and_the_cleanup_of_the_log() {
     assert!(disk.path("_delta_log/_last_checkpoint").exists() && !disk.entry(11).exists());
     assert_the_log_agrees(&disk, &table);
     // Its next version is absent, but only because it was cleaned up.
-    behind.new_epoch().unwrap();
+    behind.reset(Reset::Set(Offsets::new())).unwrap();
     let snapshot = behind.snapshot();
     assert_eq!((snapshot.version, snapshot.epoch), (13, 2));
     assert_eq!(snapshot.offsets, Offsets::from([(key(1, 0), 8), (key(1, 2), 5)]));
