@@ -61,9 +61,13 @@ class Identity:
         openssl("pkcs12", "-export", *map(str, both), "-out", store, "-passout", f"pass:{password}")
         return store
 
-    def as_encrypted_pem(self) -> Path:
+    def as_encrypted_pem(self, for_java: bool = False) -> Path:
+        # Java 17 cannot read PBES2, which is what openssl writes by default.
+        scheme = ["-v1", "PBE-SHA1-3DES"] if for_java else []
         store = self.key.with_suffix(".pem")
-        key = openssl("pkcs8", "-topk8", "-in", self.key, "-passout", f"pass:{STORE_PASSWORD}")
+        key = openssl(
+            "pkcs8", "-topk8", *scheme, "-in", self.key, "-passout", f"pass:{STORE_PASSWORD}"
+        )
         store.write_bytes(key + self.certificate.read_bytes())
         return store
 

@@ -43,7 +43,7 @@ class SecuredCluster(Cluster):
         self.authority = Authority(directory / "authority")
         self.signer = Signer(directory / "tokens.key")
         self.ways = dict(zip(WAYS, self._make_users(), strict=True))
-        self.stores = self._make_stores()
+        self.stores = self._make_stores(kind)
         self._ports: dict[tuple[int, str], int] = defaultdict(free_port)
         self._key_server = KeyServer(directory / "served", self.signer)
         super().__init__(kind, directory, {**self._security(), **settings})
@@ -108,7 +108,7 @@ class SecuredCluster(Cluster):
             ),
         ]
 
-    def _make_stores(self) -> Mapping[int, Settings]:
+    def _make_stores(self, kind: type[Broker]) -> Mapping[int, Settings]:
         """Node 1 has PKCS#12 from keytool, node 2 has PEM files, and node 3 has PEM in its keys."""
         authority = self.authority
         second = authority.issue("node-2", node_subject(2), key_type="rsa", server=True)
@@ -126,7 +126,7 @@ class SecuredCluster(Cluster):
             },
             2: {
                 **pem,
-                "ssl.keystore.location": str(second.as_encrypted_pem()),
+                "ssl.keystore.location": str(second.as_encrypted_pem(for_java=kind is Kafka)),
                 "ssl.key.password": STORE_PASSWORD,
                 "ssl.truststore.location": str(authority.certificate),
             },
