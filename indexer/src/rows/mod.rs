@@ -158,6 +158,18 @@ impl Unpublished {
         self.memory.recycle();
     }
 
+    /// Whether some rows are in runs, and others in memory.
+    pub fn is_partly_spilled(&self) -> bool {
+        !self.runs.is_empty() && self.memory.rows() > 0
+    }
+
+    /// Gives back the room that a spill has kept for further rows.
+    pub fn release_spare_memory(&mut self) {
+        if self.memory.rows() == 0 {
+            self.memory = Memory::default();
+        }
+    }
+
     /// Writes all the rows into the table's directory, for a publish.
     ///
     /// After each file it calls `written` with their number so far, and stops if that returns false.

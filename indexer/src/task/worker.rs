@@ -195,12 +195,18 @@ impl<'a> Worker<'a> {
         }
         drop(report);
 
-        if progress.rows.is_full() {
-            let run = progress.rows.write_run().map_err(|cause| failed("spill rows to disk", cause))?;
-            drop(progress);
-            self.task.write().rows.replace_memory(run);
+        let is_full = progress.rows.is_full();
+        drop(progress);
+        if is_full {
+            self.spill()?;
             self.context.pauses.at("spilled");
         }
+        Ok(())
+    }
+
+    fn spill(&self) -> Step {
+        let run = self.task.read().rows.write_run().map_err(|cause| failed("spill rows to disk", cause))?;
+        self.task.write().rows.replace_memory(run);
         Ok(())
     }
 
@@ -261,6 +267,11 @@ impl<'a> Worker<'a> {
             return Ok(());
         }
         let (task, Context { table, pauses, totals, supervisor, .. }) = (self.task, self.context);
+        // A large merge then works in the memory that the rows had, and not beside it.
+        if task.read().rows.is_partly_spilled() {
+            self.spill()?;
+        }
+        task.write().rows.release_spare_memory();
         let progress = task.read();
         let is_pointless = || task.is_cancelled() || has_moved(&table.snapshot(), &progress.start);
         let written = progress.rows.write_segments(table, |count| {
