@@ -33,7 +33,7 @@ use crate::spec::{Column, DataSchema, Metric, Spec, Tuning};
 use crate::table::{NewFile, SegmentWriter, Table};
 
 /// A merge holds a buffer for each run. This is room for 256 runs of ordinary rows.
-const MAX_MERGE_BYTES: usize = 16 << 20;
+const MAX_MERGE_BYTES: usize = 4 << 20;
 /// Each segment is a file to sync and an entry in the commit.
 const MAX_SEGMENTS: usize = 1024;
 

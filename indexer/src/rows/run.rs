@@ -13,7 +13,7 @@ use std::sync::Arc;
 use super::encoding::{self, PREFIX_BYTES};
 
 const WRITE_BYTES: usize = 256 << 10;
-const READ_BYTES: usize = 64 << 10;
+const READ_BYTES: usize = 16 << 10;
 
 /// The rows that were in memory at one moment, sorted and written out.
 #[derive(Clone, Debug)]

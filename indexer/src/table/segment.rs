@@ -27,7 +27,7 @@ use crate::spec::{Column, ColumnType, TIME_COLUMN};
 use crate::time::{iso, now};
 
 const ROW_GROUP_ROWS: usize = 1 << 20;
-const ROW_GROUP_BYTES: usize = 16 << 20;
+const ROW_GROUP_BYTES: usize = 8 << 20;
 /// Small, so that a column of unique values soon gives up its dictionary.
 const DICTIONARY_BYTES: usize = 128 << 10;
 /// The footer's key for the decoded size of a row in the widest batch, by which a reader bounds its memory.
