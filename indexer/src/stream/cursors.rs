@@ -117,7 +117,11 @@ impl Cursors {
 
     pub fn handle_layout(&mut self, now: Instant, layout: Result<&Layout, &StreamError>) -> Result<(), StreamError> {
         for (key, cursor) in &mut self.cursors {
-            match layout.map_err(Clone::clone).and_then(|layout| layout.leader(key)) {
+            let leader = layout.map_err(Clone::clone).and_then(|layout| layout.leader(key));
+            // Its shorter log would pass for a truncation.
+            let is_deposed = leader.as_ref().is_ok_and(|leader| (0..cursor.last_epoch).contains(&leader.epoch));
+            let deposed = || StreamError::Unavailable(format!("only a former leader of {key} is known"));
+            match if is_deposed { Err(deposed()) } else { leader } {
                 Ok(leader) => {
                     if cursor.leader.as_ref().is_none_or(|known| known.epoch <= leader.epoch) {
                         cursor.leader = Some(leader.clone());
@@ -288,6 +292,16 @@ mod tests {
         cursors.handle_answer(&cursors.wanted("b")[0], Ok(&records(plain(10, 2))), &mut polled).unwrap();
         cursors.handle_answer(&late[0], Ok(&records(plain(10, 2))), &mut polled).unwrap();
         assert_eq!(polled.stretches.len(), 1);
+    }
+
+    #[test]
+    fn a_leader_from_before_the_stored_epoch_is_not_asked() {
+        let (positions, epochs) = ([(key(0), 10)].into(), [(key(0), 6)].into());
+        let mut cursors = Cursors::new(&positions, &epochs, IsolationLevel::ReadCommitted);
+        lead(&mut cursors, &[("a", 5)]);
+        assert!(cursors.brokers().is_empty() && cursors.trouble().is_some_and(|it| it.contains("former leader")));
+        lead(&mut cursors, &[("b", 6)]);
+        assert_eq!(cursors.brokers(), ["b".into()].into());
     }
 
     #[test]

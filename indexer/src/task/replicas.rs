@@ -51,10 +51,13 @@ impl Replicas {
         is_free
     }
 
-    /// Whether another has read more of some partition than `current`.
+    /// Whether another has read more of any partition of `current`.
     pub(super) fn is_behind(&self, task: &Task, current: &Offsets) -> bool {
         let others: Vec<_> = others(&lock(&self.0), task).collect();
         // Their progress and not their reports, so that a response that is being parsed counts.
-        others.iter().any(|other| other.read().current.iter().any(|(key, ahead)| current.get(key) < Some(ahead)))
+        others.iter().any(|other| {
+            let theirs = &other.read().current;
+            current.iter().any(|(key, own)| theirs.get(key) > Some(own))
+        })
     }
 }

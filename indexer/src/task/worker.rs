@@ -100,7 +100,10 @@ impl<'a> Worker<'a> {
             return self.read();
         }
         // A replica that retention overtook would publish up to a gap that another has already read across.
-        let is_overtaken = matches!(self.broken, Some(StreamError::OutOfRange { .. })) && self.is_behind();
+        let is_overtaken = match &self.broken {
+            Some(StreamError::OutOfRange { partition, .. }) => self.is_behind(|key| key == partition),
+            _ => false,
+        };
         if self.has_read() && !is_overtaken {
             if !replicas.take_turn(task) {
                 return Ok(());
@@ -113,6 +116,8 @@ impl<'a> Worker<'a> {
             task.wants_handoff.store(false, Ordering::SeqCst);
         }
         self.last_publish = Instant::now();
+        // What broke the stream no longer counts if a replica has published past it.
+        self.follow_table()?;
         match self.broken.take() {
             Some(error) => Err(End::Stream(error)),
             None if is_ending => Err(End::Succeeded),
@@ -125,8 +130,10 @@ impl<'a> Worker<'a> {
         progress.current != progress.start
     }
 
-    fn is_behind(&self) -> bool {
-        let current = self.task.read().current.clone();
+    /// Whether a replica has read more of any partition that `counts`.
+    fn is_behind(&self, counts: impl Fn(&PartitionKey) -> bool) -> bool {
+        let mut current = self.task.read().current.clone();
+        current.retain(|key, _| counts(key));
         self.context.replicas.is_behind(self.task, &current)
     }
 
@@ -169,7 +176,7 @@ impl<'a> Worker<'a> {
         while self.broken.is_none()
             && since.elapsed() < CATCH_UP
             && !self.task.read().rows.wants_publishing()
-            && self.is_behind()
+            && self.is_behind(|_| true)
         {
             self.read()?;
         }
