@@ -6,6 +6,7 @@
 pub mod cli;
 pub mod http;
 pub mod input;
+mod locking;
 pub mod pauses;
 pub mod query;
 pub mod rows;

@@ -9,11 +9,11 @@ use tokio::time::{sleep, timeout};
 use super::health::RecentErrors;
 use super::store::{Record, Revision};
 use super::{CommandError, Posted, Supervisor, blocking, survey};
+use crate::locking::lock;
 use crate::spec::json::quote;
 use crate::spec::{Spec, SpecError};
 use crate::stream::Offsets;
 use crate::table::{Compaction, Reset, TableError};
-use crate::task::lock;
 use crate::time;
 
 const RESET_WAIT: Duration = Duration::from_secs(10);

@@ -10,9 +10,9 @@ use super::health::ErrorClass;
 use super::survey::Survey;
 use super::term::Term;
 use super::{CommandError, State, Supervisor, blocking};
+use crate::locking::lock;
 use crate::stream::Offsets;
 use crate::table::{Compaction, Table};
-use crate::task::lock;
 
 /// How late a timer may fire. Commands and the ends of tasks are acted on at once.
 const TICK: Duration = Duration::from_millis(100);

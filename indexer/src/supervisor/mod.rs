@@ -24,13 +24,14 @@ pub use self::registry::Registry;
 use self::store::Record;
 pub use self::store::{Store, StoreError};
 use self::term::Term;
+use crate::locking::lock;
 use crate::pauses::Pauses;
 use crate::query::LiveRows;
 use crate::spec::json::quote;
 use crate::spec::{Spec, SpecError};
 use crate::stream::{Admin, Settings, StreamError};
 use crate::table::{Table, TableError};
-use crate::task::{Totals, lock};
+use crate::task::Totals;
 
 /// Why a request was not carried out.
 #[derive(Debug, thiserror::Error)]

@@ -9,9 +9,9 @@ use tokio::task::JoinHandle;
 use super::driver::Driver;
 use super::store::{Record, Store, StoreError};
 use super::{CommandError, Posted, Supervisor};
+use crate::locking::lock;
 use crate::pauses::Pauses;
 use crate::spec::Spec;
-use crate::task::lock;
 
 /// The supervisors under one root, terminated ones too.
 pub struct Registry {

@@ -6,10 +6,11 @@ use super::health::Phase;
 use super::listing::Listing;
 use super::store::Revision;
 use super::{CommandError, Posted, State, Supervisor};
+use crate::locking::lock;
 use crate::spec::{Spec, Topics};
 use crate::stream::{Offsets, PartitionKey};
 use crate::table::DataFile;
-use crate::task::{Task, lock};
+use crate::task::Task;
 use crate::time::{self, iso};
 
 impl State {

@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::table::sync_directory;
+
 const FORMAT: u64 = 1;
 const HISTORY_KEPT: usize = 50;
 
@@ -146,7 +148,7 @@ fn private() -> OpenOptions {
 }
 
 fn sync_dir(dir: &Path) -> Result<(), StoreError> {
-    File::open(dir).and_then(|dir| dir.sync_all()).map_err(at(dir))
+    sync_directory(dir).map_err(at(dir))
 }
 
 fn read(path: &Path) -> Result<Record, StoreError> {

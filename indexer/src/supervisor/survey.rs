@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use super::listing::{Listing, Loss};
 use super::{CommandError, Posted, Supervisor, blocking};
+use crate::locking::lock;
 use crate::spec::Topics;
 use crate::stream::{Admin, Offsets, PartitionKey, StreamError};
 use crate::table::Reset;
-use crate::task::lock;
 use crate::time;
 
 const PATIENCE: Duration = Duration::from_secs(15);

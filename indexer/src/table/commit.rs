@@ -11,7 +11,8 @@ use super::error::TableError;
 use super::offsets::Loss;
 use super::segment::NewFile;
 use super::snapshot::Snapshot;
-use super::{Outcome, Table, lock};
+use super::{Outcome, Table};
+use crate::locking::lock;
 use crate::time::now;
 
 /// How often an outside writer may take the next version before a commit fails.

@@ -12,7 +12,8 @@ use super::offsets::Loss;
 use super::schema::arrow_schema;
 use super::segment::NewFile;
 use super::snapshot::{DataFile, Snapshot};
-use super::{Outcome, Table, lock};
+use super::{Outcome, Table};
+use crate::locking::lock;
 use crate::time::now;
 
 /// Late data leaves small files in many segments at once, so their merges share a commit.

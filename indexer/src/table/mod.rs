@@ -21,12 +21,13 @@ mod tests;
 mod tidy;
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use deltalake_core::kernel::Action;
 
 use self::commit::{Change, Operation};
 pub use self::compact::Compacted;
+pub(crate) use self::durable::sync_directory;
 pub use self::error::TableError;
 use self::log::Log;
 pub use self::merge_plan::Compaction;
@@ -35,6 +36,7 @@ pub use self::read::times;
 pub use self::schema::{TIME_RANGE, arrow_schema};
 pub use self::segment::{NewFile, SegmentFile, SegmentWriter};
 pub use self::snapshot::{DataFile, Files, Snapshot};
+use crate::locking::lock;
 use crate::pauses::Pauses;
 use crate::spec::Column;
 use crate::stream::LeaderEpochs;
@@ -170,9 +172,4 @@ impl Table {
         })?;
         Ok(())
     }
-}
-
-/// Nothing under these locks is ever half changed, so a panic elsewhere does not spoil it.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

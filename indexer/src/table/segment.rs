@@ -19,10 +19,10 @@ use rustc_hash::FxHashSet;
 use super::durable::{create_directory, sync_directory};
 use super::error::{Doing, TableError};
 use super::layout::Segment;
-use super::lock;
 use super::read::micros;
 use super::schema::{TIME_RANGE, arrow_schema};
 use super::snapshot::DataFile;
+use crate::locking::lock;
 use crate::spec::{Column, ColumnType, TIME_COLUMN};
 use crate::time::{iso, now};
 

@@ -11,7 +11,8 @@ use super::durable::{is_temporary, names_in};
 use super::error::{Doing, TableError};
 use super::layout::Segment;
 use super::snapshot::Snapshot;
-use super::{Table, checkpoint, lock};
+use super::{Table, checkpoint};
+use crate::locking::lock;
 use crate::spec::{DATE_COLUMN, HOUR_COLUMN};
 use crate::time::now;
 

@@ -17,6 +17,7 @@ use tokio::sync::Notify;
 pub(crate) use self::meters::{Counts, Rates, Totals};
 pub(crate) use self::replicas::Replicas;
 use self::worker::Worker;
+use crate::locking::lock;
 use crate::pauses::Pauses;
 use crate::query::LiveRows;
 use crate::rows::Unpublished;
@@ -24,11 +25,6 @@ use crate::spec::Spec;
 use crate::stream::{Offsets, PartitionKey, Settings, StreamError};
 use crate::table::{Snapshot, Table};
 use crate::time;
-
-/// Takes a lock. A panic ends the process, so nobody meets a poisoned one.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// What a task works with.
 pub(crate) struct Context {

@@ -7,7 +7,8 @@
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
-use super::{Task, lock};
+use super::Task;
+use crate::locking::lock;
 use crate::stream::Offsets;
 
 /// How long the others stand still for one that publishes. The second is several times what writing a row takes.

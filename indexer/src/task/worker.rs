@@ -11,8 +11,9 @@ use std::time::{Duration, Instant};
 use ringmill_wire::batch::Entry;
 
 use super::meters::{Counts, Sample, excerpt};
-use super::{Context, End, Progress, Task, has_moved, lock, stored_offsets};
+use super::{Context, End, Progress, Task, has_moved, stored_offsets};
 use crate::input::{self, Parser};
+use crate::locking::lock;
 use crate::stream::{Consumer, LeaderEpochs, Offsets, PartitionKey, Polled, StreamError};
 use crate::table::{Outcome, Publication, Snapshot};
 use crate::time;
