@@ -1,18 +1,17 @@
 """Ringmill and Kafka as child processes, started from the same properties file."""
 
-import signal
 import socket
-import subprocess
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from http.client import HTTPConnection
 from pathlib import Path
 from random import sample
-from typing import ClassVar, TypeAlias
+from typing import TypeAlias
 
 from harness import tools
+from harness.daemon import Daemon
 from harness.installation import java, ringmill
-from harness.processes import LIMIT_S, tied_to_us, wait_until
+from harness.processes import LIMIT_S, wait_until
 from harness.records import Partition
 from harness.wire import Connection
 
@@ -43,12 +42,11 @@ def write_properties(file: Path, settings: Settings) -> None:
     file.write_text("".join(lines))
 
 
-class Broker(ABC):
+class Broker(Daemon, ABC):
     """One node, by default a cluster of one. Its ports and data outlive a restart."""
 
-    _CLEAN_EXIT: ClassVar[int]
-
     def __init__(self, directory: Path, port: int | None = None) -> None:
+        super().__init__("the broker", directory / "output.txt")
         self.directory = directory
         self.port = port or free_port()
         self.controller_port = free_port()
@@ -57,18 +55,6 @@ class Broker(ABC):
         self.data = directory / "data"
         self.log_dirs = [self.data]
         self.properties = directory / "server.properties"
-        self.output = directory / "output.txt"
-        self._process: subprocess.Popen[bytes] | None = None
-
-    @property
-    def pid(self) -> int:
-        assert self._process is not None, "the broker is not running"
-        return self._process.pid
-
-    @property
-    def is_running(self) -> bool:
-        """Whether it was started, and not stopped or killed since."""
-        return self._process is not None
 
     def partition_directory(self, partition: Partition) -> Path:
         places = (log_dir / str(partition) for log_dir in self.log_dirs)
@@ -80,15 +66,10 @@ class Broker(ABC):
 
     def launch(self, settings: Settings | None = None) -> None:
         """Does not wait, since no node of a quorum is ready before a majority runs."""
-        assert self._process is None, "the broker is already running"
+        assert not self.is_running, "the broker is already running"
         self.directory.mkdir(parents=True, exist_ok=True)
         write_properties(self.properties, {**self._default_settings(), **(settings or {})})
-        command = tied_to_us(self._prepare())
-        with self.output.open("ab") as output:
-            # In its own process group, so that Ctrl-C leaves the stopping to us.
-            self._process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, process_group=0
-            )
+        self._spawn(self._prepare())
 
     def wait_until_ready(self, interval_s: float = 0.05) -> None:
         def ready() -> bool:
@@ -100,52 +81,12 @@ class Broker(ABC):
 
         wait_until("the broker is ready", ready, interval_s)
 
-    def assert_running(self) -> None:
-        assert self._process is not None, "the broker is not running"
-        status = self._process.poll()
-        assert status is None, f"the broker exited with {status}:\n{self.end_of_output()}"
-
-    def stop(self) -> None:
-        """Stops it cleanly, by SIGTERM. Only then are its index files complete."""
-        self.assert_running()
-        assert self._process is not None
-        self._process.terminate()
-        status = self._process.wait(LIMIT_S)
-        self._process = None
-        assert status == self._CLEAN_EXIT, f"SIGTERM gave status {status}:\n{self.end_of_output()}"
-
     def refusal_to_start(self, settings: Settings) -> str:
         """The end of what it prints when it exits with 1."""
         self.launch(settings)
-        assert self._process is not None
-        status = self._process.wait(LIMIT_S)
-        self._process = None
+        status = self._wait()
         assert status == 1, f"the start gave status {status}:\n{self.end_of_output()}"
         return self.end_of_output()
-
-    def kill(self) -> None:
-        """`kill -9`, if it runs. A broker that had died by itself fails the scenario."""
-        if self._process is None:
-            return
-        try:
-            self.assert_running()
-            self._process.kill()
-            self._process.wait(LIMIT_S)
-        finally:
-            self._process = None
-
-    def freeze(self) -> None:
-        """SIGSTOP, if it runs."""
-        if self._process is not None:
-            self._process.send_signal(signal.SIGSTOP)
-
-    def thaw(self) -> None:
-        if self._process is not None:
-            self._process.send_signal(signal.SIGCONT)
-
-    def end_of_output(self) -> str:
-        output = self.output.read_text(errors="replace") if self.output.exists() else ""
-        return "\n".join(output.splitlines()[-40:])
 
     def _default_settings(self) -> Settings:
         controller = f"127.0.0.1:{self.controller_port}"
@@ -176,8 +117,6 @@ class Broker(ABC):
 
 
 class Ringmill(Broker):
-    _CLEAN_EXIT = 0
-
     def _prepare(self) -> list[str]:
         return [ringmill(), "start", str(self.properties)]
 

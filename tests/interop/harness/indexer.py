@@ -2,14 +2,14 @@
 
 import json
 import re
-import subprocess
 from collections.abc import Sequence
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from harness.daemon import Daemon
 from harness.installation import indexer
-from harness.processes import LIMIT_S, tied_to_us, wait_until
+from harness.processes import LIMIT_S, wait_until
 
 Json: TypeAlias = dict[str, Any]
 
@@ -17,38 +17,24 @@ SUPERVISORS = "/druid/indexer/v1/supervisor"
 _LISTENING = re.compile(rb"listening on http://127\.0\.0\.1:(\d+)\D")
 
 
-class Indexer:
+class Indexer(Daemon):
     """Its root outlives a restart, and its port does not."""
 
     def __init__(self, directory: Path) -> None:
+        super().__init__("the indexer", directory / "output.txt")
         self.root = directory / "root"
-        self.output = directory / "output.txt"
         self._pauses = directory / "pauses"
         self._port = 0
-        self._process: subprocess.Popen[bytes] | None = None
         self._pauses.mkdir(parents=True)
-
-    @property
-    def pid(self) -> int:
-        assert self._process is not None, "the indexer is not running"
-        return self._process.pid
 
     def start(self, prefix: Sequence[str] = ()) -> None:
         """`prefix` is a command that becomes the indexer, such as `taskset`."""
-        assert self._process is None, "the indexer is already running"
+        assert not self.is_running, "the indexer is already running"
         for pause in self._pauses.iterdir():
             pause.unlink()
         command = [*prefix, indexer(), "serve", "--root", str(self.root)]
         command += ["--listen", "127.0.0.1:0", "--pause-dir", str(self._pauses)]
-        with self.output.open("ab") as output:
-            earlier = output.tell()
-            self._process = subprocess.Popen(
-                tied_to_us(command),
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                process_group=0,
-            )
+        earlier = self._spawn(command)
 
         def listens() -> bool:
             self.assert_running()
@@ -57,35 +43,6 @@ class Indexer:
             return found is not None
 
         wait_until("the indexer listens", listens, interval_s=0.01)
-
-    def assert_running(self) -> None:
-        assert self._process is not None, "the indexer is not running"
-        status = self._process.poll()
-        assert status is None, f"the indexer exited with {status}:\n{self.end_of_output()}"
-
-    def stop(self) -> None:
-        """By SIGTERM, at which it publishes."""
-        self.assert_running()
-        assert self._process is not None
-        self._process.terminate()
-        status = self._process.wait(LIMIT_S)
-        self._process = None
-        assert status == 0, f"SIGTERM gave status {status}:\n{self.end_of_output()}"
-
-    def kill(self) -> None:
-        """`kill -9`, if it runs. An indexer that had died by itself fails the scenario."""
-        if self._process is None:
-            return
-        try:
-            self.assert_running()
-            self._process.kill()
-            self._process.wait(LIMIT_S)
-        finally:
-            self._process = None
-
-    def end_of_output(self) -> str:
-        output = self.output.read_text(errors="replace") if self.output.exists() else ""
-        return "\n".join(output.splitlines()[-40:])
 
     def call(self, method: str, path: str, body: Json | None = None) -> tuple[int, Any]:
         self.assert_running()

@@ -2,7 +2,6 @@
 
 import json
 import re
-import subprocess
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from http.client import HTTPConnection
@@ -10,8 +9,9 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 from harness.brokers import free_port
+from harness.daemon import Daemon
 from harness.installation import SOURCES
-from harness.processes import LIMIT_S, tied_to_us, wait_until
+from harness.processes import LIMIT_S, wait_until
 
 MONITORING = SOURCES.parent.parent / "netserver" / "dist" / "monitoring"
 
@@ -26,10 +26,11 @@ def get(port: int, path: str) -> tuple[int, bytes]:
         connection.close()
 
 
-class Prometheus(AbstractContextManager["Prometheus"]):
+class Prometheus(Daemon, AbstractContextManager["Prometheus"]):
     """It scrapes these ports on loopback each second. On leaving it, it is killed."""
 
     def __init__(self, directory: Path, ports: Sequence[int]) -> None:
+        super().__init__("Prometheus", directory / "prometheus.txt")
         targets = json.dumps([f"127.0.0.1:{port}" for port in ports])
         sample = (MONITORING / "prometheus.yml").read_text()
         config, changed = re.subn(r"targets: .*", f"targets: {targets}", sample)
@@ -37,25 +38,20 @@ class Prometheus(AbstractContextManager["Prometheus"]):
         config = config.replace("15s", "1s").replace("alerts.yml", str(MONITORING / "alerts.yml"))
         (directory / "prometheus.yml").write_text(config)
         self._port = free_port()
-        self._output = directory / "prometheus.txt"
         command = [
             "prometheus",
             f"--config.file={directory / 'prometheus.yml'}",
             f"--storage.tsdb.path={directory / 'samples'}",
             f"--web.listen-address=127.0.0.1:{self._port}",
         ]
-        with self._output.open("wb") as output:
-            self._process = subprocess.Popen(
-                tied_to_us(command), stdin=subprocess.DEVNULL, stdout=output, stderr=output
-            )
+        self._spawn(command)
 
     def __exit__(self, *_: object) -> None:
-        self._process.kill()
-        self._process.wait(LIMIT_S)
+        self.kill()
 
     def wait_until_ready(self) -> None:
         def ready() -> bool:
-            assert self._process.poll() is None, self._output.read_text()
+            self.assert_running()
             try:
                 return get(self._port, "/-/ready")[0] == 200
             except OSError:
