@@ -5,7 +5,9 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from suites.suite import HOME, Job, Outcome, Suite, build_step
+from harness.cluster import Cluster
+from harness.secured_cluster import SecuredCluster
+from suites.suite import HOME, Job, Outcome, Setup, Suite, build_step
 
 _VERSION = "v1.22.3"
 _PROGRAM = HOME / f"franz-go-{_VERSION}.test"
@@ -42,12 +44,17 @@ class FranzGo(Suite):
             if _USES_BROKER.search(test[0]) and "Share" not in test[1]
         ]
 
-    def point_at(self, bootstrap: str, scratch: Path) -> Mapping[str, str]:
-        return {
-            "KGO_SEEDS": bootstrap,
+    def point_at(self, cluster: Cluster, scratch: Path) -> Mapping[str, str]:
+        environment = {
+            "KGO_SEEDS": cluster.bootstrap,
             "KGO_TEST_RECORDS": "50000",
             "KGO_TEST_MAX_TOPIC_PARTS": "7",
         }
+        if isinstance(cluster, SecuredCluster):
+            login = cluster.ways["scram-sha-256"]
+            environment["KGO_TEST_SCRAM"] = f"{login.user}:{login.secret}"
+            environment["KGO_TEST_SCRAM_SEEDS"] = cluster.bootstrap_of(login.listener)
+        return environment
 
     def outcomes(self, job: Job, output: str, succeeded: bool) -> dict[str, Outcome]:
         found = {name: _OUTCOMES[verdict] for verdict, name in _VERDICT.findall(output)}
@@ -63,4 +70,5 @@ def _job(test: str) -> Job:
     # It skips KIP-848 unless something has asked the broker for its versions before.
     count = 2 if test == "TestGroupSimple" else 1
     options = ["-test.v", "-test.parallel=2", f"-test.count={count}", f"-test.run=^{test}$"]
-    return Job(test, [str(_PROGRAM), *options], _PACKAGE)
+    setup: Setup = "logins" if "SCRAM" in test else "default"
+    return Job(test, [str(_PROGRAM), *options], _PACKAGE, setup=setup)

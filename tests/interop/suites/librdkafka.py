@@ -9,6 +9,7 @@ from shutil import copytree
 from tempfile import TemporaryDirectory
 
 from harness import tools
+from harness.cluster import Cluster
 from harness.installation import CACHE, java
 from suites.suite import HOME, Job, Outcome, Setup, Suite, build_step
 
@@ -65,8 +66,8 @@ class Librdkafka(Suite):
                 jobs.append(self._job(number, scenario))
         return jobs
 
-    def point_at(self, bootstrap: str, scratch: Path) -> Mapping[str, str]:
-        configuration = scratch / "test.conf"
+    def point_at(self, cluster: Cluster, scratch: Path) -> Mapping[str, str]:
+        bootstrap, configuration = cluster.bootstrap, scratch / "test.conf"
         configuration.write_text(f"bootstrap.servers={bootstrap}\ntest.timeout.multiplier=3\n")
         _write_kafka_scripts(scratch / "bin")
         (scratch / "libs").symlink_to(CACHE / "kafka/libs")

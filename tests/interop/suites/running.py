@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 from harness.brokers import BROKERS, Settings
 from harness.cluster import Cluster
 from harness.processes import tied_to_us
+from harness.secured_cluster import AUTHORIZER, SecuredCluster
 from suites.suite import Job, Outcome, Setup, Suite
 
 _LIMIT_S = 600
@@ -32,7 +33,7 @@ _SETTINGS: Settings = {
     "log.retention.ms": -1,
 }
 _ACLS: Settings = {
-    "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+    "authorizer.class.name": AUTHORIZER,
     "allow.everyone.if.no.acl.found": "true",
 }
 
@@ -43,14 +44,18 @@ def run_jobs(
     """Yields each job as it ends, with its outcomes. One that failed beside others runs twice."""
     for setup in dict.fromkeys(job.setup for job in jobs):
         selected = [job for job in jobs if job.setup == setup]
+        kind = SecuredCluster if setup == "logins" else Cluster
         with (
             TemporaryDirectory(prefix="suite-") as scratch,
-            Cluster(BROKERS[broker], Path(scratch), _settings(setup, broker)) as cluster,
+            kind(BROKERS[broker], Path(scratch), _settings(setup, broker)) as cluster,
         ):
             try:
                 # Under an authorizer, Kafka's voters refuse each other's anonymous votes.
                 cluster.start(racks=True, dedicated_controller=setup == "acls")
-                environment = suite.point_at(cluster.bootstrap, Path(scratch))
+                if isinstance(cluster, SecuredCluster):
+                    cluster.admit_users()
+                    cluster.create_topic("after-the-users", cluster.spread(1))
+                environment = suite.point_at(cluster, Path(scratch))
                 # One test's ACLs would lock the others out.
                 width = 1 if setup == "acls" else at_once
                 failed = []

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, TypeAlias
 
+from harness.cluster import Cluster
 from harness.installation import CACHE
 
 HOME = CACHE / "suites"
 
 Outcome: TypeAlias = Literal["passed", "failed", "skipped"]
-Setup: TypeAlias = Literal["default", "noautocreate", "acls"]
+Setup: TypeAlias = Literal["default", "noautocreate", "acls", "logins"]
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Suite(ABC):
         """Its tests that use a broker, but for those of share groups."""
 
     @abstractmethod
-    def point_at(self, bootstrap: str, scratch: Path) -> Mapping[str, str]:
+    def point_at(self, cluster: Cluster, scratch: Path) -> Mapping[str, str]:
         """The environment that makes its tests use this cluster."""
 
     @abstractmethod
