@@ -81,6 +81,20 @@ def test_a_leader_takes_a_moment_to_hear_of_its_heir(last_epoch: int, kinds: set
     assert story.found() == kinds
 
 
+@pytest.mark.parametrize("proof", ["its forerunner's answer", "a later send"])
+def test_a_new_leader_may_not_lag_though_it_is_replaced_later(proof: str) -> None:
+    story = Story()
+    story.send("a", 0)
+    if proof == "its forerunner's answer":
+        story.latest(1, leader_epoch=1)
+    story.latest(0, leader_epoch=2)
+    story.send("b", 1)
+    story.latest(2, leader_epoch=2 if proof == "a later send" else 3)
+    story.add(Fault, began=0, name="pause", hides_elections=True)
+    story.finish((0, "a"), (1, "b"))
+    assert story.found() == FALLS
+
+
 @pytest.mark.parametrize("subject", ["topic/t", "config/t/retention.ms", "acl/reader"])
 @pytest.mark.parametrize(
     ("second", "value", "is_sound"),
@@ -104,17 +118,18 @@ def test_an_acknowledged_change_lasts(
     assert story.found() == (set() if is_sound else {Kind.LOST_METADATA})
 
 
+@pytest.mark.parametrize("deletion", ["ok", "unknown"])
 @pytest.mark.parametrize(
     ("waited", "polled", "is_sound"),
     [(0, ["new"], True), (0, ["old"], True), (0, ["old", "new"], False), (20, ["old"], False)],
 )
 def test_a_deleted_topics_records_do_not_return(
-    waited: int, polled: list[str], is_sound: bool
+    deletion: Outcome, waited: int, polled: list[str], is_sound: bool
 ) -> None:
     story = Story()
     story.change("topic/left", "first")
     story.send("old", 0)
-    story.change("topic/left", None)
+    story.change("topic/left", None, deletion)
     story.change("topic/left", "second")
     story.send("new", 0)
     story.wait(waited)

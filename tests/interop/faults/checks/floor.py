@@ -9,7 +9,7 @@ NEVER = math.inf
 
 
 class Floor:
-    """Made of pairs of a time and a value."""
+    """Made of pairs of a time and a value. An offset can stand for the time."""
 
     def __init__(self, steps: Iterable[tuple[float, float]]) -> None:
         ordered = sorted(steps)

@@ -1,9 +1,8 @@
 """The latest offset does not fall, and no consumer loses its place without cause."""
 
 from collections import defaultdict
-from dataclasses import replace
 
-from faults.checks.evidence import Evidence
+from faults.checks.evidence import Evidence, Sent
 from faults.checks.floor import Floor
 from faults.checks.verdict import Kind, Verdict
 from faults.history import LatestOffset, Partition, Poll, PositionLost, SettledPartition
@@ -13,71 +12,84 @@ def check_latest_offsets(evidence: Evidence, verdict: Verdict) -> None:
     answers: dict[Partition, list[LatestOffset]] = defaultdict(list)
     for answer in evidence.history.of(LatestOffset):
         if evidence.keeps_records(answer.partition):
-            is_unknown = answer.leader_epoch is None or answer.leader_epoch < 0
-            known = replace(answer, leader_epoch=None) if is_unknown else answer
-            answers[answer.partition].append(known)
-    last_epochs = {it.partition: it.leader_epoch for it in evidence.history.of(SettledPartition)}
-    for partition, all_answers in answers.items():
-        for read_committed in (False, True):
-            floors = _Floors(evidence, partition, all_answers, read_committed)
-            for answer in all_answers:
-                if answer.read_committed != read_committed:
-                    continue
-                floor = floors.overall.before(answer.began)
-                verdict.examined[Kind.LATEST_OFFSET_FALLS] += floor > 0
-                if answer.offset < floor:
-                    name = "last stable offset" if read_committed else "high watermark"
-                    message = (
-                        f"{answer.client} was told in epoch {answer.leader_epoch} that the {name} "
-                        f"of {partition} is {answer.offset}, after it had reached {floor}"
-                    )
-                    is_stale = _may_be_replaced(
-                        evidence, answer, floors, last_epochs.get(partition)
-                    )
-                    excuse = "a replaced leader may not have known" if is_stale else None
-                    verdict.flag(Kind.LATEST_OFFSET_FALLS, message, excuse)
+            answers[answer.partition].append(answer)
+    for partition, its_answers in answers.items():
+        leaders = _Leaders(evidence, partition, its_answers)
+        floors = {
+            read_committed: _floor(evidence.logs.get(partition, []), its_answers, read_committed)
+            for read_committed in (False, True)
+        }
+        for answer in its_answers:
+            floor = floors[answer.read_committed]
+            reached = floor.before(answer.began)
+            verdict.examined[Kind.LATEST_OFFSET_FALLS] += reached > 0
+            if answer.offset >= reached:
+                continue
+            name = "last stable offset" if answer.read_committed else "high watermark"
+            message = (
+                f"{answer.client} was told in epoch {answer.leader_epoch} that the {name} "
+                f"of {partition} is {answer.offset}, after it had reached {reached}"
+            )
+            is_stale = leaders.may_be_replaced(answer, floor)
+            excuse = "a replaced leader may not have known" if is_stale else None
+            verdict.flag(Kind.LATEST_OFFSET_FALLS, message, excuse)
 
 
-class _Floors:
-    """What one kind of latest offset was known to have reached, at all and in each leader epoch."""
+def _floor(log: list[Sent], answers: list[LatestOffset], read_committed: bool) -> Floor:
+    """What the high watermark, or the last stable offset, was known to have reached."""
+    steps: list[tuple[float, float]] = [
+        (answer.at, answer.offset)
+        for answer in answers
+        if answer.read_committed or not read_committed
+    ]
+    for sent in log:
+        if sent.offsets and not read_committed:
+            steps.append((min(sent.acknowledged_at, sent.read_at), min(sent.offsets) + 1))
+        elif sent.offsets and sent.transaction:
+            steps.append((sent.shown_at, min(sent.offsets) + 1))
+    return Floor(steps)
+
+
+class _Leaders:
+    """What the answers about one partition tell of its leader epochs."""
 
     def __init__(
-        self,
-        evidence: Evidence,
-        partition: Partition,
-        answers: list[LatestOffset],
-        read_committed: bool,
+        self, evidence: Evidence, partition: Partition, answers: list[LatestOffset]
     ) -> None:
-        steps: list[tuple[float, float]] = []
-        by_epoch: dict[int | None, list[tuple[float, float]]] = defaultdict(list)
-        for answer in answers:
-            if answer.read_committed or not read_committed:
-                steps.append((answer.at, answer.offset))
-                by_epoch[answer.leader_epoch].append(steps[-1])
-        for sent in evidence.logs.get(partition, []):
-            if not sent.offsets:
-                continue
-            if not read_committed:
-                steps.append((min(sent.acknowledged_at, sent.read_at), min(sent.offsets) + 1))
-            elif sent.transaction:
-                steps.append((sent.shown_at, min(sent.offsets) + 1))
-        self.overall = Floor(steps)
-        self.by_epoch = {epoch: Floor(its_steps) for epoch, its_steps in by_epoch.items()}
+        self._evidence = evidence
+        self._answers = [
+            (answer.leader_epoch, answer)
+            for answer in answers
+            if answer.leader_epoch is not None and answer.leader_epoch >= 0
+        ]
+        settled = evidence.history.of(SettledPartition)
+        self._last_epochs = {it.leader_epoch for it in settled if it.partition == partition}
+        log = evidence.logs.get(partition, [])
+        self._last_send_below = Floor((min(it.offsets), it.send.at) for it in log if it.offsets)
 
+    def may_be_replaced(self, answer: LatestOffset, floor: Floor) -> bool:
+        """Such a leader stands still where it was when it last had news."""
+        since = self._evidence.out_of_touch_since(answer.at)
+        if answer.leader_epoch is None or answer.leader_epoch < 0:
+            if since is None:
+                return False
+        elif self._knew_better(answer, answer.leader_epoch):
+            return False
+        last_news = min(since or answer.began, answer.began)
+        return answer.offset >= floor.before(last_news - self._evidence.promises.election_news_ns)
 
-def _may_be_replaced(
-    evidence: Evidence, answer: LatestOffset, floors: _Floors, last_epoch: int | None
-) -> bool:
-    """Such a leader stands still where it was when it last had news, and does not go back."""
-    epoch = answer.leader_epoch
-    since = evidence.out_of_touch_since(answer.at)
-    if epoch is None and since is None:
-        return False
-    goes_back = answer.offset < floors.by_epoch[epoch].before(answer.began)
-    if epoch is not None and (epoch == last_epoch or goes_back):
-        return False
-    last_news = answer.began if since is None else min(since, answer.began)
-    return answer.offset >= floors.overall.before(last_news - evidence.promises.election_news_ns)
+    def _knew_better(self, answer: LatestOffset, epoch: int) -> bool:
+        """It led to the end, or committed a later send, or it or a forerunner had said more."""
+        highest = max(other.offset for its_epoch, other in self._answers if its_epoch == epoch)
+        return (
+            epoch in self._last_epochs
+            or self._last_send_below.before(highest) > answer.at
+            or any(
+                its_epoch <= epoch and other.at < answer.began and other.offset > answer.offset
+                for its_epoch, other in self._answers
+                if other.read_committed or not answer.read_committed
+            )
+        )
 
 
 def check_lost_positions(evidence: Evidence, verdict: Verdict) -> None:

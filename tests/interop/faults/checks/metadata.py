@@ -38,10 +38,10 @@ def check_changes_last(evidence: Evidence, verdict: Verdict) -> None:
 
 
 def check_deleted_topics(evidence: Evidence, verdict: Verdict) -> None:
+    """A creation that succeeds proves a deletion as well as the deletion's own answer does."""
     steps: dict[str, list[tuple[float, float]]] = defaultdict(list)
     for change in evidence.history.of(Change):
-        if change.value is None:
-            steps[change.subject].append((evidence.succeeded_at(change), change.at))
+        steps[change.subject].append((evidence.succeeded_at(change), change.at))
     deletions = {topic: Floor(steps[f"topic/{topic}"]) for topic in evidence.deleted_topics}
     for read in evidence.reads():
         deleted = deletions.get(read.partition.topic)
