@@ -389,3 +389,38 @@ def test_replicas_whose_files_differ_are_caught() -> None:
     assert story.found() == set()
     story.add(ReplicaFiles, partition=LEFT, replica=3, digest="y")
     assert story.found() == {Kind.REPLICAS_DIFFER}
+
+
+def test_a_topic_that_was_only_created_keeps_its_records() -> None:
+    story = Story()
+    story.change("topic/left", "made")
+    story.send("a", 0)
+    story.add(Described, subject="topic/left", value="made", final=True)
+    story.finish()
+    assert story.found() == {Kind.UNSEEN}
+
+
+def test_an_earlier_tombstone_does_not_excuse_the_loss_of_a_later_value() -> None:
+    story = Story()
+    story.send("a", 0, key="k", tombstone=True)
+    story.send("b", 1, key="k")
+    story.finish()
+    assert story.found(compacted=ONLY_LEFT) == {Kind.BROKEN_COMPACTION}
+
+
+def test_an_aborted_value_supersedes_nothing() -> None:
+    story = Story()
+    story.send_each("a", key="k")
+    story.send("b", 1, key="k", transaction="aborted")
+    story.finish((0, "a"))
+    assert story.found(compacted=ONLY_LEFT) == set()
+
+
+def test_a_write_that_was_given_up_on_may_land_between_the_final_reads() -> None:
+    story = Story()
+    log = story.send_each("a", key="k")
+    story.send("late", None, "unknown", key="k")
+    story.settle()
+    story.read(1, log, end=1)
+    story.read(2, [*log, (1, "late")], end=2)
+    assert story.found() == story.found(compacted=ONLY_LEFT) == set()

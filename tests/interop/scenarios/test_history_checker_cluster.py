@@ -184,3 +184,20 @@ def test_a_node_that_fails_or_grows_is_caught(kind: type[Event], fields: dict[st
     story = Story()
     story.add(kind, node=1, **fields)
     assert story.found(memory_bytes=100, descriptors=10) == {Kind.UNHEALTHY_NODE}
+
+
+def test_a_fault_that_is_long_over_excuses_no_old_offset() -> None:
+    story = Story()
+    story.add(Fault, began=0, name="pause", hides_elections=True)
+    story.wait(20)
+    story.latest(5)
+    story.latest(4)
+    assert story.found() == FALLS
+
+
+def test_an_unknown_deletion_need_not_happen() -> None:
+    story = Story()
+    log = story.send_each("ab")
+    story.call(DeleteRecords, "unknown", partition=LEFT, offset=1)
+    story.finish(*log)
+    assert story.found() == set()

@@ -3,7 +3,7 @@
 import pytest
 
 from faults.checks import Kind
-from faults.checks.story import GROUP, RIGHT, Story
+from faults.checks.story import GROUP, LEFT, RIGHT, Story
 from faults.history import Initialized, Outcome, Result, SettledGroup
 
 
@@ -235,3 +235,74 @@ def test_each_consumed_input_has_one_output(sources: str, kinds: set[Kind]) -> N
     story.finish(*inputs)
     story.finish(*outputs, partition=RIGHT)
     assert story.found() == kinds
+
+
+def test_an_aborted_input_needs_no_output() -> None:
+    story = Story()
+    story.send("aborted", 0, client="feeder", transaction="given up")
+    story.send("a", 2, client="feeder")
+    story.send("A", 0, partition=RIGHT, transaction="t", source="a")
+    story.commit(3, transaction="t")
+    story.end("t")
+    story.fetch(3)
+    story.finish((2, "a"))
+    story.finish((0, "A"), partition=RIGHT)
+    assert story.found() == set()
+
+
+@pytest.mark.parametrize("landed", [False, True])
+def test_an_input_is_done_again_only_if_an_unknown_commit_did_not_land(landed: bool) -> None:
+    story = Story()
+    inputs = story.send_each("a", client="feeder")
+    outputs = [(0, "first"), (2, "second")]
+    for offset, name in outputs:
+        story.send(name, offset, partition=RIGHT, transaction=f"{name} try", source="a")
+        story.commit(1, transaction=f"{name} try")
+        story.end(f"{name} try", "ok" if name == "second" else "unknown")
+    story.fetch(1)
+    story.finish(*inputs)
+    story.finish(*outputs if landed else outputs[1:], partition=RIGHT)
+    assert story.found() == ({Kind.NOT_EXACTLY_ONCE} if landed else set())
+
+
+@pytest.mark.parametrize("how", ["compacted", "expiring", "unclean"])
+def test_a_record_that_may_go_tears_no_transaction(how: str) -> None:
+    story = Story()
+    story.send_each("ab", transaction="t", key="k")
+    story.end("t")
+    story.finish((1, "b"), start=1 if how == "expiring" else 0)
+    assert story.found(**{how: {LEFT.topic}}) == set()
+
+
+def test_readers_of_uncommitted_records_make_no_cycle() -> None:
+    story = Story()
+    story.send("a", 0, transaction="t1")
+    story.send("b", 1, transaction="t2", client="other")
+    story.poll((0, "a"), transaction="t2", client="other", read_committed=False)
+    story.poll((1, "b"), transaction="t1", client="producer", read_committed=False)
+    story.finish()
+    assert story.found() == set()
+
+
+def test_a_fenced_producer_may_commit_an_empty_transaction() -> None:
+    story = Story()
+    story.add(Initialized, client="producer", transactional_id="id")
+    story.add(Initialized, client="successor", transactional_id="id")
+    story.end("empty")
+    assert story.found() == set()
+
+
+def test_the_offset_of_a_refused_commit_is_caught() -> None:
+    story = Story()
+    story.commit(5, transaction="t")
+    story.end("t", "failed")
+    story.fetch(5)
+    assert story.found() == {Kind.WRONG_COMMITTED_OFFSET}
+
+
+def test_an_unmeasured_stable_offset_does_not_pass() -> None:
+    story = Story()
+    story.send("a", 0, transaction="t")
+    story.finish()
+    story.settle(high_watermark=None, last_stable_offset=None)
+    assert story.found() == {Kind.NOT_HEALED}

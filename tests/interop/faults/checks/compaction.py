@@ -17,7 +17,7 @@ def check_compaction(evidence: Evidence, verdict: Verdict) -> None:
             start = min(read.start, evidence.highest_start(partition))
             found = last_by_key(evidence, read)
             for key, versions in keys.items():
-                last = _last_owed(versions)
+                last = _last_owed([sent for sent in versions if not sent.came_after(read)])
                 if last is None or max(last.offsets) < start:
                     continue
                 verdict.examined[Kind.BROKEN_COMPACTION] += 1

@@ -69,6 +69,11 @@ class Sent:
             return fate != "aborted" and self.outcome != "failed"
         return self.acknowledged_at < NEVER and fate == "committed"
 
+    def came_after(self, read: FinalRead) -> bool:
+        """A send that was given up on may land even between the final reads."""
+        is_past_end = min(self.offsets, default=0) >= read.end
+        return is_past_end and min(self.acknowledged_at, self.read_at) > read.at
+
     @property
     def excuse(self) -> str | None:
         return self.transaction.excuse if self.transaction else None

@@ -67,7 +67,7 @@ def check_nothing_is_lost(evidence: Evidence, verdict: Verdict) -> None:
             start = min(read.start, evidence.highest_start(partition))
             held = {record.id for record in read.records}
             for sent in owed:
-                if min(sent.offsets, default=0) >= start:
+                if min(sent.offsets, default=0) >= start and not sent.came_after(read):
                     verdict.examined[Kind.LOST_WRITE] += 1
                     verdict.examined[Kind.UNSEEN] += 1
                     if sent.send.id not in held:
