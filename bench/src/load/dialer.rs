@@ -1,12 +1,11 @@
 //! Opening connections: the TLS handshake, the login, and the choice of versions.
 
-use std::io::{self, Read};
 use std::ops::RangeInclusive;
 use std::path::Path;
 
 use ringmill_net::Transport;
 use ringmill_net::client::{Connection, Options};
-use ringmill_security::ClientSecurity;
+use ringmill_security::{ClientSecurity, read_file};
 use ringmill_wire::Api;
 use ringmill_wire::messages::{FetchRequest, ProduceRequest};
 use tokio::net::TcpStream;
@@ -21,8 +20,6 @@ const PRODUCE_VERSIONS: RangeInclusive<i16> = 9..=12;
 pub(super) const FETCH_VERSION: i16 = 12;
 /// The share of a login's session for which its connection is used. The rest is for the requests in flight.
 const USED_SESSION: f64 = 0.75;
-/// Far more than any properties file or key store.
-const MAX_FILE_BYTES: u64 = 16 << 20;
 
 /// A connection for anything but load.
 pub(super) type Broker = Connection<Transport<TcpStream>>;
@@ -61,20 +58,19 @@ impl Dialer {
         let (start_ns, broker) = (clock::now_ns(), self.greet(address).await?);
         let produce_version = newest::<ProduceRequest>(&broker, PRODUCE_VERSIONS)?;
         newest::<FetchRequest>(&broker, FETCH_VERSION..=FETCH_VERSION)?;
-        let used_ns = broker.session_lifetime().map(|time| (time.as_secs_f64() * USED_SESSION * 1e9) as u64);
-        let good_until_ns = start_ns.saturating_add(used_ns.unwrap_or(u64::MAX));
+        let good_until_ns = good_until_ns(&broker, start_ns);
         Ok(Opened { stream: Socket::new(broker.into_stream()), produce_version, good_until_ns })
     }
+}
+
+/// When a connection that was begun at `start_ns` is to give way to one with a new login.
+pub(super) fn good_until_ns(broker: &Broker, start_ns: u64) -> u64 {
+    let used_ns = broker.session_lifetime().map(|time| (time.as_secs_f64() * USED_SESSION * 1e9) as u64);
+    start_ns.saturating_add(used_ns.unwrap_or(u64::MAX))
 }
 
 fn newest<R: Api>(broker: &Broker, ours: RangeInclusive<i16>) -> Result<i16, Fault> {
     let theirs = broker.versions::<R>()?;
     let lacking = format!("the broker lacks {:?} v{}, which Kafka has had since 2.8", R::API_KEY, ours.start());
     ours.rev().find(|version| theirs.contains(version)).ok_or(Fault::Unusable(lacking))
-}
-
-fn read_file(path: &Path) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let length = std::fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    if length as u64 > MAX_FILE_BYTES { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(bytes) }
 }

@@ -1,5 +1,6 @@
 //! The process's messages on standard error: one line each, whatever text they quote.
 
+use ringmill_security::text::plain;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::field::MakeExt;
 use tracing_subscriber::filter::Targets;
@@ -28,27 +29,4 @@ pub(super) fn install() {
         report(panic);
         std::process::abort();
     }));
-}
-
-/// Spells out every character that could steer a terminal or fake a line.
-pub(super) fn plain(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        if character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-            shown.extend(character.escape_default());
-        } else {
-            shown.push(character);
-        }
-    }
-    shown
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn quoted_text_stays_on_one_line() {
-        assert_eq!(plain("é\r\n\u{1b}[2J\u{2028}"), r"é\r\n\u{1b}[2J\u{2028}");
-    }
 }

@@ -8,6 +8,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use ringmill_security::text::plain;
 
 /// Turns Kafka topics into Delta tables, exactly once, by Druid's supervisor specs.
 #[derive(Parser)]
@@ -42,7 +43,7 @@ pub fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(Failure { message, help }) => {
             // With nowhere to write it, the exit status still tells.
-            let _ = writeln!(std::io::stderr(), "error: {}\n  help: {help}", logging::plain(&message));
+            let _ = writeln!(std::io::stderr(), "error: {}\n  help: {help}", plain(&message));
             ExitCode::FAILURE
         }
     }

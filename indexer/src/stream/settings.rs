@@ -1,12 +1,12 @@
 //! A spec's `consumerProperties`.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
 use ringmill_config::ConfigError;
-use ringmill_security::ClientSecurity;
+use ringmill_security::{ClientSecurity, read_file};
 use ringmill_wire::fetch::IsolationLevel;
 
 const SERVERS: &str = "bootstrap.servers";
@@ -15,8 +15,6 @@ const PARTITION_BYTES: i32 = 1 << 20;
 /// A larger fetch size is cut down to this, which bounds a task's memory.
 const MAX_FETCH_BYTES: i32 = 16 << 20;
 const MAX_NAME_BYTES: usize = 1_000;
-/// Far more than any key store.
-const MAX_FILE_BYTES: u64 = 16 << 20;
 
 /// How to reach the brokers, and how to read from them.
 #[derive(Clone, Debug)]
@@ -112,7 +110,7 @@ impl Properties {
 
     fn security(&self) -> Result<ClientSecurity, PropertyError> {
         let file: String = self.0.iter().map(|(key, value)| format!("{}={}\n", escaped(key), escaped(value))).collect();
-        ClientSecurity::from_properties(file.as_bytes(), &read_file).map_err(|error| self.explain(&error))
+        ClientSecurity::from_properties(file.as_bytes(), &read_regular_file).map_err(|error| self.explain(&error))
     }
 
     /// The error starts with a line of the file that `security` made, or else with a key that was not set.
@@ -153,14 +151,12 @@ fn escaped(text: &str) -> String {
     text.encode_utf16().map(unit).collect()
 }
 
-fn read_file(path: &Path) -> io::Result<Vec<u8>> {
+fn read_regular_file(path: &Path) -> io::Result<Vec<u8>> {
     // Opening a pipe would wait for ever.
     if !std::fs::metadata(path)?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
-    let mut bytes = Vec::new();
-    let length = std::fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    if length as u64 > MAX_FILE_BYTES { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(bytes) }
+    read_file(path)
 }
 
 #[cfg(test)]

@@ -5,27 +5,10 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
+pub(super) use ringmill_security::text::{plain, steers};
 use unicode_width::UnicodeWidthStr;
 
 use super::Failure;
-
-/// Whether a character could steer a terminal or fake a line.
-pub(super) fn steers(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// Text that someone else chose, with every character that [`steers`] spelled out.
-pub(super) fn plain(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        if steers(character) {
-            shown.extend(character.escape_default());
-        } else {
-            shown.push(character);
-        }
-    }
-    shown
-}
 
 /// Writes a line to standard output. A reader such as `head` may leave early, which is no failure.
 pub(super) fn say(line: impl Display) -> Result<(), Failure> {

@@ -75,7 +75,7 @@ impl<S: ByteStream> Connection<S> {
             let response = self.call_at(AUTHENTICATE_VERSION, &request).await?;
             if response.error_code != ErrorCode::None.code() {
                 let code = || ErrorCode::from_code(response.error_code).to_string();
-                return Err(ClientError::Login(response.error_message.map_or_else(code, |it| plain(&it))));
+                return Err(ClientError::Login(response.error_message.map_or_else(code, |it| on_one_line(&it))));
             }
             let lifetime_ms = u64::try_from(response.session_lifetime_ms).ok().filter(|ms| *ms > 0);
             self.session_lifetime = lifetime_ms.map(Duration::from_millis);
@@ -89,7 +89,7 @@ impl<S: ByteStream> Connection<S> {
         Err(ClientError::Login(match ErrorCode::from_code(response.error_code) {
             ErrorCode::None => return Ok(()),
             ErrorCode::UnsupportedSaslMechanism => {
-                let enabled: Vec<_> = response.mechanisms.iter().map(|name| plain(name)).collect();
+                let enabled: Vec<_> = response.mechanisms.iter().map(|name| on_one_line(name)).collect();
                 format!("the listener does not take {mechanism}, but {}", enabled.join(", "))
             }
             ErrorCode::IllegalSaslState => "the listener takes no login".to_owned(),
@@ -104,6 +104,6 @@ fn failure(error: LoginError) -> ClientError {
 }
 
 /// The broker's words, fit for a log or a terminal.
-fn plain(text: &str) -> String {
+fn on_one_line(text: &str) -> String {
     text.replace(char::is_control, " ")
 }

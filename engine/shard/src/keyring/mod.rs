@@ -6,7 +6,7 @@ mod nodes;
 mod upkeep;
 
 use std::collections::BTreeMap;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -17,13 +17,10 @@ use ringmill_net::{Helpers, Transport, client, trial_handshake};
 use ringmill_rt::{BytePosition, Disk, Lane, OpenMode, Rt, Stream};
 use ringmill_security::sasl::{Login, Mechanisms};
 use ringmill_security::tls::{ClientTls, Material, ServerTls};
-use ringmill_security::{ClientSecurity, ReadFile};
+use ringmill_security::{ClientSecurity, ReadFile, check_file_length};
 use ringmill_wire::Principal;
 
 pub use self::nodes::NotANode;
-
-/// No store or key set comes near it.
-const MAX_FILE_BYTES: u64 = 16 << 20;
 
 /// What goes with one listener's name.
 #[derive(Clone)]
@@ -181,8 +178,7 @@ pub fn accounts(image: &Image) -> Accounts {
 /// Reads a store or a key set from `disk`.
 pub fn read_keys(disk: &Disk, path: &Path) -> io::Result<Vec<u8>> {
     let file = disk.open(path, OpenMode::Read)?;
-    match disk.length(&file)? {
-        length @ ..=MAX_FILE_BYTES => disk.read_exact(&file, BytePosition(0), length as usize),
-        _ => Err(io::Error::new(ErrorKind::FileTooLarge, format!("it is over {} MiB", MAX_FILE_BYTES >> 20))),
-    }
+    let length = disk.length(&file)?;
+    check_file_length(length)?;
+    disk.read_exact(&file, BytePosition(0), length as usize)
 }

@@ -25,7 +25,7 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
     let bytes = properties_file::read(&arguments.file, "name a server.properties file")?;
     let mut review = Review::of(&bytes, &arguments.overrides);
     if let Ok(loaded) = BrokerConfig::load(Some(&bytes), &arguments.overrides)
-        && let Err(error) = check_security(&loaded.config, &properties_file::contents)
+        && let Err(error) = check_security(&loaded.config, &ringmill_security::read_file)
     {
         review.refuse(error);
     }

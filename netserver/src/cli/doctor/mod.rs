@@ -36,7 +36,7 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
     let config = loaded.map_err(|error| Failure::new(format_args!("{source}{error}"), error.help()))?.config;
 
     let mut checks = judgement::judge(&facts::gather(&config));
-    checks.push(match check_security(&config, &properties_file::contents) {
+    checks.push(match check_security(&config, &ringmill_security::read_file) {
         Ok(()) => Check::ok("security", "every store, login and key set that is named can be used"),
         Err(error) => Check::fail("security", format_args!("{source}{error}"), error.help()),
     });

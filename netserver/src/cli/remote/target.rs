@@ -38,7 +38,7 @@ impl Target {
 
 fn read_security(path: &Path) -> Result<ClientSecurity, Failure> {
     let file = properties_file::read(path, "give --command-config a Kafka client's properties file")?;
-    ClientSecurity::from_properties(&file, &properties_file::contents)
+    ClientSecurity::from_properties(&file, &ringmill_security::read_file)
         .map_err(|error| Failure::new(format_args!("{}: {error}", path.display()), error.help()))
 }
 
