@@ -50,6 +50,13 @@ pub struct ConfigEdit {
     pub operations: BTreeMap<String, ConfigOperation>,
 }
 
+impl ConfigEdit {
+    /// Whether, as an edit of a broker's configs, it may change a key store or a trust store.
+    pub fn may_touch_stores(&self) -> bool {
+        self.replace || self.operations.keys().filter_map(|name| dynamic::dynamic_key(name)).any(Key::is_about_stores)
+    }
+}
+
 /// A topic's overrides after `edit`.
 pub fn alter_topic_configs(current: &Configs, edit: &ConfigEdit) -> Result<Configs, ApiError> {
     let configs = apply(current, edit, |name, verb| as_list(topic_key(name), name, verb))?;

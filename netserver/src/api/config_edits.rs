@@ -48,15 +48,15 @@ pub(super) async fn alter(
     resources.iter().for_each(|resource| *mentions.entry((resource.kind, resource.name)).or_insert(0) += 1);
 
     let (mut results, mut places, mut edits) = (Vec::new(), Vec::new(), Vec::new());
-    let mut is_for_this_broker = false;
+    let mut touches_stores = false;
     for resource in &resources {
         let checked = match mentions[&(resource.kind, resource.name)] {
             1 => check(client, resource, replace),
             _ => Err(invalid_request("Each resource must appear at most once.")),
         };
         let checked = match checked {
-            Ok(Some((resource @ ConfigResource::Broker(Some(_)), edit))) => {
-                is_for_this_broker = true;
+            Ok(Some((resource @ ConfigResource::Broker(Some(_)), edit))) if edit.may_touch_stores() => {
+                touches_stores = true;
                 check_stores(&server.shard, &edit).await.map(|()| Some((resource, edit)))
             }
             other => other,
@@ -75,7 +75,7 @@ pub(super) async fn alter(
         places.into_iter().zip(decided).for_each(|(place, result)| results[place] = result);
     }
     // As in Kafka, setting a store to the path that it has is the way to have the file read again.
-    if is_for_this_broker && !validate_only {
+    if touches_stores && !validate_only {
         server.shard.keyring().reload(server.rt(), BrokerConfig::clone(&server.shard.config())).await;
     }
     Ok(results)
@@ -83,9 +83,6 @@ pub(super) async fn alter(
 
 /// Only this broker can read the key stores and trust stores that an edit of its configs names.
 async fn check_stores(shard: &Shard, edit: &ConfigEdit) -> Result<(), ApiError> {
-    if !edit.operations.keys().any(|key| key.contains(".ssl.")) && !edit.replace {
-        return Ok(());
-    }
     let image = shard.latest_image();
     let own = alter_broker_configs(image.broker_configs(Some(shard.node_id())), edit, BrokerScope::Broker)?;
     let proposed = shard.static_config().with_dynamic(image.broker_configs(None), &own);
