@@ -6,7 +6,8 @@ use bytes::BytesMut;
 use ringmill_shard::Stopping;
 use ringmill_wire::messages::api_versions_response::{ApiVersion, FinalizedFeatureKey, SupportedFeatureKey};
 use ringmill_wire::messages::{ApiVersionsRequest, ApiVersionsResponse};
-use ringmill_wire::{ApiKey, ErrorCode, RequestHeader, StrBytes, decode_request, encode_response, fetch, produce};
+use ringmill_wire::{ApiKey, EncodeError, ErrorCode, RequestHeader, StrBytes};
+use ringmill_wire::{decode_request, encode_response, fetch, produce};
 
 use super::Client;
 
@@ -103,20 +104,20 @@ impl Served {
         })
     }
 
-    /// The answer, in the layout of v0, to a version that is too new: it tells the client which to try next.
-    pub(crate) fn unsupported(&self) -> ApiVersionsResponse {
+    /// Appends the answer, in the layout of v0, to a version that is too new: it tells the client which to try next.
+    pub(super) fn refuse_version(&self, correlation_id: i32, out: &mut BytesMut) -> Result<(), EncodeError> {
         let own = self.advertised().filter(|api| api.api_key == ApiKey::ApiVersions as i16).collect();
-        ApiVersionsResponse::default().with_error_code(ErrorCode::UnsupportedVersion.code()).with_api_keys(own)
+        let response = ApiVersionsResponse::default().with_error_code(ErrorCode::UnsupportedVersion.code());
+        encode_response(out, correlation_id, 0, &response.with_api_keys(own))
     }
 
     /// Appends the answer to a request of any version, for a connection that the dispatcher does not serve.
     pub(crate) fn answer_frame(&self, header: &RequestHeader, body: BytesMut, out: &mut BytesMut) -> Option<()> {
-        let (version, response) = match header.api_version {
-            version if self.serves(ApiKey::ApiVersions, version) => {
-                (version, self.answer(&decode_request(body.freeze(), version).ok()?, version))
-            }
-            _ => (0, self.unsupported()),
-        };
+        let version = header.api_version;
+        if !self.serves(ApiKey::ApiVersions, version) {
+            return self.refuse_version(header.correlation_id, out).ok();
+        }
+        let response = self.answer(&decode_request(body.freeze(), version).ok()?, version);
         encode_response(out, header.correlation_id, version, &response).ok()
     }
 

@@ -187,8 +187,8 @@ async fn serve_generated(client: &mut Client<'_>, request: Request) -> Result<()
 
 async fn handle_generated(client: &mut Client<'_>, request: Request) -> Result<Matter, RequestError> {
     if !api_versions::BROKER.serves(request.key, request.version) {
-        let (response, mut matter) = (api_versions::BROKER.unsupported(), Matter::default());
-        encode_response(client.outbound.buffer(), request.correlation_id, 0, &response)?;
+        api_versions::BROKER.refuse_version(request.correlation_id, client.outbound.buffer())?;
+        let mut matter = Matter::default();
         client.count_error(ApiKey::ApiVersions, ErrorCode::UnsupportedVersion, &mut matter.error);
         return Ok(matter);
     }

@@ -43,7 +43,7 @@ impl RecoveryError {
             Self::Directory(DataDirError::Locked(_)) => "stop every node of the cluster first",
             Self::Directory(DataDirError::OtherNode { .. }) => "name the server.properties of the node that owns it",
             Self::Directory(error) => return error.help(),
-            Self::Store(error @ ControllerError::Io { .. }) => error.help(),
+            Self::Store(error @ ControllerError::Io { .. }) => return error.help(),
             Self::Store(_) | Self::Metadata(_) => ANOTHER,
         }
         .to_owned()

@@ -6,6 +6,11 @@ use std::path::PathBuf;
 use ringmill_cluster::log_file::Damage;
 use ringmill_cluster::{DecodeError, Halt, Misfit, QuorumError};
 
+/// The cure for a metadata log that is beyond use.
+const START_AFRESH: &str = "if there are other voters, start this node on empty log.dirs and replace its vote with \
+    kafka-metadata-quorum; if not, restore log.dirs from a backup, or move them aside to found a new, empty cluster; \
+    no partition has been touched";
+
 /// Why the controller cannot start, or cannot go on.
 #[derive(Debug, thiserror::Error)]
 pub enum ControllerError {
@@ -49,8 +54,8 @@ impl ControllerError {
     }
 
     /// The cure.
-    pub fn help(&self) -> &'static str {
-        match self {
+    pub fn help(&self) -> String {
+        let help = match self {
             Self::Io { cause, .. } => match cause.kind() {
                 ErrorKind::StorageFull | ErrorKind::QuotaExceeded => "free some space on that disk, and start again",
                 ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
@@ -66,17 +71,14 @@ impl ControllerError {
                 ..
             } => "a later release of Ringmill wrote it: run that release",
             Self::Damaged { damage: Damage::Missing, .. } => {
-                "after `ringmill cluster recover` on another node, name that one in \
-                 controller.quorum.bootstrap.servers; otherwise, if there are other voters, start this node on empty \
-                 log.dirs and replace its vote with kafka-metadata-quorum; if not, restore log.dirs from a backup, or \
-                 move them aside to found a new, empty cluster; no partition has been touched"
+                return format!(
+                    "after `ringmill cluster recover` on another node, name that one in \
+                     controller.quorum.bootstrap.servers; otherwise, {START_AFRESH}"
+                );
             }
-            Self::Damaged { .. } | Self::Unusable { .. } => {
-                "if there are other voters, start this node on empty log.dirs and replace its vote with \
-                 kafka-metadata-quorum; if not, restore log.dirs from a backup, or move them aside to found a new, \
-                 empty cluster; no partition has been touched"
-            }
+            Self::Damaged { .. } | Self::Unusable { .. } => START_AFRESH,
             Self::Misfit(misfit) => misfit.help(),
-        }
+        };
+        help.to_owned()
     }
 }

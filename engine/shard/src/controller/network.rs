@@ -43,7 +43,7 @@ pub(super) struct Network {
 }
 
 /// Why a connection could not be made.
-struct Failure {
+struct Unreached {
     was_refused: bool,
 }
 
@@ -99,7 +99,7 @@ impl Shared {
                     Some(stream) => shared.carry(link, &outbox, stream, BytesMut::new()).await,
                     None => shared.lose(link, false),
                 },
-                Err(Failure { was_refused }) => shared.lose(link, was_refused),
+                Err(Unreached { was_refused }) => shared.lose(link, was_refused),
             }
         });
     }
@@ -107,7 +107,7 @@ impl Shared {
     pub(super) fn probe(self: &Rc<Self>, broker: (BrokerId, BrokerEpoch), endpoint: Endpoint) {
         let shared = self.clone();
         self.rt.spawn(Queue::Replication, async move {
-            let was_refused = shared.connect(&endpoint).await.is_err_and(|failure| failure.was_refused);
+            let was_refused = shared.connect(&endpoint).await.is_err_and(|unreached| unreached.was_refused);
             shared.tell(QuorumEvent::Probed { broker, was_refused });
         });
     }
@@ -130,7 +130,7 @@ impl Shared {
     }
 
     /// It counts as refused only if no address of the name was silent, since the node may be at that one.
-    async fn connect(&self, endpoint: &Endpoint) -> Result<Stream, Failure> {
+    async fn connect(&self, endpoint: &Endpoint) -> Result<Stream, Unreached> {
         let (mut is_refused, mut is_silent) = (false, false);
         for address in self.addresses(endpoint).await {
             match self.rt.timeout(CONNECT_LIMIT, self.rt.connect(address)).await {
@@ -142,7 +142,7 @@ impl Shared {
                 None => is_silent = true,
             }
         }
-        Err(Failure { was_refused: is_refused && !is_silent })
+        Err(Unreached { was_refused: is_refused && !is_silent })
     }
 
     /// A known address is given once. If it fails, the next attempt looks the name up again.

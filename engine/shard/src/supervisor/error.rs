@@ -48,7 +48,7 @@ impl SupervisorError {
     /// The cure.
     pub fn help(&self) -> String {
         match self {
-            Self::Controller(error) => error.help().to_string(),
+            Self::Controller(error) => error.help(),
             Self::DataDir(error) => error.help(),
             Self::DuplicateNode { .. } => {
                 "stop the other broker; or give this node a node.id of its own and empty data \
