@@ -47,12 +47,6 @@ pub enum TableError {
 }
 
 impl TableError {
-    /// Whether a file was not there. An outside writer may have replaced it: see [`super::Table::refresh`].
-    pub fn is_missing_file(&self) -> bool {
-        let Self::File { cause, .. } = self else { return false };
-        cause.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::NotFound)
-    }
-
     pub(super) fn refused(path: &Path, cause: impl Into<String>) -> Self {
         Self::Refused { path: path.to_owned(), cause: cause.into() }
     }

@@ -131,10 +131,6 @@ impl SegmentFile {
     }
 
     /// Appends rows that have the types of [`arrow_schema`], in its order.
-    pub fn write_batch(&mut self, batch: &RecordBatch) -> Result<(), TableError> {
-        self.write_arrays(batch.columns().to_vec())
-    }
-
     pub(super) fn write_arrays(&mut self, arrays: Vec<ArrayRef>) -> Result<(), TableError> {
         let NewFile { file, location, .. } = &mut self.new;
         let batch = RecordBatch::try_new(self.schema.clone(), arrays).doing("write", location)?;

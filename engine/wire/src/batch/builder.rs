@@ -13,7 +13,6 @@ use crate::{LeaderEpoch, Offset, ProducerId, varint};
 #[derive(Clone, Debug)]
 pub struct BatchBuilder {
     codec: Codec,
-    levels: CompressionLevels,
     header: BatchHeader,
     /// Room for the header and then the records, uncompressed; or nothing, before the first record.
     bytes: BytesMut,
@@ -42,7 +41,7 @@ impl BatchBuilder {
             base_sequence: -1,
             record_count: 0,
         };
-        Self { codec, levels: CompressionLevels::default(), header, bytes: BytesMut::new() }
+        Self { codec, header, bytes: BytesMut::new() }
     }
 
     /// Makes the batches an idempotent producer's. The first starts at `base_sequence`, and each follows the last.
@@ -63,13 +62,6 @@ impl BatchBuilder {
 
     pub(super) fn control(mut self) -> Self {
         self.header.attributes |= CONTROL;
-        self
-    }
-
-    /// Compresses at these levels rather than Kafka's defaults.
-    #[must_use]
-    pub fn levels(mut self, levels: CompressionLevels) -> Self {
-        self.levels = levels;
         self
     }
 
@@ -172,7 +164,8 @@ impl BatchBuilder {
 
     fn compress(&self) -> std::io::Result<BytesMut> {
         let records = &self.bytes[BatchHeader::SIZE..];
-        let mut compressor = Compressor::new(self.codec, self.levels, Some(records.len() as u64), usize::MAX)?;
+        let levels = CompressionLevels::default();
+        let mut compressor = Compressor::new(self.codec, levels, Some(records.len() as u64), usize::MAX)?;
         compressor.write_all(records)?;
         compressor.finish()
     }
