@@ -188,6 +188,21 @@ fn a_leader_from_outside_the_isr_counts_as_unclean() {
 }
 
 #[test]
+fn a_lone_replica_that_leads_again_after_a_crash_is_no_unclean_election() {
+    scenario(2, async |world| {
+        let cluster = Cluster::dedicated(&world, 1, 1, &[]).await;
+        let topic = cluster.client().create_assigned("orders", &[&[1]], &[]).await;
+        cluster.node(ONE).kill(Death::Crash);
+        cluster.until("nobody leads", &topic, 0, |it| it.leader == BrokerId::NONE).await;
+        cluster.node(ONE).start().await;
+        cluster.until("broker 1 leads", &topic, 0, |it| it.leader == ONE).await;
+
+        let decided = cluster.node(TWO).observer().cluster().await.unwrap().decided;
+        assert_eq!((decided.elections, decided.unclean_elections), (1, 0));
+    });
+}
+
+#[test]
 fn a_new_controller_counts_its_own_election_and_the_others_see_it() {
     scenario(4, async |world| {
         let cluster = Cluster::dedicated(&world, 1, 3, &[]).await;

@@ -27,7 +27,7 @@ impl Tally {
 pub struct Turnover {
     /// A partition got a new leader.
     pub elections: Tally,
-    /// That leader was in neither the ISR nor the ELR.
+    /// That leader was in neither the ISR nor the ELR, and is not the only replica.
     pub unclean_elections: Tally,
     /// An ISR lost a member.
     pub isr_shrinks: Tally,
@@ -39,7 +39,10 @@ impl Turnover {
     pub(super) fn note(&mut self, id: PartitionId, old: &Partition, new: &Partition) {
         let elected = Some(new.leader).filter(|leader| ![old.leader, BrokerId::NONE].contains(leader));
         self.elections.note(id, elected);
-        self.unclean_elections.note(id, elected.filter(|it| !old.isr.contains(it) && !old.elr.contains(it)));
+        // A crash takes even a lone replica out of the ELR, but no other log could hold what its own lacks.
+        let may_lag =
+            |leader: &BrokerId| old.replicas.len() > 1 && !old.isr.contains(leader) && !old.elr.contains(leader);
+        self.unclean_elections.note(id, elected.filter(may_lag));
         self.isr_shrinks.note(id, old.isr.iter().copied().find(|member| !new.isr.contains(member)));
         self.isr_expands.note(id, new.isr.iter().copied().find(|member| !old.isr.contains(member)));
     }
