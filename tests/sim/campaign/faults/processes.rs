@@ -1,5 +1,8 @@
 //! Nodes that die, stop and stand still.
 
+use ringmill::NodeError;
+use ringmill_shard::SupervisorError;
+
 use super::Nemesis;
 use super::budget::Loss;
 use crate::campaign::moments::State;
@@ -71,7 +74,8 @@ impl Nemesis {
 
     pub(super) async fn stop_and_start(&self, node: &Broker) {
         if let Some(Err(error)) = self.stop(node).await {
-            let is_excused = self.cramped.borrow().contains(&node.id) && error.to_string().contains("closed cleanly");
+            let is_unclean = matches!(error, NodeError::Supervisor(SupervisorError::UncleanStop(_)));
+            let is_excused = is_unclean && self.cramped.borrow().contains(&node.id);
             assert!(is_excused, "node {} did not stop cleanly: {error}", node.id);
         }
         self.linger().await;
@@ -79,7 +83,7 @@ impl Nemesis {
     }
 
     /// Tells how the node ended. An impatient operator kills it instead.
-    pub(super) async fn stop(&self, node: &Broker) -> Option<Result<(), ringmill::NodeError>> {
+    pub(super) async fn stop(&self, node: &Broker) -> Option<Result<(), NodeError>> {
         let is_patient = node.ask_to_stop() && !self.world().one_in(5);
         let patience = if is_patient { secs(60) } else { self.world().pick_time(millis(120)) };
         let has_ended = self.run.happens(patience, || !node.is_running()).await;
