@@ -13,7 +13,8 @@ use crate::harness::{Client, Cluster, Node, eventually, login, ringmill_only};
 
 const NODES: [i32; 3] = [1, 2, 3];
 
-/// Replication is by SCRAM under TLS, and the quorum by certificates. It gives the inter-broker listeners' addresses.
+/// Replication is by SCRAM under TLS, and the quorum by certificates. It gives the stopped nodes, and
+/// their inter-broker listeners' addresses.
 fn secured(authority: &Authority, settings: &[(&str, &str)]) -> (Cluster, BTreeMap<i32, SocketAddr>) {
     let (mut cluster, mut addresses) = (Cluster::stopped(&NODES, &NODES, settings), BTreeMap::new());
     let jaas = r#"org.apache.kafka.common.security.scram.ScramLoginModule required username="node" password="ours";"#;
@@ -31,7 +32,7 @@ fn secured(authority: &Authority, settings: &[(&str, &str)]) -> (Cluster, BTreeM
             ("listener.name.controller.ssl.client.auth", "required"),
         ]);
     }
-    (cluster.started(), addresses)
+    (cluster, addresses)
 }
 
 fn broker_epoch(node: &Node) -> BrokerEpoch {
@@ -59,6 +60,7 @@ fn a_secured_cluster_replicates_and_fails_over_and_takes_no_client_for_a_node() 
     ringmill_only!();
     let authority = Authority::new("ours");
     let (mut cluster, inner) = secured(&authority, &[]);
+    cluster.boot(&NODES);
     let topic = cluster.assigned_topic(&[&[1, 2, 3]], &[("min.insync.replicas", "2")]);
     let large = "x".repeat(700_000);
     cluster.produce(&topic, 0, &large);
@@ -94,8 +96,28 @@ fn where_the_nodes_are_listed_another_servers_certificate_makes_no_node() {
     ringmill_only!();
     let authority = Authority::new("ours");
     let listed = "User:CN=node-1;User:CN=node-2;User:CN=node-3";
-    let (cluster, _) = secured(&authority, &[("ringmill.node.principals", listed)]);
+    let cluster = secured(&authority, &[("ringmill.node.principals", listed)]).0.started();
     let web_server = trusting(&cluster[1], &authority, Some(&authority.server("web")));
+
+    assert_eq!(Client::introduced(cluster[1].controller_address, &web_server).exchange_raw(&PEER_PREFACE), None);
+    eventually("the poser is logged", || cluster[1].logged(&["User:CN=web is not a node's principal"]));
+}
+
+#[test]
+fn with_no_trust_store_a_publicly_issued_certificate_makes_no_node() {
+    ringmill_only!();
+    let public = Authority::new("public");
+    let (mut cluster, _) = secured(&public, &[("super.users", "User:CN=node-1;User:CN=node-2;User:CN=node-3")]);
+    for id in NODES {
+        let node = cluster[id].unset("ssl.truststore.type").unset("ssl.truststore.location");
+        let mut command = node.command();
+        command.env("SSL_CERT_FILE", node.file("system.pem", public.pem()));
+        node.launch(command);
+    }
+    for id in NODES {
+        cluster[id].wait_until_ready();
+    }
+    let web_server = trusting(&cluster[1], &public, Some(&public.server("web")));
 
     assert_eq!(Client::introduced(cluster[1].controller_address, &web_server).exchange_raw(&PEER_PREFACE), None);
     eventually("the poser is logged", || cluster[1].logged(&["User:CN=web is not a node's principal"]));

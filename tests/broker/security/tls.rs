@@ -133,3 +133,19 @@ fn a_handshake_that_stalls_is_closed_and_holds_up_nobody() {
     }
     eventually("the cause is logged", || broker.logged(&["ringmill.handshake.timeout.ms"]));
 }
+
+#[test]
+fn a_handshake_message_is_not_buffered_past_its_limit() {
+    ringmill_only!();
+    let authority = Authority::new("ours");
+    let (broker, address) = start(&authority, &[]);
+    // The start of a ClientHello of 60,000 bytes, which rustls alone would wait for, in records of 12,000.
+    let mut hello = vec![0; 36_000];
+    hello[..4].copy_from_slice(&[1, 0, 0xea, 0x60]);
+    let records = hello.chunks(12_000).flat_map(|part| [&[22, 3, 1, 0x2e, 0xe0][..], part].concat());
+    let mut socket = TcpStream::connect(address).unwrap();
+    socket.write_all(&Vec::from_iter(records)).unwrap();
+
+    eventually("the cause is logged", || broker.logged(&["a message is over 32768 bytes"]));
+    assert!(Client::open_as(address, &trusting(&broker, &authority, None)).is_ok());
+}

@@ -1,9 +1,10 @@
 //! What a client can learn of topics.
 
-use ringmill_cluster::acl::Operation::{Create, Describe, Read, Write};
+use ringmill_cluster::acl::Operation::{Create, Delete, Describe, Read, Write};
 use ringmill_cluster::acl::ResourceType;
 use ringmill_net::client::requests::{self, text};
-use ringmill_wire::messages::ConsumerGroupHeartbeatRequest;
+use ringmill_wire::messages::delete_topics_request::DeleteTopicState;
+use ringmill_wire::messages::{ConsumerGroupHeartbeatRequest, DeleteTopicsRequest};
 
 use super::{DENIED, ErrorCode, Guarded, allow, allow_on, missing};
 use crate::harness::batches::batch;
@@ -32,6 +33,41 @@ fn a_denied_client_cannot_tell_a_topic_from_a_name_that_none_has() {
 
     guarded.add(allow(Write, "existing"));
     assert_eq!(listed(&mut guarded.client), ["existing"]);
+}
+
+#[test]
+fn deleting_by_id_takes_the_right_to_and_names_the_topic_only_to_who_may_describe_it() {
+    ringmill_only!();
+    let mut guarded = Guarded::start(&[]);
+    let by_id = DeleteTopicState::default().with_name(None).with_topic_id(guarded.topic("orders").id.0);
+    let request = DeleteTopicsRequest::default().with_timeout_ms(30_000).with_topics(vec![by_id]);
+    let delete = |client: &mut Client| {
+        let result = client.call_at(6, &request).responses.remove(0);
+        (code(result.error_code), result.name.map(|name| name.to_string()))
+    };
+    assert_eq!(delete(&mut guarded.client), (DENIED, None));
+    guarded.add(allow(Describe, "orders"));
+    assert_eq!(delete(&mut guarded.client), (DENIED, Some("orders".to_owned())));
+    assert_eq!(listed(&mut guarded.admin), ["orders"]);
+
+    guarded.add(allow(Delete, "orders"));
+    assert_eq!(delete(&mut guarded.client).0, ErrorCode::None);
+    assert_eq!(listed(&mut guarded.admin), [""; 0]);
+}
+
+#[test]
+fn a_malformed_or_repeated_deletion_does_not_get_round_the_acls() {
+    ringmill_only!();
+    let mut guarded = Guarded::start(&[]);
+    let id = guarded.topic("orders").id.0;
+    let neither = DeleteTopicState::default().with_name(None);
+    let by_name = neither.clone().with_name(Some(requests::topic_name("orders")));
+    let both = by_name.clone().with_topic_id(id);
+    let request = DeleteTopicsRequest::default().with_topics(vec![neither, both, by_name.clone(), by_name]);
+
+    let results = guarded.client.call_at(6, &request).responses;
+    assert_eq!(Vec::from_iter(results.iter().map(|it| code(it.error_code))), [ErrorCode::InvalidRequest; 3]);
+    assert_eq!(listed(&mut guarded.admin), ["orders"]);
 }
 
 #[test]
