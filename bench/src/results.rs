@@ -30,6 +30,8 @@ pub struct Run {
     pub end_to_end: Option<Latency>,
     /// In an open loop, how late the generator woke for requests that nothing else held back. The latencies include it.
     pub send_delay: Option<Percentiles>,
+    /// What was committed, if the producers had transactions.
+    pub transactions: Option<Transactions>,
     /// How often each error came, by its name. Those outside the window count too.
     pub errors: BTreeMap<String, u64>,
     /// The broker's processes together, if they were named.
@@ -72,7 +74,22 @@ pub struct Flow {
     pub batch_bytes: u64,
 }
 
-/// A distribution of times, with a sample for each record.
+/// The transactions that were committed. Their latencies have a sample for each.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Transactions {
+    /// 2 if writes added their partitions and each commit raised the epoch, as in KIP-890, or else 1.
+    pub version: u8,
+    /// How many there were.
+    pub commits: u64,
+    /// That, over the length of the window.
+    pub commits_per_second: f64,
+    /// From the sending of EndTxn to its answer.
+    pub commit: Latency,
+    /// From the intended send of the first record to that answer. It includes any wait for the last one's markers.
+    pub whole: Latency,
+}
+
+/// A distribution of times, with a sample for each record unless it is of [`Transactions`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Latency {
     /// How many samples there are.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use ringmill_net::client::{Producer, Topic, requests};
-use ringmill_wire::messages::MetadataResponse;
+use ringmill_wire::messages::{FindCoordinatorRequest, MetadataResponse, TransactionalId};
 use ringmill_wire::{ErrorCode, LeaderEpoch, Offset, TopicId};
 use tokio::sync::Mutex;
 
@@ -15,6 +15,10 @@ use super::workload::Workload;
 
 /// The pause before another attempt, and how long leaders are taken on trust.
 pub(super) const BACKOFF: Duration = Duration::from_millis(100);
+
+/// The last version that asks for a single key.
+const FIND_COORDINATOR_VERSION: i16 = 3;
+const TRANSACTION_KEY: i8 = 1;
 
 /// Partitions in rising order, each with its leader's epoch.
 pub(super) type Led = Vec<(usize, LeaderEpoch)>;
@@ -91,6 +95,16 @@ impl Cluster {
     pub async fn new_producer(&self) -> Result<Producer, LoadError> {
         let ask = async || self.ask_any(&[], async |broker| Ok(broker.init_producer_id().await?)).await;
         self.persist("get a producer id", ask).await
+    }
+
+    /// Finds the coordinator of a transactional id, and connects to it.
+    pub async fn greet_coordinator(&self, id: &TransactionalId) -> Result<Broker, Fault> {
+        let request = FindCoordinatorRequest::default().with_key(id.0.clone()).with_key_type(TRANSACTION_KEY);
+        let find = async |broker: &mut Broker| Ok(broker.call_at(FIND_COORDINATOR_VERSION, &request).await?);
+        let brokers = self.known.lock().await.brokers.clone();
+        let found = self.ask_any(&brokers, find).await?;
+        check(found.error_code)?;
+        self.in_time(self.dialer.greet(&address(&found.host, found.port))).await
     }
 
     /// The partitions that `wanted` picks, by the address of their leader.
@@ -189,7 +203,8 @@ impl Cluster {
         self.in_time(async { question(&mut self.dialer.greet(address).await?).await }).await
     }
 
-    async fn in_time<T>(&self, work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+    /// Gives it as long as one request may take.
+    pub async fn in_time<T>(&self, work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
         tokio::time::timeout(self.request_timeout, work).await.unwrap_or(Err(Fault::TimedOut))
     }
 }
@@ -199,11 +214,11 @@ pub(super) fn check(code: i16) -> Result<(), Fault> {
     if code == 0 { Ok(()) } else { Err(ErrorCode::from_code(code).into()) }
 }
 
+fn address(host: &str, port: i32) -> String {
+    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+}
+
 fn addresses(metadata: &MetadataResponse) -> BTreeMap<i32, String> {
-    let address = |host: &str, port| match host.contains(':') {
-        true => format!("[{host}]:{port}"),
-        false => format!("{host}:{port}"),
-    };
     metadata.brokers.iter().map(|broker| (broker.node_id.0, address(&broker.host, broker.port))).collect()
 }
 

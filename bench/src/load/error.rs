@@ -68,6 +68,16 @@ impl Fault {
         }
     }
 
+    /// Whether the markers of the producer's last transaction are still being written. That is a wait, and no error.
+    pub fn is_concurrent(&self) -> bool {
+        self.is(ErrorCode::ConcurrentTransactions)
+    }
+
+    /// Whether it is a refusal with this code.
+    pub fn is(&self, code: ErrorCode) -> bool {
+        matches!(self, Self::Refused(error) if error.code == code)
+    }
+
     /// Whether it may pass, as when leadership moves.
     pub fn is_retriable(&self) -> bool {
         use ErrorCode::*;
@@ -90,6 +100,8 @@ impl Fault {
                     | OutOfOrderSequenceNumber
                     | CoordinatorLoadInProgress
                     | CoordinatorNotAvailable
+                    | NotCoordinator
+                    | ConcurrentTransactions
                     | NotController
                     | FetchSessionIdNotFound
                     | InvalidFetchSessionEpoch

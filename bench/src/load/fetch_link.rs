@@ -6,9 +6,10 @@ use std::future::poll_fn;
 use std::time::Duration;
 
 use bytes::{Buf, BufMut};
-use ringmill_wire::ApiKey;
 use ringmill_wire::batch::{BatchHeader, verify_crc};
+use ringmill_wire::{ApiKey, Offset, ProducerId};
 
+use super::aborted::Aborted;
 use super::buffers::{Incoming, Outgoing};
 use super::clock;
 use super::cluster::{Led, check};
@@ -29,7 +30,6 @@ const READ_BYTES: usize = 256 << 10;
 const FIELDS_BYTES: usize = 1 << 10;
 /// The high watermark, the last stable offset and the log's start.
 const WATERMARKS_BYTES: usize = 24;
-const ABORTED_TRANSACTION_BYTES: usize = 16;
 
 pub(super) struct FetchLink {
     stream: Socket,
@@ -78,10 +78,15 @@ impl FetchLink {
         self.session_id = session_id;
         for _ in 0..topics {
             for _ in 0..self.parse(|input| fields::string(input).and_then(|_| fields::length(input))).await? {
-                let (partition, length) = self.parse(read_partition).await?;
+                let (partition, aborts) = self.parse(read_partition).await?;
+                let mut aborted = Aborted::default();
+                for _ in 0..aborts {
+                    aborted.0.push(self.parse(read_aborted).await?);
+                }
+                let length = self.parse(read_records_length).await?;
                 let place = self.partitions.binary_search_by_key(&partition, |(partition, _)| *partition);
                 let place = place.ok().filter(|_| length <= self.unread).ok_or(Fault::Malformed)?;
-                self.read_batches(stage, place, length).await?;
+                self.read_batches(stage, place, length, aborted).await?;
                 self.parse(fields::skip_tags).await?;
             }
             self.parse(fields::skip_tags).await?;
@@ -103,8 +108,8 @@ impl FetchLink {
         out.put_u32(MAX_WAIT_MS);
         out.put_i32(MIN_BYTES);
         out.put_i32(MAX_BYTES);
-        // Read uncommitted.
-        out.put_i8(0);
+        // Whether to read only what is committed.
+        out.put_i8(stage.workload.transaction_records.is_some().into());
         out.put_i32(self.session_id);
         out.put_i32(self.session_epoch);
         let partitions = if self.session_id == 0 { &self.partitions } else { &self.moved };
@@ -132,7 +137,13 @@ impl FetchLink {
         self.moved.clear();
     }
 
-    async fn read_batches(&mut self, stage: &Stage, place: usize, mut length: usize) -> Result<(), Fault> {
+    async fn read_batches(
+        &mut self,
+        stage: &Stage,
+        place: usize,
+        mut length: usize,
+        mut aborted: Aborted,
+    ) -> Result<(), Fault> {
         let (partition, epoch) = self.partitions[place];
         let position = &stage.positions[partition];
         let asked_for = position.get();
@@ -145,9 +156,12 @@ impl FetchLink {
                 break;
             }
             self.fill(header.size).await?;
+            let is_visible = aborted.lets_through(&header);
             if header.last_offset() >= position.get() {
-                position.set(ringmill_wire::Offset(header.last_offset().0.saturating_add(1)));
-                self.book(stage, partition, &header);
+                position.set(Offset(header.last_offset().0.saturating_add(1)));
+                if is_visible {
+                    self.book(stage, partition, &header);
+                }
             }
             self.consume(header.size);
             length -= header.size;
@@ -159,12 +173,10 @@ impl FetchLink {
     }
 
     fn book(&self, stage: &Stage, partition: usize, header: &BatchHeader) {
-        if !header.is_control() {
-            let is_intact = stage.workload.no_verify || verify_crc(self.incoming.bytes());
-            let due_ns = stage.ledger.borrow_mut().receive(partition, header, is_intact);
-            let latency_ns = due_ns.map(|due_ns| self.incoming.arrived_ns.saturating_sub(due_ns));
-            stage.meter.borrow_mut().receive(header.record_count.max(0) as u64, header.size as u64, latency_ns);
-        }
+        let is_intact = stage.workload.no_verify || verify_crc(self.incoming.bytes());
+        let due_ns = stage.ledger.borrow_mut().receive(partition, header, is_intact);
+        let latency_ns = due_ns.map(|due_ns| self.incoming.arrived_ns.saturating_sub(due_ns));
+        stage.meter.borrow_mut().receive(header.record_count.max(0) as u64, header.size as u64, latency_ns);
     }
 
     async fn parse<T>(&mut self, read: impl FnOnce(&mut &[u8]) -> Result<T, Fault>) -> Result<T, Fault> {
@@ -204,15 +216,20 @@ fn read_head(input: &mut &[u8], correlation_id: i32) -> Result<(i32, i32, usize)
     Ok((throttle_ms, input.try_get_i32()?, fields::length(input)?))
 }
 
-/// The partition, and the length of its records.
+/// The partition, and the count of its aborted transactions.
 fn read_partition(input: &mut &[u8]) -> Result<(usize, usize), Fault> {
     let partition = input.try_get_u32()?;
     check(input.try_get_i16()?)?;
     fields::take(input, WATERMARKS_BYTES)?;
-    for _ in 0..fields::length(input)? {
-        fields::take(input, ABORTED_TRANSACTION_BYTES)?;
-        fields::skip_tags(input)?;
-    }
-    let _preferred_replica = input.try_get_i32()?;
     Ok((partition as usize, fields::length(input)?))
+}
+
+fn read_aborted(input: &mut &[u8]) -> Result<(ProducerId, Offset), Fault> {
+    let transaction = (ProducerId(input.try_get_i64()?), Offset(input.try_get_i64()?));
+    fields::skip_tags(input).map(|()| transaction)
+}
+
+fn read_records_length(input: &mut &[u8]) -> Result<usize, Fault> {
+    let _preferred_replica = input.try_get_i32()?;
+    fields::length(input)
 }

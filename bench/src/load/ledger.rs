@@ -2,7 +2,8 @@
 //!
 //! Every producer numbers its records for each partition in the batch's header, as an idempotent one must. One that is
 //! not idempotent has no id, and puts its own number where the epoch goes. So a header alone tells which batch has
-//! come, and an account is a few counters however long the run.
+//! come, and an account is a few counters however long the run. Under transactions, each new epoch numbers its records
+//! from 0 again, so an account also keeps where each epoch began, until a later one comes back.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -24,6 +25,8 @@ struct Account {
     abandoned: BTreeSet<u64>,
     /// When the newest were due, as far back as they are timed and not yet back.
     due_ns: VecDeque<u64>,
+    /// Under transactions, the first batch of each epoch.
+    epochs: VecDeque<(Producer, u64)>,
 }
 
 impl Account {
@@ -39,6 +42,17 @@ impl Account {
         };
         self.gaps.extend([(start, number), (number + 1, end)].into_iter().filter(|(start, end)| start < end));
         true
+    }
+
+    /// The first batch of the epoch that a header names. Earlier epochs are forgotten, so a stray of theirs is damage.
+    fn enter_epoch(&mut self, header: &BatchHeader) -> Option<u64> {
+        if self.epochs.is_empty() {
+            return Some(0);
+        }
+        let named = Producer { id: header.producer_id, epoch: header.producer_epoch };
+        let place = self.epochs.iter().position(|(identity, _)| *identity == named)?;
+        self.epochs.drain(..place);
+        Some(self.epochs[0].1)
     }
 
     fn gap_around(&self, number: u64) -> Option<(u64, u64)> {
@@ -107,7 +121,20 @@ impl Ledger {
         account.sent - 1
     }
 
-    /// The sequence number in the header of a batch.
+    /// The number of a transactional producer's newest batch, counted from the first under the same id and epoch.
+    pub fn number_in_epoch(&mut self, producer: usize, partition: usize, identity: Producer) -> u64 {
+        let account = &mut self.accounts[partition * self.producers + producer];
+        let number = account.sent - 1;
+        match account.epochs.back() {
+            Some((newest, first)) if *newest == identity => number - first,
+            _ => {
+                account.epochs.push_back((identity, number));
+                0
+            }
+        }
+    }
+
+    /// The sequence number in the header of a batch, given its number in its epoch.
     pub fn sequence(&self, number: u64) -> i32 {
         (number * self.batch_records) as i32 & i32::MAX
     }
@@ -130,7 +157,7 @@ impl Ledger {
             self.damaged += if is_intact { 0 } else { records.max(1) };
             return None;
         }
-        let Some((index, number)) = self.identify(partition, header).filter(|_| is_intact) else {
+        let Some((index, number)) = is_intact.then(|| self.identify(partition, header)).flatten() else {
             self.damaged += records.max(1);
             return None;
         };
@@ -145,17 +172,19 @@ impl Ledger {
     }
 
     /// The account and the number of a batch, if it is one that was sent.
-    fn identify(&self, partition: usize, header: &BatchHeader) -> Option<(usize, u64)> {
+    fn identify(&mut self, partition: usize, header: &BatchHeader) -> Option<(usize, u64)> {
         let producer = match header.has_producer_id() {
             true => *self.numbers.get(&header.producer_id)?,
             false => usize::try_from(header.producer_epoch).ok().filter(|producer| *producer < self.producers)?,
         };
         let index = partition * self.producers + producer;
+        let first = self.accounts[index].enter_epoch(header)?;
         let account = &self.accounts[index];
+        let expected = account.reached.saturating_sub(first);
         // Sequence numbers wrap at 31 bits, so take the reading that is nearest to the one expected.
-        let ahead = header.base_sequence.wrapping_sub(self.sequence(account.reached)) << 1 >> 1;
-        let first_record = (account.reached * self.batch_records).checked_add_signed(ahead.into())?;
-        let number = first_record / self.batch_records;
+        let ahead = header.base_sequence.wrapping_sub(self.sequence(expected)) << 1 >> 1;
+        let first_record = (expected * self.batch_records).checked_add_signed(ahead.into())?;
+        let number = first + first_record / self.batch_records;
         let is_whole = first_record % self.batch_records == 0 && header.record_count as u64 == self.batch_records;
         (is_whole && header.base_sequence >= 0 && number < account.sent).then_some((index, number))
     }
@@ -264,6 +293,38 @@ mod tests {
         receive(&mut ledger, &[2, 4]);
         assert_eq!(outcome(&ledger), [30, 10, 0, 0]);
         assert_eq!(ledger.verification(true).expired, 20);
+    }
+
+    /// Three transactions of two batches, each under an epoch of its own. The last has a new producer id too.
+    fn three_epochs() -> (Ledger, Vec<BatchHeader>) {
+        let (mut ledger, mut headers) = (Ledger::new(2, 1, 10), Vec::new());
+        for (id, epoch) in [(7, 32_765), (7, 32_766), (8, 0)] {
+            let identity = ledger.enrol(1, Some(Producer { id: ProducerId(id), epoch }));
+            for expected in 0..2 {
+                ledger.send(1, 0, None);
+                assert_eq!(ledger.number_in_epoch(1, 0, identity), expected);
+                headers.push(BatchHeader {
+                    producer_id: identity.id,
+                    producer_epoch: epoch,
+                    ..header(&ledger, expected)
+                });
+            }
+        }
+        (ledger, headers)
+    }
+
+    #[test]
+    fn batches_are_told_apart_though_each_epoch_numbers_them_from_0() {
+        for (returned, expected) in [
+            (&[0, 1, 2, 3, 4, 5][..], [60, 0, 0, 0]),
+            (&[0, 1, 4, 5], [60, 20, 0, 0]),
+            (&[0, 1, 2, 2, 4, 5], [60, 10, 10, 0]),
+            (&[0, 1, 2, 1, 3, 4, 5], [60, 0, 0, 10]),
+        ] {
+            let (mut ledger, headers) = three_epochs();
+            returned.iter().for_each(|place: &usize| _ = ledger.receive(0, &headers[*place], true));
+            assert_eq!(outcome(&ledger), expected, "{returned:?}");
+        }
     }
 
     #[test]

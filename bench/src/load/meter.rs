@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
+use ringmill_wire::transaction::Protocol;
 
 use super::error::Fault;
 use crate::histogram;
@@ -17,6 +18,11 @@ pub(super) struct Meter {
     pub send_delay: Histogram<u64>,
     /// The longest pause that the broker asked for.
     pub longest_throttle: Duration,
+    /// How long EndTxn took, and the whole of each transaction.
+    pub commit: Histogram<u64>,
+    pub transaction: Histogram<u64>,
+    /// That of the last commit.
+    pub protocol: Option<Protocol>,
     /// Since the interval began.
     pub acknowledgement: Histogram<u64>,
     pub end_to_end: Histogram<u64>,
@@ -32,6 +38,9 @@ impl Meter {
             consumed,
             send_delay: histogram::empty(),
             longest_throttle: Duration::ZERO,
+            commit: histogram::empty(),
+            transaction: histogram::empty(),
+            protocol: None,
             acknowledgement: histogram::empty(),
             end_to_end: histogram::empty(),
             errors,
@@ -41,7 +50,15 @@ impl Meter {
     /// Forgets what came before the window.
     pub fn reset(&mut self) {
         (self.produced, self.consumed, self.longest_throttle) = Default::default();
-        [&mut self.send_delay, &mut self.acknowledgement, &mut self.end_to_end].into_iter().for_each(Histogram::reset);
+        [
+            &mut self.send_delay,
+            &mut self.acknowledgement,
+            &mut self.end_to_end,
+            &mut self.commit,
+            &mut self.transaction,
+        ]
+        .into_iter()
+        .for_each(Histogram::reset);
     }
 
     pub fn acknowledge(&mut self, records: u64, bytes: u64, latency_ns: u64) {
@@ -56,6 +73,12 @@ impl Meter {
         if let Some(latency_ns) = latency_ns {
             self.end_to_end.saturating_record_n(latency_ns, records);
         }
+    }
+
+    pub fn commit(&mut self, protocol: Protocol, began_ns: u64, asked_ns: u64, answered_ns: u64) {
+        self.protocol = Some(protocol);
+        self.commit.saturating_record(answered_ns - asked_ns);
+        self.transaction.saturating_record(answered_ns - began_ns);
     }
 
     pub fn delay(&mut self, delay_ns: u64) {

@@ -7,13 +7,16 @@
 //! | The course of a run | `run`, `phases`, `freeze`, `cluster`, `dialer`, `stage` |
 //! | What to send, and when | `workload`, `pool`, `payload`, `schedule`, `clock` |
 //! | Sending and receiving | `producer`, `produce_link`, `consumer`, `fetch_link`, `buffers`, `socket`, `fields` |
+//! | Transactions | `transaction`, `coordinator`, `aborted` |
 //! | Counting | `ledger`, `meter`, `window`, `usage` |
 //! | Telling | `summary`, `output`, `table`, `hlog`, `progress` |
 
+mod aborted;
 mod buffers;
 mod clock;
 mod cluster;
 mod consumer;
+mod coordinator;
 mod dialer;
 mod error;
 mod fetch_link;
@@ -36,6 +39,7 @@ mod socket;
 mod stage;
 mod summary;
 mod table;
+mod transaction;
 mod usage;
 mod window;
 mod workload;

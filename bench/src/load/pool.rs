@@ -72,6 +72,9 @@ pub(super) fn build(workload: &Workload) -> Vec<ReadyBatch> {
     let varied = (POOL_BYTES / workload.batch_bytes()).clamp(POOL_BATCHES.0, POOL_BATCHES.1);
     let count = varied.max(workload.keys.unwrap_or(0).div_ceil(workload.batch_records));
     let (mut payload, mut builder) = (Payload::new(), BatchBuilder::new(workload.codec));
+    if workload.transaction_records.is_some() {
+        builder = builder.transactional();
+    }
     let mut shifts = BTreeMap::new();
     let batch = |index: usize| {
         for record in index * workload.batch_records..(index + 1) * workload.batch_records {
@@ -118,6 +121,15 @@ mod tests {
             assert_eq!((header.producer_id.0, header.producer_epoch, header.base_sequence), (7, 3, 45));
             assert_eq!((header.base_timestamp, header.max_timestamp), (1_800_000_000_000, 1_800_000_000_000));
         }
+    }
+
+    #[test]
+    fn batches_are_transactional_only_in_transactions() {
+        let kinds = |flags: &[&str]| -> BTreeSet<bool> {
+            pool(flags).iter().map(|batch| BatchHeader::parse(batch).unwrap().is_transactional()).collect()
+        };
+        assert_eq!(kinds(&["--transaction-records=30"]), BTreeSet::from([true]));
+        assert_eq!(kinds(&["--idempotent"]), BTreeSet::from([false]));
     }
 
     #[test]

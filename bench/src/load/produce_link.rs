@@ -5,10 +5,13 @@ use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, BufMut};
 use ringmill_net::client::Producer;
+use ringmill_wire::messages::TransactionalId;
+use ringmill_wire::transaction::Protocol;
 use ringmill_wire::{ApiError, ApiKey, ErrorCode};
 
 use super::buffers::{Incoming, Outgoing};
 use super::clock;
+use super::coordinator::Coordinator;
 use super::dialer::Opened;
 use super::error::Fault;
 use super::fields::{self, NO_TAGS};
@@ -22,6 +25,8 @@ const READ_BYTES: usize = 8 << 10;
 const UNUSED_ANSWER_BYTES: usize = 24;
 /// The first flexible version of ApiVersions.
 const API_VERSIONS_VERSION: i16 = 3;
+/// In later versions, a write adds its partition to the transaction.
+const LAST_EXPLICIT_VERSION: i16 = 11;
 
 /// A batch on its way.
 #[derive(Clone, Copy, Debug)]
@@ -29,6 +34,7 @@ pub(super) struct Batch {
     pub partition: usize,
     /// Its number in the ledger.
     pub number: u64,
+    pub sequence: i32,
     /// Its place in the pool.
     pub content: usize,
     pub due_ns: u64,
@@ -47,6 +53,7 @@ pub(super) struct ProduceLink {
     /// A quota asks that nothing new be sent before then.
     pub throttled_until_ns: u64,
     version: i16,
+    transactional_id: Option<TransactionalId>,
     outgoing: Outgoing,
     incoming: Incoming,
     next_correlation_id: i32,
@@ -59,12 +66,14 @@ pub(super) struct ProduceLink {
 }
 
 impl ProduceLink {
-    pub fn new(opened: Opened) -> Self {
+    pub fn new(opened: Opened, coordinator: Option<&Coordinator>) -> Self {
+        let is_explicit = coordinator.is_some_and(|coordinator| coordinator.protocol == Protocol::Explicit);
         Self {
             stream: opened.stream,
             good_until_ns: opened.good_until_ns,
             throttled_until_ns: 0,
-            version: opened.produce_version,
+            version: opened.produce_version.min(if is_explicit { LAST_EXPLICIT_VERSION } else { i16::MAX }),
+            transactional_id: coordinator.map(|coordinator| coordinator.id.clone()),
             outgoing: Outgoing::default(),
             incoming: Incoming::new(READ_BYTES),
             next_correlation_id: 0,
@@ -96,20 +105,22 @@ impl ProduceLink {
         let (workload, correlation_id) = (&stage.workload, self.correlation_id());
         let out = &mut self.outgoing.own;
         let start = fields::begin_request(out, ApiKey::Produce, self.version, correlation_id);
-        // No transactional id.
-        out.put_u8(0);
+        match &self.transactional_id {
+            Some(id) => fields::put_string(out, id.0.as_str()),
+            None => out.put_u8(0),
+        }
         out.put_i16(workload.acks as i16);
         out.put_i32(workload.request_timeout().as_millis().try_into().unwrap_or(i32::MAX));
         fields::put_length(out, 1);
         fields::put_string(out, &stage.cluster.topic);
         fields::put_length(out, batches.len());
 
-        let (ledger, unix_ms, mut shared_bytes) = (stage.ledger.borrow(), stage.unix_ms(now_ns), 0);
+        let (unix_ms, mut shared_bytes) = (stage.unix_ms(now_ns), 0);
         for batch in batches {
             let (ready, out) = (&stage.pool[batch.content], &mut self.outgoing.own);
             out.put_i32(batch.partition as i32);
             fields::put_length(out, ready.size());
-            out.put_slice(&ready.header(Stamp { unix_ms, producer, sequence: ledger.sequence(batch.number) }));
+            out.put_slice(&ready.header(Stamp { unix_ms, producer, sequence: batch.sequence }));
             let end_if_copied = out.len() + ready.records.len();
             self.outgoing.share(&ready.records);
             shared_bytes += end_if_copied - self.outgoing.own.len();

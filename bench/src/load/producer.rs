@@ -5,13 +5,16 @@ use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
+use ringmill_wire::ErrorCode;
 use tokio::time::MissedTickBehavior;
 
 use super::clock::{self, Alarm};
+use super::coordinator::Coordinator;
 use super::error::{Fault, LoadError};
 use super::produce_link::{Batch, ProduceLink};
 use super::schedule::Schedule;
 use super::stage::Stage;
+use super::transaction::{Step, Transaction};
 
 /// The partitions of one leader.
 struct Route {
@@ -22,10 +25,18 @@ struct Route {
     batches: usize,
 }
 
+impl Route {
+    /// The partition of the batch that comes this many after the next.
+    fn partition(&self, ahead: usize) -> usize {
+        self.partitions[(self.first + self.batches + ahead) % self.partitions.len()]
+    }
+}
+
 /// What keeps a producer from sending more.
 enum Pause {
     Full,
     Until(u64),
+    /// It can go no further before every answer is in.
     Finished,
 }
 
@@ -33,6 +44,7 @@ pub(super) struct Producer {
     stage: Rc<Stage>,
     index: usize,
     identity: ringmill_net::client::Producer,
+    transactions: Option<(Coordinator, Transaction)>,
     /// Made when it first has to wait.
     alarm: Option<Alarm>,
     routes: Vec<Route>,
@@ -47,21 +59,33 @@ pub(super) struct Producer {
     fault: Option<Fault>,
     /// Since when it has been waiting with no success.
     failing_since_ns: Option<u64>,
+    refused: Vec<(Batch, Fault)>,
     /// Room that is used again and again.
     request: Vec<Batch>,
-    refused: Vec<(Batch, Fault)>,
 }
 
 impl Producer {
     /// A producer that is connected to its leaders.
     pub async fn connect(stage: Rc<Stage>, index: usize) -> Result<Self, LoadError> {
-        let named = if stage.workload.idempotent { Some(stage.cluster.new_producer().await?) } else { None };
+        let (transactions, named) = match stage.workload.transaction_records {
+            Some(records) => {
+                let (coordinator, named) = Coordinator::join(&stage, index).await?;
+                let transaction = Transaction::new(coordinator.protocol, records / stage.workload.batch_records);
+                (Some((coordinator, transaction)), Some(named))
+            }
+            None if stage.workload.idempotent => (None, Some(stage.cluster.new_producer().await?)),
+            None => (None, None),
+        };
+        let coordinator = transactions.as_ref().map(|(coordinator, _)| coordinator);
+        let find = async || find_routes(&stage, index, coordinator).await;
+        let routes = stage.cluster.persist("connect a producer", find).await?;
         let identity = stage.ledger.borrow_mut().enrol(index, named);
         Ok(Self {
             index,
             identity,
+            transactions,
             alarm: None,
-            routes: stage.cluster.persist("connect a producer", async || find_routes(&stage, index).await).await?,
+            routes,
             sent: 0,
             next_content: index % stage.pool.len(),
             is_timed: false,
@@ -87,11 +111,30 @@ impl Producer {
                 self.poll_work(cx, &schedule)
             })
             .await?;
-            match self.fault.take() {
-                Some(fault) => self.recover(fault).await?,
-                None => return Ok(self),
+            if let Some(fault) = self.fault.take() {
+                self.recover(fault).await?;
+            } else if !self.step_transaction().await? {
+                return Ok(self);
             }
         }
+    }
+
+    /// Says whether there was anything to ask of a coordinator.
+    async fn step_transaction(&mut self) -> Result<bool, LoadError> {
+        let Some((coordinator, transaction)) = &mut self.transactions else { return Ok(false) };
+        match transaction.take_step() {
+            None => return Ok(false),
+            Some(Step::Add(partitions)) => coordinator.add(&self.stage, self.identity, &partitions).await?,
+            Some(Step::Commit { began_ns }) => {
+                let asked_ns = clock::now_ns();
+                let next = coordinator.commit(&self.stage, self.identity).await?;
+                self.stage.meter.borrow_mut().commit(coordinator.protocol, began_ns, asked_ns, clock::now_ns());
+                self.identity = self.stage.ledger.borrow_mut().enrol(self.index, Some(next));
+            }
+        }
+        // That wait was not the generator's own delay.
+        self.alarm.iter_mut().for_each(Alarm::forget);
+        Ok(true)
     }
 
     /// Is ready when nothing is in flight, and there is either a fault or no more to send.
@@ -133,7 +176,7 @@ impl Producer {
                 }
             }
         }
-        while let Some((batch, fault)) = self.refused.pop() {
+        for (batch, fault) in std::mem::take(&mut self.refused) {
             self.take_back(batch);
             self.note(fault);
         }
@@ -155,10 +198,15 @@ impl Producer {
         }
         // The leader whose partitions have had the least is next, so that all get the same.
         while let Some(route) = self.routes.iter_mut().min_by_key(|route| route.batches / route.partitions.len()) {
-            let batches = workload.request_batches.min(route.partitions.len());
+            let mut transaction = self.transactions.as_mut().map(|(_, transaction)| transaction);
+            let room = transaction.as_ref().map_or(usize::MAX, |transaction| transaction.room());
+            let batches = workload.request_batches.min(route.partitions.len()).min(room);
+            // A transaction is filled even after the schedule's end, so that every commit is of the same size.
+            let overtime_ns = transaction.as_ref().is_some_and(|transaction| transaction.is_open()).then_some(now_ns);
             let records = (batches * workload.batch_records) as u64;
-            let due_ns = match schedule.due_ns(self.index, self.sent, records, now_ns) {
+            let due_ns = match schedule.due_ns(self.index, self.sent, records, now_ns).or(overtime_ns) {
                 None => break,
+                Some(_) if batches == 0 => break,
                 Some(_) if route.link.in_flight() >= workload.in_flight => return Pause::Full,
                 Some(due_ns) if due_ns.max(route.link.throttled_until_ns) > now_ns => {
                     return Pause::Until(due_ns.max(route.link.throttled_until_ns));
@@ -169,15 +217,22 @@ impl Producer {
                 }
                 Some(due_ns) => due_ns,
             };
+            let partitions = (0..batches).map(|ahead| route.partition(ahead));
+            if transaction.as_mut().is_some_and(|transaction| !transaction.admit(partitions, due_ns)) {
+                break;
+            }
             // It was free to send and waited only for the clock, so any delay is the generator's own.
             if self.alarm.as_ref().is_some_and(|alarm| alarm.was_set_for(due_ns)) {
                 stage.meter.borrow_mut().delay(now_ns - due_ns);
             }
             self.request.clear();
             for _ in 0..batches {
-                let partition = route.partitions[(route.first + route.batches) % route.partitions.len()];
-                let number = stage.ledger.borrow_mut().send(self.index, partition, self.is_timed.then_some(due_ns));
-                self.request.push(Batch { partition, number, content: self.next_content, due_ns });
+                let (partition, mut ledger) = (route.partition(0), stage.ledger.borrow_mut());
+                let number = ledger.send(self.index, partition, self.is_timed.then_some(due_ns));
+                let in_epoch =
+                    transaction.is_some().then(|| ledger.number_in_epoch(self.index, partition, self.identity));
+                let sequence = ledger.sequence(in_epoch.unwrap_or(number));
+                self.request.push(Batch { partition, number, sequence, content: self.next_content, due_ns });
                 self.next_content = (self.next_content + 1) % stage.pool.len();
                 route.batches += 1;
             }
@@ -228,8 +283,14 @@ impl Producer {
     }
 
     fn note(&mut self, fault: Fault) {
+        let is_waiting = self.fault.as_ref().is_some_and(Fault::is_concurrent);
+        // The batches behind one that must wait are out of order.
+        if fault.is_concurrent() || (is_waiting && fault.is(ErrorCode::OutOfOrderSequenceNumber)) {
+            self.fault.get_or_insert(fault);
+            return;
+        }
         self.stage.meter.borrow_mut().count_error(&fault);
-        if self.fault.is_none() || !fault.is_retriable() {
+        if self.fault.is_none() || is_waiting || !fault.is_retriable() {
             self.fault = Some(fault);
         }
     }
@@ -237,12 +298,16 @@ impl Producer {
     async fn recover(&mut self, mut fault: Fault) -> Result<(), LoadError> {
         let failing_since_ns = *self.failing_since_ns.get_or_insert_with(clock::now_ns);
         self.retries.make_contiguous().sort_by_key(|batch| batch.number);
-        self.routes.clear();
         // The delay that follows is not the generator's own.
         self.alarm.iter_mut().for_each(Alarm::forget);
+        if fault.is_concurrent() {
+            return self.stage.cluster.back_off("produce", &fault, failing_since_ns).await;
+        }
+        self.routes.clear();
+        let coordinator = self.transactions.as_ref().map(|(coordinator, _)| coordinator);
         while self.routes.is_empty() {
             self.stage.cluster.back_off("produce", &fault, failing_since_ns).await?;
-            match find_routes(&self.stage, self.index).await {
+            match find_routes(&self.stage, self.index, coordinator).await {
                 Ok(routes) => self.routes = routes,
                 Err(next) => fault = next,
             }
@@ -251,12 +316,12 @@ impl Producer {
     }
 }
 
-async fn find_routes(stage: &Stage, producer: usize) -> Result<Vec<Route>, Fault> {
+async fn find_routes(stage: &Stage, producer: usize, coordinator: Option<&Coordinator>) -> Result<Vec<Route>, Fault> {
     let (workload, mut routes) = (&stage.workload, Vec::new());
     let is_its = |partition| !workload.own_partitions || partition % workload.writers() == producer;
     for (address, led) in stage.cluster.routes(is_its).await? {
         let partitions: Vec<_> = led.into_iter().map(|(partition, _)| partition).collect();
-        let link = ProduceLink::new(stage.cluster.open(&address).await?);
+        let link = ProduceLink::new(stage.cluster.open(&address).await?, coordinator);
         // Producers start apart, or they would all go round the partitions in step.
         routes.push(Route { link, first: producer * partitions.len() / workload.writers(), partitions, batches: 0 });
     }

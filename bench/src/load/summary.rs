@@ -7,13 +7,15 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use hdrhistogram::Histogram;
 use hdrhistogram::serialization::{Serializer, V2DeflateSerializer};
+use ringmill_wire::transaction::Protocol;
 
+use super::meter::Meter;
 use super::phases::Measured;
 use super::stage::Stage;
 use super::window::{Packed, Slice, Window};
 use crate::histogram::{self, percentiles};
 use crate::numbers::time;
-use crate::results::{FORMAT_VERSION, Flow, Interval, Latency, Manifest, Run};
+use crate::results::{FORMAT_VERSION, Flow, Interval, Latency, Manifest, Run, Transactions};
 
 /// The share of its one core above which the generator may be what limits a run.
 const SATURATED: f64 = 0.9;
@@ -33,16 +35,18 @@ pub(super) fn summarize(stage: &Stage, measured: &Measured, label: &str, environ
     };
     // A request on a connection that was given up may still be appended, after later ones.
     let judges_order = workload.idempotent || meter.errors.is_empty();
+    let seconds = window.offset(&window.end()).as_secs_f64();
     let mut run = Run {
         format_version: FORMAT_VERSION,
         label: label.to_owned(),
         manifest: manifest(stage, window, environment),
-        seconds: window.offset(&window.end()).as_secs_f64(),
+        seconds,
         produced: window.end().produced,
         consumed: window.end().consumed,
         acknowledgement: total(|slice| &slice.acknowledgement),
         end_to_end: total(|slice| &slice.end_to_end),
         send_delay: percentiles(&meter.send_delay),
+        transactions: transactions(&meter, seconds),
         errors: meter.errors.iter().map(|(name, count)| ((*name).to_owned(), *count)).collect(),
         broker: has_broker.then(|| window.usage(|mark| mark.broker)),
         generator: window.usage(|mark| mark.generator),
@@ -52,6 +56,16 @@ pub(super) fn summarize(stage: &Stage, measured: &Measured, label: &str, environ
     };
     run.warnings = warnings(stage, measured, &run);
     run
+}
+
+fn transactions(meter: &Meter, seconds: f64) -> Option<Transactions> {
+    Some(Transactions {
+        version: if meter.protocol? == Protocol::Implicit { 2 } else { 1 },
+        commits: meter.commit.len(),
+        commits_per_second: meter.commit.len() as f64 / seconds,
+        commit: latency(&meter.commit)?,
+        whole: latency(&meter.transaction)?,
+    })
 }
 
 fn warnings(stage: &Stage, measured: &Measured, run: &Run) -> Vec<String> {

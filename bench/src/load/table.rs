@@ -1,13 +1,13 @@
 //! A run's results, for people.
 
 use crate::numbers::{bytes, grouped, time};
-use crate::results::{Flow, Percentiles, Run, Usage, Verification};
+use crate::results::{Flow, Percentiles, Run, Transactions, Usage, Verification};
 
 /// The whole table.
 pub(super) fn table(run: &Run) -> String {
     let mode = run.manifest.target_rate.map_or("peak".to_owned(), |rate| format!("open loop at {rate} records/s"));
     let title = vec![format!("{}: {mode}, {:.2} s", run.label.escape_debug(), run.seconds)];
-    let sections = [title, throughput(run), latency(run), usage(run), outcome(run)];
+    let sections = [title, throughput(run), commits(run), latency(run), usage(run), outcome(run)];
     let sections: Vec<_> = sections.iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n")).collect();
     sections.join("\n\n") + "\n"
 }
@@ -23,6 +23,14 @@ fn throughput(run: &Run) -> Vec<String> {
     section(heading, flows.into_iter().filter(|(_, flow)| flow.requests > 0).map(flow))
 }
 
+fn commits(run: &Run) -> Vec<String> {
+    let line = |done: &Transactions| {
+        let rate = grouped(done.commits_per_second.round() as u64);
+        row("committed", [rate, grouped(done.commits), done.version.to_string()], 13)
+    };
+    section(row("", ["commits/s", "commits", "version"], 13), run.transactions.iter().map(line))
+}
+
 fn latency(run: &Run) -> Vec<String> {
     let points = |(name, points): (&str, Option<Percentiles>)| {
         let Percentiles { p50_us, p90_us, p99_us, p99_9_us, p99_99_us, max_us } = points?;
@@ -31,6 +39,8 @@ fn latency(run: &Run) -> Vec<String> {
     let rows = [
         ("acknowledgement", run.acknowledgement.as_ref().map(|latency| latency.percentiles)),
         ("end to end", run.end_to_end.as_ref().map(|latency| latency.percentiles)),
+        ("commit", run.transactions.as_ref().map(|transactions| transactions.commit.percentiles)),
+        ("transaction", run.transactions.as_ref().map(|transactions| transactions.whole.percentiles)),
         ("own send delay", run.send_delay),
     ];
     section(row("", ["p50", "p90", "p99", "p99.9", "p99.99", "max"], 10), rows.into_iter().filter_map(points))

@@ -107,6 +107,9 @@ pub(super) struct Workload {
     /// Give each producer an id, and retry what fails.
     #[arg(long, help_heading = "Load")]
     pub idempotent: bool,
+    /// Each producer commits a transaction after this many records, and reads are read_committed.
+    #[arg(long, value_name = "N", help_heading = "Load", value_parser = count(1, 1 << 30))]
+    pub transaction_records: Option<usize>,
     /// Producer i writes only the partitions p with p % producers == i.
     #[arg(long, help_heading = "Load")]
     pub own_partitions: bool,
@@ -151,12 +154,24 @@ impl Workload {
     /// Refuses flags that contradict each other, and fills in the default that depends on others.
     pub fn settle(&mut self) -> Result<(), &'static str> {
         let keyed_batches = self.keys.unwrap_or(0).div_ceil(self.batch_records);
+        self.idempotent |= self.transaction_records.is_some();
         let refusals = [
             (self.producers == 0 && self.consumers == 0, "--producers 0 needs --consumers"),
             (self.only_reads() && self.topic.is_none(), "--producers 0 needs --backlog or an existing --topic to read"),
             (self.producers == 0 && self.rate.is_some(), "--rate paces producers, and there are none"),
-            (self.idempotent && self.acks != Acks::All, "--idempotent needs --acks all"),
-            (self.idempotent && self.in_flight > IDEMPOTENT_IN_FLIGHT, "--idempotent needs --in-flight 5 or less"),
+            (self.idempotent && self.acks != Acks::All, "--idempotent and --transaction-records need --acks all"),
+            (
+                self.idempotent && self.in_flight > IDEMPOTENT_IN_FLIGHT,
+                "--idempotent and --transaction-records need --in-flight 5 or less",
+            ),
+            (
+                self.transaction_records.is_some_and(|records| !records.is_multiple_of(self.batch_records)),
+                "--transaction-records must be a multiple of --batch-records",
+            ),
+            (
+                self.transaction_records.is_some() && self.only_reads(),
+                "--transaction-records is for producers, and there are none",
+            ),
             (
                 self.batch_bytes() > MAX_REQUEST_BYTES / self.request_batches,
                 "--record-bytes, --batch-records and --request-batches come to a request of over 100 MiB",

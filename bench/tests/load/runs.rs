@@ -40,6 +40,22 @@ fn every_kind_of_producer_is_verified() {
 }
 
 #[test]
+fn every_transaction_is_whole_and_committed_and_its_records_come_back() {
+    let broker = Broker::start();
+    // A transaction has more batches than there are partitions, and does not end where a full request would.
+    let load = "--partitions 4 --batch-records 10 --transaction-records 100 --records 1950";
+    for consumers in [0, 2] {
+        let run = run(&broker.address, &format!("{load} --consumers {consumers}"));
+        let done = run.transactions.as_ref().unwrap();
+
+        assert!(done.commits >= 20);
+        assert_eq!((done.version, done.commit.count, done.whole.count), (2, done.commits, done.commits));
+        assert_eq!(run.produced.records, done.commits * 100);
+        assert_eq!(verified(&run), [run.produced.records, 0, 0, 0]);
+    }
+}
+
+#[test]
 fn with_no_consumers_the_reading_back_is_outside_the_window() {
     let broker = Broker::start();
     let flags = "--partitions 1 --batch-records 300 --records 6000";
