@@ -5,7 +5,7 @@ import traceback
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from measuring import idle, options, perf, programs, setup, tables
+from measuring import idle, many_partitions, options, perf, programs, setup, tables
 from measuring.programs import TARGET, ScriptError, say
 from measuring.rounds import Rounds
 from measuring.rows import ROWS, Kind, Row
@@ -25,10 +25,10 @@ def main(arguments: list[str]) -> None:
         raise ScriptError("none of these rows runs on Kafka")
     output: Path = given.output or TARGET / "compare" / time.strftime("%Y%m%d-%H%M%S")
     output.mkdir(parents=True, exist_ok=True)
-    testbed = Testbed(given.dir, dict(given.set))
+    testbed = Testbed(given.dir, dict(given.set), given.warm_for)
     about = _prepare({name for row in rows for name in _brokers(row, given.only)}, given)
 
-    outcomes = []
+    outcomes: list[Outcome] = []
     failures = {}
     with testbed:
         cpus = f"the broker on {testbed.broker_cpu}, the load on {testbed.load_cpu}"
@@ -36,8 +36,9 @@ def main(arguments: list[str]) -> None:
         for row in rows:
             started = time.monotonic()
             try:
-                outcomes.append(_run(testbed, row, given, output / row.name))
-                _report(outcomes[-1], output / row.name)
+                its_outcomes = _run(testbed, row, given, output / row.name)
+                outcomes += its_outcomes
+                _report(its_outcomes, output / row.name)
             # Whatever it was, the other rows are still worth their time.
             except Exception as failure:
                 explained = isinstance(failure, ScriptError | AssertionError | OSError)
@@ -57,7 +58,7 @@ def main(arguments: list[str]) -> None:
 def _parse(arguments: list[str]) -> Namespace:
     parser = ArgumentParser(
         prog="compare",
-        description="Runs workloads against Ringmill and a warmed Kafka in turns, with the broker "
+        description="Runs workloads against Ringmill and a warmed Kafka in turns, with all nodes "
         "on one CPU and the load on another. A missed target is no failure.",
         epilog="RINGMILL_BIN and RINGMILL_BENCH_BIN name the binaries, which are otherwise built. "
         "JAVA_HOME names Kafka's JDK, which is otherwise the one on PATH.",
@@ -66,6 +67,12 @@ def _parse(arguments: list[str]) -> Namespace:
     add("rows", nargs="*", metavar="ROW", help="default: all of them")
     add("--list", action="store_true", help="describe the rows, and run none")
     add("--rounds", type=options.count, metavar="N", help="default: 3 for most rows")
+    add(
+        "--warm-for",
+        type=options.seconds,
+        metavar="SECONDS",
+        help="the most time to warm Kafka on a load (default: 90, or 270 for three cold nodes)",
+    )
     add("--only", choices=["ringmill", "kafka"], help="leave the other broker out")
     add("--output", type=Path, metavar="DIR", help="for results (default: target/compare/TIME)")
     options.add_testbed(parser)
@@ -92,13 +99,17 @@ def _prepare(brokers: set[str], given: Namespace) -> dict[str, str]:
     return setup.brokers(brokers, given.set)
 
 
-def _run(testbed: Testbed, row: Row, given: Namespace, output: Path) -> Outcome:
+def _run(testbed: Testbed, row: Row, given: Namespace, output: Path) -> list[Outcome]:
     brokers, rounds = _brokers(row, given.only), given.rounds or row.rounds
     if row.kind is Kind.AT_REST:
-        return idle.measure(testbed, row, brokers, rounds)
+        return [idle.measure(testbed, row, brokers, rounds)]
+    if row.kind is Kind.LIFECYCLE:
+        profiles = output if given.profile else None
+        return [many_partitions.measure(testbed, row, brokers, given.rounds, profiles)]
     return Rounds(testbed, row, brokers, output).run(rounds, given.profile)
 
 
-def _report(outcome: Outcome, output: Path) -> None:
-    if runs := [series.median_run() for series in outcome.series if series.runs]:
+def _report(outcomes: list[Outcome], output: Path) -> None:
+    every = (series for outcome in outcomes for series in outcome.series if series.runs)
+    if runs := dict.fromkeys(series.median_run() for series in every):
         programs.run([programs.bench(), "report", *runs, "--output", output / "report.html"])

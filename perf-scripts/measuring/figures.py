@@ -1,7 +1,7 @@
 """The figures that a row can be judged by."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 from measuring.load import Run
 from measuring.programs import ScriptError
@@ -11,13 +11,20 @@ SETTLING_S = 3
 
 
 @dataclass(frozen=True)
-class Figure:
+class Quantity:
     name: str
-    read: Callable[[Run], float]
+    _: KW_ONLY
     higher_is_better: bool = False
     is_latency: bool = False
     is_tail: bool = False
     """In µs. A short pause of the machine spoils it, as it does no median."""
+
+
+@dataclass(frozen=True)
+class Figure(Quantity):
+    """One that is read from a run of `ringmill-bench`."""
+
+    read: Callable[[Run], float]
 
 
 def _cpu_s_per(what: str, scale: float) -> Callable[[Run], float]:
@@ -53,3 +60,14 @@ END_TO_END_P99 = Figure(
 ACKNOWLEDGEMENT_P99 = Figure(
     "acknowledgement p99, µs", _latency("acknowledgement", "p99"), is_latency=True, is_tail=True
 )
+COMMIT_RATE = Figure(
+    "commits a second",
+    lambda run: run.number("transactions", "commits_per_second"),
+    higher_is_better=True,
+)
+
+CREATION = Quantity("s to create")
+FAILOVER = Quantity("s to fail over")
+RESTART = Quantity("s to restart")
+RECOVERY = Quantity("s to restart after a crash")
+RESIDENT = Quantity("resident MB")

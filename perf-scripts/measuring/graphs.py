@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from measuring import programs, stacks
+from measuring.programs import say
 from measuring.stacks import Stacks
 
 # The one palette that sets the kernel apart: it is orange, Rust is yellow and C is red.
@@ -16,6 +17,14 @@ def draw(weights: Stacks, graph: Path, title: str, style: Sequence[str]) -> None
     folded = graph.with_suffix(".folded")
     stacks.write(weights, folded)
     _render(folded.read_text(), graph, title, style)
+
+
+def draw_profile(samples: Stacks, graph: Path, title: str) -> None:
+    """Also prints the top costs, and keeps them beside the graph."""
+    draw(samples, graph, title, ON_CPU)
+    costs = stacks.top_costs(samples)
+    graph.with_suffix(".txt").write_text(f"{costs}\n")
+    say(f"{title}: {graph}\n{costs}")
 
 
 def draw_difference(before: Path, after: Path, graph: Path, title: str) -> None:

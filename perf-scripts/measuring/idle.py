@@ -4,10 +4,11 @@ import time
 
 from harness.brokers import Broker
 from measuring import load, process
+from measuring.deployment import settle
 from measuring.programs import say
 from measuring.rows import BULK, Case, Row
 from measuring.series import Outcome, Series
-from measuring.testbed import Testbed, settle
+from measuring.testbed import Testbed
 
 _IDLE_S = 3
 

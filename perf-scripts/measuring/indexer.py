@@ -27,12 +27,12 @@ def main(arguments: list[str]) -> None:
     programs.install_delta()
 
     lines: list[list[str]] = []
-    with testbed, testbed.turn(RINGMILL, {}) as broker:
+    with testbed, testbed.turn(RINGMILL, {}) as deployment:
         cpus = f"the broker on {testbed.broker_cpu}, each reader on {testbed.load_cpu}"
         about |= setup.machine(cpus, testbed.directory)
         # This process asks for the status, and must not take the reader's CPU for that.
         os.sched_setaffinity(0, {testbed.broker_cpu})
-        indexing = Indexing(testbed, broker)
+        indexing = Indexing(testbed, deployment.nodes[0])
         say(f"writing {given.events:,} and {given.events * _LARGER_BY:,} events")
         small, large = indexing.fill(given.events), indexing.fill(given.events * _LARGER_BY)
         about["Input"] = f"{small.rows:,} JSON events of {small.json_bytes // small.rows} bytes"

@@ -15,9 +15,10 @@ from harness.indexer import Indexer, Json
 from harness.installation import DELTA_PYTHON
 from harness.wire import Connection
 from measuring import process, programs
+from measuring.deployment import settle
 from measuring.edits import AMOUNTS, PARTITIONS, SHAPES
 from measuring.programs import LIMIT_S, ScriptError
-from measuring.testbed import Testbed, settle
+from measuring.testbed import Testbed
 
 _SOURCE = "edits"
 

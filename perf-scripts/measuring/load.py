@@ -1,11 +1,15 @@
 """Running `ringmill-bench`, and reading what it measured."""
 
 import json
+import shlex
+import subprocess
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from harness.processes import tied_to_us
 from measuring import programs
 from measuring.programs import ScriptError
 
@@ -66,18 +70,51 @@ class Run:
         return late and self.fields["manifest"].get("target_rate") is not None
 
 
-def run(
-    words: Sequence[str], result: Path, limit_s: float = programs.LIMIT_S, may_expire: bool = False
-) -> Run:
-    """Fails unless every request succeeded and every record came back once, in order."""
-    programs.run([programs.bench(), "run", *words, "--quiet", "--json", result], limit_s=limit_s)
-    fields = json.loads(result.read_text())
-    if fields["format_version"] != _FORMAT_VERSION:
-        raise ScriptError(f"{result} is not of format {_FORMAT_VERSION}; rebuild ringmill-bench")
-    done = Run(result, fields)
-    if found := faults(done, may_expire):
-        raise ScriptError(f"the run in {result} failed: {', '.join(found)}")
-    return done
+class Started(AbstractContextManager["Started"]):
+    """A run that goes on beside the caller. On leaving it, one that has not ended is killed."""
+
+    def __init__(self, words: Sequence[str], result: Path) -> None:
+        self._result = result
+        self._command = [programs.bench(), "run", *words, "--quiet", "--json", str(result)]
+        self._process = subprocess.Popen(
+            tied_to_us(self._command),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            errors="replace",
+        )
+
+    def __exit__(self, *_: object) -> None:
+        with self._process:
+            self._process.kill()
+
+    def check(self) -> None:
+        """Fails if it has failed already."""
+        if self._process.poll():
+            self.finish()
+
+    def finish(self, may_expire: bool = False) -> Run:
+        """Fails unless every request succeeded and every record came back once, in order."""
+        command, result = shlex.join(self._command), self._result
+        try:
+            reason = self._process.communicate(timeout=programs.LIMIT_S)[1].strip()
+        except subprocess.TimeoutExpired:
+            raise ScriptError(f"`{command}` ran for over {programs.LIMIT_S} s") from None
+        if status := self._process.returncode:
+            raise ScriptError(f"`{command}` exited with {status}:\n{reason}")
+        fields = json.loads(result.read_text())
+        if fields["format_version"] != _FORMAT_VERSION:
+            raise ScriptError(
+                f"{result} is not of format {_FORMAT_VERSION}; rebuild ringmill-bench"
+            )
+        done = Run(result, fields)
+        if found := faults(done, may_expire):
+            raise ScriptError(f"the run in {result} failed: {', '.join(found)}")
+        return done
+
+
+def run(words: Sequence[str], result: Path) -> Run:
+    with Started(words, result) as started:
+        return started.finish()
 
 
 def faults(done: Run, may_expire: bool = False) -> list[str]:

@@ -52,11 +52,12 @@ def check() -> None:
 
 
 @contextmanager
-def recording(pid: int, events: Sequence[str], file: Path) -> Iterator[None]:
-    """Records stacks from before the block begins until it ends."""
+def recording(pids: Sequence[int], events: Sequence[str], file: Path) -> Iterator[None]:
+    """Records their stacks and their new children's, from before the block until its end."""
+    named = ",".join(map(str, pids))
     (control, ping), (answer, acknowledge) = os.pipe(), os.pipe()
     command = [
-        *("perf", "record", *events, "-g", f"--pid={pid}", f"--output={file}"),
+        *("perf", "record", *events, "-g", f"--pid={named}", f"--output={file}"),
         *("--clockid=monotonic", "--no-buildid-cache", "--no-bpf-event"),
         f"--control=fd:{control},{acknowledge}",
     ]
@@ -76,7 +77,7 @@ def recording(pid: int, events: Sequence[str], file: Path) -> Iterator[None]:
             for descriptor in (control, ping, answer):
                 os.close(descriptor)
     if not started or perf.returncode not in (0, -signal.SIGINT):
-        raise ScriptError(f"perf could not record process {pid}:\n{messages}")
+        raise ScriptError(f"perf could not record process {named}:\n{messages}")
     if "lost" in messages:
         say(f"warning: perf lost events:\n{messages}")
 
@@ -84,7 +85,7 @@ def recording(pid: int, events: Sequence[str], file: Path) -> Iterator[None]:
 def record(pid: int, what: Sequence[str], seconds: float) -> list[Event]:
     with TemporaryDirectory(prefix="perf-") as directory:
         file = Path(directory, "perf.data")
-        with recording(pid, what, file):
+        with recording([pid], what, file):
             say(f"recording process {pid} for {seconds:g} s")
             time.sleep(seconds)
         return events(file)

@@ -5,14 +5,15 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from harness.brokers import Broker
 from measuring import graphs, load, pauses, perf, replay, stacks, warming
+from measuring.deployment import Deployment, settle
+from measuring.figures import CPU_PER_GB
 from measuring.load import Load, Run
 from measuring.programs import say
 from measuring.rows import Row
 from measuring.series import Outcome, Series
 from measuring.tables import rounded
-from measuring.testbed import KAFKA, RINGMILL, Testbed, delete_topic, settle, wait_until_deleted
+from measuring.testbed import KAFKA, RINGMILL, Testbed
 
 # A window may last well under a second.
 _PROFILE_HERTZ = 4999
@@ -27,9 +28,13 @@ class Rounds:
         self._row = row
         self._output = output
         self._series = [Series(broker, case) for case in row.cases for broker in brokers]
+        for case in row.companion.cases if row.companion and RINGMILL in brokers else ():
+            if case not in row.cases:
+                self._series.append(Series(RINGMILL, case))
         self._backlogs: dict[str, str] = {}
 
-    def run(self, rounds: int, profile: bool) -> Outcome:
+    def run(self, rounds: int, profile: bool) -> list[Outcome]:
+        """The row's outcome, and its companion's."""
         self._output.mkdir(exist_ok=True)
         self._write_backlogs()
         # The last case takes every path that those before it do.
@@ -43,45 +48,54 @@ class Rounds:
                 self._profile(series)
         self._delete_backlogs()
         self._testbed.retire_ringmills()
-        return Outcome(self._row, self._series)
+        outcomes = [self._outcome(row) for row in (self._row, self._row.companion) if row]
+        return [outcome for outcome in outcomes if outcome.series]
 
-    def _turn(self, series: Series) -> AbstractContextManager[Broker]:
-        return self._testbed.turn(series.broker, series.case.settings, series.case.security)
+    def _outcome(self, row: Row) -> Outcome:
+        judged = [one for one in self._series if row.with_kafka or one.broker == RINGMILL]
+        return Outcome(row, [one for case in row.cases for one in judged if one.case == case])
+
+    def _turn(self, series: Series) -> AbstractContextManager[Deployment]:
+        case = series.case
+        return self._testbed.turn(series.broker, case.settings, case.security, case.nodes)
 
     def _write_backlogs(self) -> None:
         for series in self._series:
             if series.case.replayed is not None:
                 topic = self._backlogs[series.label] = self._testbed.new_topic()
-                with self._turn(series) as broker:
+                with self._turn(series) as deployment:
+                    (broker,) = deployment.nodes
                     replay.write_backlog(broker, topic, series.case.replayed, self._scratch())
                     settle(broker)
 
     def _delete_backlogs(self) -> None:
         for series in self._series:
             if topic := self._backlogs.get(series.label):
-                with self._turn(series) as broker:
-                    delete_topic(broker, topic)
+                with self._turn(series) as deployment:
+                    deployment.delete_topic(topic)
 
     def _warm(self, series: Series) -> None:
         case = series.case
-        with self._turn(series) as broker:
-            pid = broker.pid
-        title = f"{self._row.name}: warming {series.label}"
+        with self._turn(series) as deployment:
+            pids, warmed_on = deployment.pids, deployment.warmed_on
 
-        def runs_of(one: Series, name: str) -> warming.Measure:
-            return lambda number: self._measure(one, f"{name}-{number}")[0]
+        def exercise(one: Series, name: str) -> warming.Exercise:
+            def cost(number: int) -> float:
+                return CPU_PER_GB.read(self._measure(one, f"{name} {number}")[0])
+
+            title = f"{self._row.name}: {series.label}: {name}"
+            return warming.Exercise(title, pids, CPU_PER_GB.name, cost)
 
         # The compiler goes by counts of calls, which a low rate takes minutes to reach.
         hurry: Load = {"rate": False, "duration": "1500ms"} if "rate" in case.load else {}
         peak = Series(KAFKA, replace(case, name="", load={**case.load, **hurry}))
-        if (
-            key := repr((case.settings, case.security, peak.case.load))
-        ) not in self._testbed.warmed_on:
-            series.warnings += warming.at_peak(self._testbed, pid, title, runs_of(peak, "warming"))
-            self._testbed.warmed_on.add(key)
+        if repr(peak.case.load) not in warmed_on:
+            of_cluster = warming.WARM_CLUSTER if warmed_on else warming.COLD_CLUSTER
+            patience = warming.ONE_NODE if case.nodes == 1 else of_cluster
+            series.warnings += warming.at_peak(self._testbed, exercise(peak, "warming"), patience)
+            warmed_on.add(repr(peak.case.load))
         if hurry:
-            at_rate = runs_of(series, "warming-at-rate")
-            series.warnings += warming.at_rate(self._testbed, pid, title, at_rate)
+            series.warnings += warming.at_rate(self._testbed, exercise(series, "warming at rate"))
 
     def _measure_unpaused(self, series: Series, number: int) -> tuple[Run, list[str]]:
         tails = [figure for figure in series.case.figures if figure.is_tail]
@@ -123,35 +137,32 @@ class Rounds:
         folded = stacks.on_cpu(perf.events(recording), run.window)
         recording.unlink()
         title = f"{self._row.name}: {series.label}"
-        graph = run.path.with_suffix(".svg")
-        graphs.draw(folded, graph, title, graphs.ON_CPU)
-        costs = stacks.top_costs(folded)
-        graph.with_suffix(".txt").write_text(f"{costs}\n")
-        say(f"{title}: {graph}\n{costs}")
+        graphs.draw_profile(folded, run.path.with_suffix(".svg"), title)
 
     def _measure(
         self, series: Series, name: str, recording: Path | None = None
     ) -> tuple[Run, list[str]]:
         result = self._output / (re.sub(r"\W+", "-", f"{series.label} {name}".lower()) + ".json")
         topic = self._testbed.new_topic()
-        with self._turn(series) as broker:
-            target: Load = {**self._testbed.entrances[broker].options, "broker-pid": broker.pid}
+        with self._turn(series) as deployment:
+            broker, pids = deployment.nodes[0], deployment.pids
             names: Load = {"topic": topic, "label": series.label}
-            words = load.arguments({**series.case.load, **target, **names})
+            words = load.arguments({**series.case.load, **deployment.options, **names})
             if backlog := self._backlogs.get(series.label):
                 replay.evict(broker, backlog)
-            settle(broker)
+            settle(*deployment.nodes)
             # Those runs write little, and a host may pause its guest to take freed memory back.
             self._testbed.warm_memory(megabytes=30 if series.case.is_about_latency else 1000)
             sampled = perf.cpu_samples(_PROFILE_HERTZ)
-            with perf.recording(broker.pid, sampled, recording) if recording else nullcontext():
+            with perf.recording(pids, sampled, recording) if recording else nullcontext():
                 if backlog:
                     run, warnings = replay.beside_replay(
                         broker, backlog, lambda: load.run(words, result)
                     )
                 else:
                     run, warnings = load.run(words, result), []
-            wait_until_deleted(broker, topic)
+            deployment.wait_until_deleted(topic)
+            warnings += deployment.upsets()
         # That is what such a row is for.
         expected = "a quota held" if series.case.security.quota else None
         own = [one for one in run.warnings if not (expected and one.startswith(expected))]

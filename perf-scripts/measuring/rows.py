@@ -1,27 +1,36 @@
 """The rows of `compare`: what each runs, and what it is judged by."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from typing import Literal
 
 from harness.brokers import Settings
 from measuring.figures import (
     ACKNOWLEDGEMENT_P99,
     BYTE_RATE,
+    COMMIT_RATE,
     CPU_PER_GB,
     CPU_PER_RECORD,
     CPU_PER_REQUEST,
+    CREATION,
     END_TO_END_P50,
     END_TO_END_P99,
+    FAILOVER,
+    RECOVERY,
     REQUEST_RATE,
+    RESIDENT,
+    RESTART,
     SETTLED_BYTE_RATE,
     SETTLING_S,
     Figure,
+    Quantity,
 )
 from measuring.load import Load
 from measuring.security import CIPHER_SUITE, OPEN, Security
 
 QUOTA_TOLERANCE = 0.1
+MANY_PARTITIONS = 5000
 
 
 class Kind(Enum):
@@ -35,6 +44,12 @@ class Kind(Enum):
     """Any number of cases, and no target."""
     AT_REST = auto()
     """No load at all."""
+    LIFECYCLE = auto()
+    """No case, but a cluster's creating, failing and restarting. It is judged as `VERSUS` is."""
+
+    @property
+    def is_versus(self) -> bool:
+        return self in (Kind.VERSUS, Kind.LIFECYCLE)
 
 
 @dataclass(frozen=True)
@@ -47,6 +62,7 @@ class Case:
     replayed: Load | None = None
     """Writes a backlog, which a consumer reads from the disk for as long as the load runs."""
     security: Security = OPEN
+    nodes: Literal[1, 3] = 1
 
     @property
     def is_about_latency(self) -> bool:
@@ -59,11 +75,13 @@ class Row:
     about: str
     kind: Kind
     cases: tuple[Case, ...] = ()
-    targets: Mapping[Figure, float] = field(default_factory=dict)
+    targets: Mapping[Quantity, float] = field(default_factory=dict)
     with_kafka: bool = True
     rounds: int = 3
     caveat: str = ""
     """What a reader of the table must know."""
+    companion: "Row | None" = None
+    """Another judgement, whose cases take their turns in the same rounds."""
 
 
 # A run writes about 750 MB at most, warm-up included, so that the kernel starts no writeback.
@@ -113,6 +131,25 @@ QUIET: Load = {**_ONE_RECORD, "partitions": 1, "producers": 1, "rate": 4000, "du
 STEADY: Load = {**QUIET, "consumers": 1, "rate": 2000}
 BUSY: Load = {**STEADY, "rate": 8000}
 
+_REPLICATED: Load = {"replication-factor": 3}
+# Each byte is written three times.
+REPLICATED_BULK: Load = {**BULK, **_REPLICATED, "bytes": "200MB"}
+# The followers of a new topic may take a second to begin.
+_FOLLOWED: Load = {**_REPLICATED, "warm-up": "1s"}
+REPLICATED_STEADY: Load = {**STEADY, **_FOLLOWED, "rate": 500, "duration": "5s"}
+REPLICATED_FSYNC: Load = {**FSYNC, **_FOLLOWED, "duration": "3s", "bytes": "100MB"}
+# With few producers, Kafka would mostly wait out its back-off for each one's last markers.
+TRANSACTIONS: Load = {
+    **BULK,
+    **_FOLLOWED,
+    "producers": 16,
+    "record-bytes": 100,
+    "batch-records": 25,
+    "transaction-records": 100,
+    "duration": "3s",
+    "bytes": "100MB",
+}
+
 REPLAY_BYTES_PER_S = 100_000_000
 _REPLAY = (
     f"a consumer replays a partition from the disk at {REPLAY_BYTES_PER_S / 1e6:g} MB a second"
@@ -151,12 +188,25 @@ _CPU = (CPU_PER_GB,)
 def _versus(name: str, about: str, load: Load, targets: Mapping[Figure, float]) -> Row:
     # A tail varies far more from round to round than a cost does.
     rounds = 5 if any(figure.is_tail for figure in targets) else 3
-    return Row(name, about, Kind.VERSUS, (Case("", load, tuple(targets)),), targets, rounds=rounds)
+    case = Case("", load, tuple(targets))
+    return Row(name, about, Kind.VERSUS, (case,), dict(targets.items()), rounds=rounds)
+
+
+def _on_three_nodes(row: Row) -> Row:
+    return replace(row, cases=tuple(replace(case, name="3 nodes", nodes=3) for case in row.cases))
+
+
+def _replicated_bulk() -> Row:
+    about = "bulk on three nodes, with three replicas"
+    row = _on_three_nodes(_versus("replicated-bulk", about, REPLICATED_BULK, {CPU_PER_GB: 3}))
+    own = _itself(row.name, about, Case("1 node", BULK, _CPU), row.cases[0], 4.5)
+    caveat = "the CPU time of all three nodes, for each GB that the producers sent"
+    return replace(row, caveat=caveat, companion=replace(own, with_kafka=False))
 
 
 def _itself(name: str, about: str, base: Case, case: Case, at_most: float, caveat: str = "") -> Row:
     with_kafka = not any(key.startswith("ringmill.") for key in case.settings)
-    targets = dict.fromkeys(case.figures, at_most)
+    targets: dict[Quantity, float] = dict.fromkeys(case.figures, at_most)
     return Row(name, about, Kind.ITSELF, (base, case), targets, with_kafka, caveat=caveat)
 
 
@@ -287,6 +337,34 @@ _ALL = (
     _tls("tls-out", "backlog over TLS", BACKLOG),
     _quota("produce", "8 producers", HELD_PRODUCERS),
     _quota("fetch", "4 consumers", HELD_CONSUMERS),
+    _replicated_bulk(),
+    _on_three_nodes(
+        _versus(
+            "replicated-steady",
+            "steady on three nodes, at 500 records a second",
+            REPLICATED_STEADY,
+            {END_TO_END_P99: 5},
+        )
+    ),
+    _on_three_nodes(
+        _versus("replicated-fsync", "fsync on three nodes", REPLICATED_FSYNC, {REQUEST_RATE: 3})
+    ),
+    _on_three_nodes(
+        _versus(
+            "transactions",
+            "16 producers on three nodes, each committing 100 records of 100 B to 4 partitions",
+            TRANSACTIONS,
+            {COMMIT_RATE: 3},
+        )
+    ),
+    Row(
+        "many-partitions",
+        f"create, fail over and restart {MANY_PARTITIONS:,} partitions of three replicas",
+        Kind.LIFECYCLE,
+        targets={CREATION: 5, FAILOVER: 5, RESTART: 10, RECOVERY: 10, RESIDENT: 5},
+        caveat="a time ends when every partition has taken a write, and memory is of all three "
+        "nodes. Kafka has one round, unless --rounds is given",
+    ),
     Row("idle", "time to ready, and memory and CPU at rest, with 16 partitions", Kind.AT_REST),
 )
 

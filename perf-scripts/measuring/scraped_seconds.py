@@ -57,7 +57,8 @@ def measure(testbed: Testbed, name: str, rounds: int | None) -> Findings:
 
 
 def _round(testbed: Testbed, workload: Load) -> tuple[Run, list[Scrape]]:
-    with testbed.turn(RINGMILL, {}) as broker:
+    with testbed.turn(RINGMILL, {}) as deployment:
+        (broker,) = deployment.nodes
         words = load.arguments({**workload, "bootstrap-server": broker.bootstrap})
         # Aims at the middle of a second. The run tells afterwards where each one fell.
         # Pairs take turns in which second comes first, as a virtual machine's host may take freed

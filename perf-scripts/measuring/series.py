@@ -68,7 +68,7 @@ class Outcome:
     def verdicts(self) -> list[Verdict]:
         verdicts = []
         for figure, target in self.row.targets.items():
-            if self.row.kind is Kind.VERSUS:
+            if self.row.kind.is_versus:
                 over, under = (RINGMILL, KAFKA) if figure.higher_is_better else (KAFKA, RINGMILL)
                 ratio = _ratio(self.of(over), self.of(under), figure.name)
                 met = None if ratio is None else ratio >= target
@@ -78,7 +78,7 @@ class Outcome:
             else:
                 ratio = self.growth(RINGMILL, figure.name)
                 met = None if ratio is None else ratio <= target
-            judged = self.series if self.row.kind is Kind.VERSUS else self.of(RINGMILL)
+            judged = self.series if self.row.kind.is_versus else self.of(RINGMILL)
             unsure = figure.is_tail and any(series.mostly_paused for series in judged)
             verdicts.append(Verdict(figure.name, ratio, target, None if unsure else met, unsure))
         return verdicts

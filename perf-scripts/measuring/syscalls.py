@@ -24,7 +24,7 @@ def main(arguments: list[str]) -> None:
     workloads = {
         name: row.cases[0]
         for name, row in ROWS.items()
-        if row.kind is Kind.VERSUS and row.cases[0].security == OPEN
+        if row.kind is Kind.VERSUS and (row.cases[0].security, row.cases[0].nodes) == (OPEN, 1)
     }
     parser = ArgumentParser(
         prog="syscalls",
@@ -44,8 +44,8 @@ def main(arguments: list[str]) -> None:
     with Testbed(given.dir, dict(given.set)) as testbed:
         trace = testbed.directory / "trace.txt"
         for name in given.workloads:
-            with testbed.turn(RINGMILL, {}) as broker, _tracing(broker.pid, trace, testbed):
-                target: Load = {"bootstrap-server": broker.bootstrap, "no-verify": True}
+            with testbed.turn(RINGMILL, {}) as one, _tracing(one.pids[0], trace, testbed):
+                target: Load = {**one.options, "no-verify": True}
                 words = load.arguments({**workloads[name].load, **target})
                 run = load.run(words, testbed.directory / "run.json")
             _report(name, run, _calls(trace, run.window))

@@ -54,19 +54,20 @@ def as_markdown(outcomes: list[Outcome], failures: Failures, setup: Mapping[str,
     parts = [bullets(setup)]
     parts.append("Each figure is the median of its rounds, with the lowest and the highest.")
     for kind, (header, cells) in tables.items():
-        chosen = [outcome for outcome in outcomes if outcome.row.kind is kind]
+        chosen = [outcome for outcome in outcomes if _table_of(outcome.row.kind) is kind]
         if lines := [[outcome.row.name, *line] for outcome in chosen for line in cells(outcome)]:
             parts.append(table(["Row", *header], lines))
     if caveats := [f"- {one.row.name}: {one.row.caveat}" for one in outcomes if one.row.caveat]:
         parts += ["Caveats:", "\n".join(caveats)]
     for name, failure in failures.items():
         parts += [f"**{name} failed:**", indent(failure, "    ")]
-    warnings = [
+    # A row and its companion share a series.
+    warnings = dict.fromkeys(
         f"- {outcome.row.name}, {series.label}: {warning}"
         for outcome in outcomes
         for series in outcome.series
         for warning in series.warnings
-    ]
+    )
     if warnings:
         parts += ["Warnings:", "\n".join(warnings)]
     return "\n\n".join(parts) + "\n"
@@ -79,6 +80,7 @@ def as_json(
         return {
             "broker": series.broker,
             "case": series.case.name,
+            "nodes": series.case.nodes,
             "load": load.arguments(series.case.load),
             "settings": series.case.settings,
             "figures": {
@@ -107,6 +109,10 @@ def as_json(
     ]
     whole = {"format_version": _FORMAT_VERSION, "setup": setup, "rows": rows, "failures": failures}
     return json.dumps(whole, indent=2)
+
+
+def _table_of(kind: Kind) -> Kind:
+    return Kind.VERSUS if kind.is_versus else kind
 
 
 def _versus(outcome: Outcome) -> Iterator[list[str]]:
@@ -151,7 +157,8 @@ def _both(outcome: Outcome, figure: str) -> list[str]:
 
 
 def _spread(series: Series, figure: str) -> str:
-    return spread(series.values[figure])
+    values = series.values[figure]
+    return spread(values) if len(values) > 1 else f"{rounded(values[0])} (one round)"
 
 
 def _judged(verdict: Verdict, sides: list[Series]) -> list[str]:

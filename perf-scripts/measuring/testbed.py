@@ -2,7 +2,6 @@
 
 import os
 import signal
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -12,13 +11,15 @@ from tempfile import TemporaryFile, mkdtemp
 from typing import Self
 
 from harness.brokers import Broker, Kafka, Ringmill, Settings
-from harness.processes import wait_until
-from harness.wire import Connection
-from measuring import process, programs
-from measuring.programs import ScriptError, say
+from harness.cluster import Cluster
+from measuring import programs
+from measuring.deployment import Deployment, Replicated
+from measuring.programs import ScriptError
 from measuring.security import OPEN, TOPIC_PREFIX, Entrance, Security
 
 RINGMILL, KAFKA = "Ringmill", "Kafka"
+
+_LONGEST_FREEZE_MS = 3_600_000
 
 SETTINGS: Settings = {
     # The kernel sizes them.
@@ -29,9 +30,16 @@ SETTINGS: Settings = {
     "log.segment.delete.delay.ms": 250,
     "log.initial.task.delay.ms": 0,
     # Kafka is frozen between its turns, and must not fence itself for that.
-    "broker.session.timeout.ms": 3_600_000,
+    "broker.session.timeout.ms": _LONGEST_FREEZE_MS,
     "ringmill.cpus": None,
     "ringmill.shards": 1,
+}
+
+# Nor may a thawed cluster elect a controller, shrink an ISR, or give up a fetch and back off.
+_FREEZABLE_CLUSTER: Settings = {
+    "controller.quorum.fetch.timeout.ms": _LONGEST_FREEZE_MS,
+    "replica.lag.time.max.ms": _LONGEST_FREEZE_MS,
+    "replica.socket.timeout.ms": _LONGEST_FREEZE_MS,
 }
 
 # Those of Kafka's start script. On one CPU the JVM would not choose G1 by itself.
@@ -45,13 +53,14 @@ JVM_OPTIONS = (
     "-XX:MaxInlineLevel=15",
 )
 
-_SETTLE_LIMIT_S = 15
-
 
 class TunedKafka(Kafka):
     def _prepare(self) -> list[str]:
         _, *rest = (word for word in super()._prepare() if not word.startswith("-XX:"))
         return [programs.java(), *JVM_OPTIONS, *rest]
+
+
+_KINDS: dict[str, type[Broker]] = {RINGMILL: Ringmill, KAFKA: TunedKafka}
 
 
 class _OtherBuild(Ringmill):
@@ -66,7 +75,9 @@ class _OtherBuild(Ringmill):
 class Testbed:
     """On leaving it, every broker is killed and all their data deleted."""
 
-    def __init__(self, parent: Path, overrides: Settings) -> None:
+    def __init__(
+        self, parent: Path, overrides: Settings, warming_limit_s: float | None = None
+    ) -> None:
         cpus = sorted(os.sched_getaffinity(0))
         if len(cpus) < 2:
             raise ScriptError("the broker and the load need a CPU each, and only one is allowed")
@@ -75,10 +86,8 @@ class Testbed:
         self._overrides = overrides
         self._numbers = count()
         self._brokers: list[Broker] = []
-        self._running: dict[tuple[str, str], Broker] = {}
-        self.entrances: dict[Broker, Entrance] = {}
-        self.warmed_on: set[str] = set()
-        """The loads that a running Kafka has been warmed on at peak, with its settings."""
+        self._running: dict[tuple[str, str], Deployment] = {}
+        self.warming_limit_s = warming_limit_s
 
     def __enter__(self) -> Self:
         self._parent.mkdir(parents=True, exist_ok=True)
@@ -100,50 +109,64 @@ class Testbed:
             rmtree(broker.data, ignore_errors=True)
         self._brokers.clear()
         self._running.clear()
-        self.entrances.clear()
-        self.warmed_on.clear()
 
     def new_topic(self) -> str:
         return f"{TOPIC_PREFIX}{next(self._numbers)}"
 
     def new_broker(self, name: str, binary: str | None = None) -> Broker:
         """`binary` is another build of Ringmill than the one under test."""
-        kind = TunedKafka if name == KAFKA else Ringmill
-        directory = self.directory / f"{name.lower()}-{next(self._numbers)}"
+        kind, directory = _KINDS[name], self._new_directory(name)
         self._brokers.append(_OtherBuild(directory, binary) if binary else kind(directory))
         return self._brokers[-1]
 
-    def start(self, broker: Broker, settings: Settings) -> None:
-        overrides = self._overrides if isinstance(broker, Ringmill) else {}
-        # Every thread of the child inherits this.
+    @contextmanager
+    def on_the_brokers_cpu(self) -> Iterator[None]:
+        """Every thread of a child that is started meanwhile stays there."""
         os.sched_setaffinity(0, {self.broker_cpu})
         try:
-            broker.launch({**SETTINGS, **overrides, **settings})
+            yield
         finally:
             os.sched_setaffinity(0, {self.load_cpu})
+
+    def start(self, broker: Broker, settings: Settings) -> None:
+        with self.on_the_brokers_cpu():
+            broker.launch(self._settings(type(broker), settings))
         broker.wait_until_ready(interval_s=0.001)
 
+    def start_cluster(self, name: str, settings: Settings) -> Replicated:
+        """Three combined nodes, with `min.insync.replicas=2`."""
+        cluster = Cluster(_KINDS[name], self._new_directory(name), {})
+        try:
+            with self.on_the_brokers_cpu():
+                cluster.start(self._settings(_KINDS[name], settings))
+        finally:
+            self._brokers += cluster.nodes.values()
+        return Replicated(cluster)
+
     @contextmanager
-    def turn(self, name: str, settings: Settings, security: Security = OPEN) -> Iterator[Broker]:
-        """The broker with these settings, started at its first turn. No other Kafka runs."""
-        key = name, repr((settings, security))
+    def turn(
+        self, name: str, settings: Settings, security: Security = OPEN, nodes: int = 1
+    ) -> Iterator[Deployment]:
+        """The nodes with these settings, started at their first turn. No other Kafka runs."""
+        key = name, repr((settings, security, nodes))
         if key not in self._running:
-            broker = self._running[key] = self.new_broker(name)
-            entrance = self.entrances[broker] = Entrance(broker, security)
-            self.start(broker, {**entrance.settings(), **settings})
-            entrance.furnish()
-        broker = self._running[key]
-        broker.assert_running()
-        broker.thaw()
-        yield broker
+            self._running[key] = self._deploy(name, settings, security, nodes)
+        deployment = self._running[key]
+        deployment.thaw()
+        yield deployment
         # An idle Kafka wakes often enough to show in another broker's latency.
         if name == KAFKA:
-            broker.freeze()
+            deployment.freeze()
 
     def retire_ringmills(self) -> None:
         """Kafka stays, to keep what its compiler has done."""
         for key in [key for key in self._running if key[0] == RINGMILL]:
-            self._running.pop(key).stop()
+            self.discard(self._running.pop(key))
+
+    def discard(self, deployment: Deployment) -> None:
+        deployment.retire()
+        for node in deployment.nodes:
+            rmtree(node.data)
 
     def warm_memory(self, megabytes: int) -> None:
         """In a virtual machine, memory that was not touched lately is several times slower."""
@@ -152,35 +175,27 @@ class Testbed:
             for _ in range(megabytes):
                 file.write(megabyte)
 
+    def _new_directory(self, name: str) -> Path:
+        return self.directory / f"{name.lower()}-{next(self._numbers)}"
+
+    def _settings(self, kind: type[Broker], own: Settings) -> Settings:
+        return {**SETTINGS, **(self._overrides if issubclass(kind, Ringmill) else {}), **own}
+
+    def _deploy(self, name: str, settings: Settings, security: Security, nodes: int) -> Deployment:
+        if nodes > 1:
+            assert security == OPEN, "only a single node can be secured"
+            return self.start_cluster(name, {**_FREEZABLE_CLUSTER, **settings})
+        broker = self.new_broker(name)
+        entrance = Entrance(broker, security)
+        self.start(broker, {**entrance.settings(), **settings})
+        entrance.furnish()
+        return Deployment([broker], entrance.options)
+
 
 def ignore_signals() -> None:
     """While cleaning up. A second signal must not leave gigabytes behind."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
-
-
-def settle(broker: Broker) -> None:
-    """Waits until it has finished compiling, collecting, writing and deleting."""
-    deadline = time.monotonic() + _SETTLE_LIMIT_S
-    interval_s = 0.15
-    while time.monotonic() < deadline:
-        before = process.cpu_s(broker.pid)
-        time.sleep(interval_s)
-        busy = process.cpu_s(broker.pid) - before > 0.1 * interval_s
-        if not busy and not process.waits_for_disk(broker.pid):
-            return
-    say(f"warning: the broker is still busy {_SETTLE_LIMIT_S} s after its load ended")
-
-
-def wait_until_deleted(broker: Broker, topic: str) -> None:
-    wait_until(f"the files of {topic} are gone", lambda: not any(broker.data.glob(f"{topic}-*")))
-    settle(broker)
-
-
-def delete_topic(broker: Broker, topic: str) -> None:
-    with Connection(broker.port) as connection:
-        connection.delete_topic(topic)
-    wait_until_deleted(broker, topic)
 
 
 def _on_separate_cores(cpus: list[int]) -> tuple[int, int]:

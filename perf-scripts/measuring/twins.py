@@ -73,7 +73,7 @@ class Twins:
             return f"no samples were taken: {refusal}".partition("\n")[0]
         recording = testbed.directory / "perf.data"
         broker, words = _start(testbed, self.varied)
-        with perf.recording(broker.pid, perf.cpu_samples(_SAMPLES_HERTZ), recording):
+        with perf.recording([broker.pid], perf.cpu_samples(_SAMPLES_HERTZ), recording):
             run = load.run(words, broker.directory / "run.json")
         testbed.clear()
         boot_unix_s = time.time() - time.monotonic()

@@ -2,76 +2,99 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeAlias
+from dataclasses import dataclass
 
 from measuring import process
-from measuring.figures import CPU_PER_GB
-from measuring.load import Run
 from measuring.programs import say
 from measuring.tables import rounded
 from measuring.testbed import Testbed
 
-_LIMIT_S = 90
-# It is warm once this many runs together have not beaten its best by this much.
-_FLAT_RUNS = 2
 _IMPROVEMENT = 0.05
-# Noise can look like the end of improvement, so the compilers must be mostly idle too. Cold, they
-# take half of its time; creating a big topic keeps them at over a tenth.
-_MOST_COMPILING = 0.2
-# At a fixed rate, what they take from its CPU shows in the tail.
+# At a fixed rate, what the compilers take from its CPU shows in the tail.
 _MOST_COMPILING_AT_RATE = 0.05
 _MOST_RUNS_AT_RATE = 4
 
-Measure: TypeAlias = Callable[[int], Run]
-"""Makes the run with this number."""
+
+@dataclass(frozen=True)
+class Patience:
+    limit_s: float
+    flat_runs: int
+    """It is warm once this many runs together have not beaten its best by `_IMPROVEMENT`."""
+    most_compiling: float
+    """Noise can look like the end of improvement, so the compilers must be mostly idle too."""
 
 
-def at_peak(testbed: Testbed, pid: int, title: str, measure: Measure) -> list[str]:
+# Cold, the compilers take half of its time; creating a big topic keeps them at over a tenth.
+ONE_NODE = Patience(90, 2, 0.2)
+# Three have three times as much to compile, and improve in smaller steps.
+COLD_CLUSTER = Patience(270, 3, 0.1)
+WARM_CLUSTER = Patience(80, 2, 0.1)
+
+
+@dataclass(frozen=True)
+class Exercise:
+    title: str
+    pids: Sequence[int]
+    unit: str
+    cost: Callable[[int], float]
+    """Makes the run with this number."""
+
+
+def at_peak(testbed: Testbed, exercise: Exercise, patience: Patience) -> list[str]:
     """Returns a warning if the time ran out first."""
-    deadline = time.monotonic() + _LIMIT_S
+    deadline = time.monotonic() + (testbed.warming_limit_s or patience.limit_s)
     costs: list[float] = []
-    with _on_the_other_cpu(testbed, _compilers(pid)):
-        while time.monotonic() < deadline:
-            cost, compiling = _run(pid, title, measure, len(costs) + 1)
+    with _compiling_on_the_other_cpu(testbed, exercise.pids):
+        while not costs or time.monotonic() < deadline:
+            cost, compiling = _run(exercise, len(costs) + 1)
             costs.append(cost)
-            if _is_flat(costs) and compiling <= _MOST_COMPILING:
+            if _is_flat(costs, patience.flat_runs) and compiling <= patience.most_compiling:
                 return []
-    return [f"it was still improving after {len(costs)} runs to warm it"]
+    latest = ", ".join(map(rounded, costs[-4:]))
+    return [
+        f"it may still have been improving after {len(costs)} runs to warm it, which ended with "
+        f"{latest} {exercise.unit} and {compiling:.0%} compiling"
+    ]
 
 
-def at_rate(testbed: Testbed, pid: int, title: str, measure: Measure) -> list[str]:
+def at_rate(testbed: Testbed, exercise: Exercise) -> list[str]:
     """A waiting broker takes paths that a busy one does not. Warns if they are still compiled."""
-    with _on_the_other_cpu(testbed, _compilers(pid)):
+    with _compiling_on_the_other_cpu(testbed, exercise.pids):
         for number in range(1, _MOST_RUNS_AT_RATE + 1):
-            _, compiling = _run(pid, f"{title} at the rate", measure, number)
+            _, compiling = _run(exercise, number)
             if compiling <= _MOST_COMPILING_AT_RATE:
                 return []
     return [f"compiling still took {compiling:.0%} of its time after {number} runs at the rate"]
 
 
-def _run(pid: int, title: str, measure: Measure, number: int) -> tuple[float, float]:
-    """Its cost, and the compilers' share of the broker's time."""
-    compilers = _compilers(pid)
+def _run(exercise: Exercise, number: int) -> tuple[float, float]:
+    """Its cost, and the compilers' share of the nodes' time."""
+    compilers = _compilers(exercise.pids)
+
+    def total_s() -> float:
+        return sum(map(process.cpu_s, exercise.pids))
 
     def compiling_s() -> float:
-        return sum(process.thread_cpu_s(pid, thread) for thread in compilers)
+        return sum(process.thread_cpu_s(pid, thread) for pid, thread in compilers)
 
-    total_before, compiling_before = process.cpu_s(pid), compiling_s()
-    cost = CPU_PER_GB.read(measure(number))
-    share = (compiling_s() - compiling_before) / (process.cpu_s(pid) - total_before)
-    say(f"{title}: {rounded(cost)} {CPU_PER_GB.name}, {share:.0%} compiling")
+    total_before, compiling_before = total_s(), compiling_s()
+    cost = exercise.cost(number)
+    share = (compiling_s() - compiling_before) / (total_s() - total_before)
+    say(f"{exercise.title}: {rounded(cost)} {exercise.unit}, {share:.0%} compiling")
     return cost, share
 
 
-def _compilers(pid: int) -> list[int]:
-    return [thread for thread, name in process.thread_names(pid).items() if "Compiler" in name]
+def _compilers(pids: Sequence[int]) -> list[tuple[int, int]]:
+    threads = ((pid, *named) for pid in pids for named in process.thread_names(pid).items())
+    return [(pid, thread) for pid, thread, name in threads if "Compiler" in name]
 
 
 @contextmanager
-def _on_the_other_cpu(testbed: Testbed, threads: list[int]) -> Iterator[None]:
+def _compiling_on_the_other_cpu(testbed: Testbed, pids: Sequence[int]) -> Iterator[None]:
     """On its own CPU, a busy Kafka starves its compilers."""
+    threads = [thread for _, thread in _compilers(pids)]
     for thread in threads:
         os.sched_setaffinity(thread, {testbed.load_cpu})
     yield
@@ -79,6 +102,6 @@ def _on_the_other_cpu(testbed: Testbed, threads: list[int]) -> Iterator[None]:
         os.sched_setaffinity(thread, {testbed.broker_cpu})
 
 
-def _is_flat(costs: list[float]) -> bool:
-    earlier, latest = costs[:-_FLAT_RUNS], costs[-_FLAT_RUNS:]
+def _is_flat(costs: list[float], runs: int) -> bool:
+    earlier, latest = costs[:-runs], costs[-runs:]
     return bool(earlier) and min(latest) > min(earlier) * (1 - _IMPROVEMENT)
