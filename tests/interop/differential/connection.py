@@ -36,8 +36,8 @@ def request(api: str, /, **fields: Any) -> Request:
 
 
 class Connection:
-    def __init__(self, port: int) -> None:
-        self._socket = socket.create_connection(("127.0.0.1", port), LIMIT_S)
+    def __init__(self, port: int, host: str = "127.0.0.1", limit_s: float = LIMIT_S) -> None:
+        self._socket = socket.create_connection((host, port), limit_s)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         self._input = self._socket.makefile("rb")
         self._sent = 0

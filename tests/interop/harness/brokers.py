@@ -45,13 +45,17 @@ def write_properties(file: Path, settings: Settings) -> None:
 class Broker(Daemon, ABC):
     """One node, by default a cluster of one. Its ports and data outlive a restart."""
 
-    def __init__(self, directory: Path, port: int | None = None) -> None:
+    launcher: Sequence[str] = ()
+    """What goes before its command, as to enter a namespace. It must keep the process id."""
+
+    def __init__(self, directory: Path, port: int | None = None, host: str = "127.0.0.1") -> None:
         super().__init__("the broker", directory / "output.txt")
         self.directory = directory
+        self.host = host
         self.port = port or free_port()
         self.controller_port = free_port()
         self.http_port = free_port()
-        self.bootstrap = f"127.0.0.1:{self.port}"
+        self.bootstrap = f"{host}:{self.port}"
         self.data = directory / "data"
         self.log_dirs = [self.data]
         self.properties = directory / "server.properties"
@@ -69,7 +73,7 @@ class Broker(Daemon, ABC):
         assert not self.is_running, "the broker is already running"
         self.directory.mkdir(parents=True, exist_ok=True)
         write_properties(self.properties, {**self._default_settings(), **(settings or {})})
-        self._spawn(self._prepare())
+        self._spawn([*self.launcher, *self._prepare()])
 
     def wait_until_ready(self, interval_s: float = 0.05) -> None:
         def ready() -> bool:
@@ -89,7 +93,7 @@ class Broker(Daemon, ABC):
         return self.end_of_output()
 
     def _default_settings(self) -> Settings:
-        controller = f"127.0.0.1:{self.controller_port}"
+        controller = f"{self.host}:{self.controller_port}"
         return {
             "node.id": 1,
             "process.roles": "broker,controller",
@@ -112,8 +116,11 @@ class Broker(Daemon, ABC):
     def _prepare(self) -> list[str]:
         """Does what must come before a start, and returns the command."""
 
-    @abstractmethod
-    def _is_ready(self) -> bool: ...
+    def _is_ready(self) -> bool:
+        # No request is answered before the controller has unfenced it.
+        with Connection(self.port, host=self.host) as connection:
+            connection.ping()
+        return True
 
 
 class Ringmill(Broker):
@@ -121,7 +128,10 @@ class Ringmill(Broker):
         return [ringmill(), "start", str(self.properties)]
 
     def _is_ready(self) -> bool:
-        connection = HTTPConnection("127.0.0.1", self.http_port, timeout=LIMIT_S)
+        if self.host != "127.0.0.1":
+            # Its HTTP listener is on another host's loopback.
+            return super()._is_ready()
+        connection = HTTPConnection(self.host, self.http_port, timeout=LIMIT_S)
         try:
             connection.request("GET", "/ready")
             return connection.getresponse().status == 200
@@ -130,7 +140,7 @@ class Ringmill(Broker):
 
 
 class Kafka(Broker):
-    _CLEAN_EXIT = 143
+    CLEAN_EXIT = 143
     _CLUSTER_ID = "cmluZ21pbGwtaW50ZXJvcA"
 
     format_options: Sequence[str] = ()
@@ -142,12 +152,6 @@ class Kafka(Broker):
             tools.run_tool("kafka-storage", "format", *arguments, *self.format_options)
         server = java(tools.MAIN_CLASSES["kafka-server-start"], *self.jvm_options)
         return [*server, str(self.properties)]
-
-    def _is_ready(self) -> bool:
-        # Kafka answers no request before the controller has unfenced it.
-        with Connection(self.port) as connection:
-            connection.ping()
-        return True
 
 
 BROKERS: Mapping[str, type[Ringmill | Kafka]] = {"ringmill": Ringmill, "kafka": Kafka}

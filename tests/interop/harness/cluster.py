@@ -62,7 +62,7 @@ class Cluster:
         self.brokers = list(range(1, brokers + 1))
         self.voters = [brokers + 1] if dedicated_controller else [*self.brokers]
         for node in sorted({*self.brokers, *self.voters}):
-            self.nodes[node] = self._kind(self.directory / f"node-{node}")
+            self.nodes[node] = self._new_node(node)
             if second_log_dir:
                 self.nodes[node].log_dirs.append(self.nodes[node].directory / "more-data")
         quorum = self._dynamic_quorum() if dynamic_quorum else self._static_quorum()
@@ -74,7 +74,7 @@ class Cluster:
     def add_broker(self) -> int:
         """Starts one more, which has no vote, and returns its id."""
         node = max(self.nodes) + 1
-        self.nodes[node] = self._kind(self.directory / f"node-{node}")
+        self.nodes[node] = self._new_node(node)
         self.brokers.append(node)
         like_the_first = self._settings[self.brokers[0]]
         self._settings[node] = {**like_the_first, **self._identity(node), "broker.rack": None}
@@ -87,10 +87,14 @@ class Cluster:
         self.brokers.remove(broker)
         self.restart()
 
-    def restart(self, *nodes: int) -> None:
-        """Returns once every running broker knows of exactly those that run."""
+    def launch(self, *nodes: int) -> None:
+        """Waits for nothing."""
         for node in nodes:
             self.nodes[node].launch(self._settings[node])
+
+    def restart(self, *nodes: int) -> None:
+        """Returns once every running broker knows of exactly those that run."""
+        self.launch(*nodes)
         for node in nodes:
             if node in self.brokers:
                 self.nodes[node].wait_until_ready()
@@ -120,7 +124,8 @@ class Cluster:
         return [broker for broker in self.brokers if self.nodes[broker].is_running]
 
     def connect(self, broker: int | None = None) -> Connection:
-        return Connection(self.nodes[broker or self.running_brokers()[0]].port)
+        node = self.nodes[broker or self.running_brokers()[0]]
+        return Connection(node.port, host=node.host)
 
     def metadata(self, broker: int, *topics: str) -> Metadata:
         with self.connect(broker) as connection:
@@ -173,8 +178,11 @@ class Cluster:
 
         wait_until(f"the replicas of {topic} are in sync", lambda: all(map(in_sync, running)))
 
+    def _new_node(self, node: int) -> Broker:
+        return self._kind(self.directory / f"node-{node}")
+
     def _controller_address(self, node: int) -> str:
-        return f"127.0.0.1:{self.nodes[node].controller_port}"
+        return f"{self.nodes[node].host}:{self.nodes[node].controller_port}"
 
     def _identity(self, node: int) -> Settings:
         listeners = {}

@@ -12,7 +12,7 @@ from harness.processes import LIMIT_S, tied_to_us
 class Daemon:
     """It can be started again once it has ended. `name` is what failures call it."""
 
-    _CLEAN_EXIT: ClassVar[int] = 0
+    CLEAN_EXIT: ClassVar[int] = 0
 
     def __init__(self, name: str, output: Path) -> None:
         self.output = output
@@ -28,6 +28,13 @@ class Daemon:
         """Whether it was started, and not stopped or killed since."""
         return self._process is not None
 
+    def exit_status(self) -> int | None:
+        """`None` unless it has ended, which then counts as noticed: it can be started again."""
+        status = None if self._process is None else self._process.poll()
+        if status is not None:
+            self._process = None
+        return status
+
     def assert_running(self) -> None:
         status = self._started().poll()
         assert status is None, f"{self._name} exited with {status}:\n{self.end_of_output()}"
@@ -35,9 +42,13 @@ class Daemon:
     def stop(self) -> None:
         """By SIGTERM. Only then are a broker's index files complete, and an indexer publishes."""
         self.assert_running()
-        self._started().terminate()
+        self.ask_to_stop()
         status = self._wait()
-        assert status == self._CLEAN_EXIT, f"SIGTERM gave status {status}:\n{self.end_of_output()}"
+        assert status == self.CLEAN_EXIT, f"SIGTERM gave status {status}:\n{self.end_of_output()}"
+
+    def ask_to_stop(self) -> None:
+        """SIGTERM, without waiting. `exit_status` tells when it has stopped."""
+        self._started().terminate()
 
     def kill(self) -> None:
         """`kill -9`, if it runs. One that had died by itself fails the scenario."""

@@ -1,12 +1,12 @@
 """Reads the batch headers in a partition's segment files."""
 
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.records import Codec
 
-_HEADER = struct.Struct(">8xi9xh20xq6xi")
+_HEADER = struct.Struct(">qi9xh20xq6xi")
 _BYTES_BEFORE_LENGTH_ENDS = 12
 _TRANSACTIONAL = 0x10
 _CONTROL = 0x20
@@ -14,6 +14,8 @@ _CONTROL = 0x20
 
 @dataclass(frozen=True)
 class StoredBatch:
+    base_offset: int
+    content: bytes = field(repr=False)
     size: int
     codec: Codec
     producer_id: int
@@ -28,13 +30,14 @@ def stored_batches(partition_directory: Path, may_be_torn: bool = False) -> list
     for segment in sorted(partition_directory.glob("*.log")):
         data, position = segment.read_bytes(), 0
         while position + _HEADER.size <= len(data):
-            length, attributes, producer_id, count = _HEADER.unpack_from(data, position)
+            offset, length, attributes, producer_id, count = _HEADER.unpack_from(data, position)
             size = _BYTES_BEFORE_LENGTH_ENDS + length
             if not _HEADER.size <= size <= len(data) - position:
                 break
             flags = bool(attributes & _TRANSACTIONAL), bool(attributes & _CONTROL)
             codec = list(Codec)[attributes & 7]
-            batches.append(StoredBatch(size, codec, producer_id, count, *flags))
+            content = data[position : position + size]
+            batches.append(StoredBatch(offset, content, size, codec, producer_id, count, *flags))
             position += size
         assert may_be_torn or position == len(data), f"{segment} breaks at {position}"
     return batches

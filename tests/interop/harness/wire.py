@@ -30,10 +30,12 @@ def _string(text: str) -> bytes:
 
 
 class Connection(AbstractContextManager["Connection"]):
-    def __init__(self, port: int, tls: ssl.SSLContext | None = None) -> None:
-        self._socket = socket.create_connection(("127.0.0.1", port), LIMIT_S)
+    def __init__(
+        self, port: int, tls: ssl.SSLContext | None = None, host: str = "127.0.0.1"
+    ) -> None:
+        self._socket = socket.create_connection((host, port), LIMIT_S)
         if tls:
-            self._socket = tls.wrap_socket(self._socket, server_hostname="127.0.0.1")
+            self._socket = tls.wrap_socket(self._socket, server_hostname=host)
         self._input = self._socket.makefile("rb")
 
     def __exit__(self, *_: object) -> None:

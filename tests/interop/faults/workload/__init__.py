@@ -111,13 +111,12 @@ class Workload:
         self.assert_running()
 
     def read_everything(self, replica: int) -> None:
-        """Reads each lasting partition that is on `replica`, which must be its leader by now."""
-        persist(f"read replica {replica}", partial(self._read, list(self.topics), replica))
+        """Reads each partition that is on `replica`, which must be its leader by now."""
+        persist(f"read replica {replica}", partial(self._read, replica))
 
     def read_final_state(self) -> None:
-        """Offsets, topics, configs and ACLs, and the records of the passing topics."""
+        """Offsets, topics, configs and ACLs."""
         persist("read the final state", self._describe_everything)
-        persist("read the passing topics", partial(self._read, list(topics.PASSING), None))
 
     def _cast(self) -> Iterator[tuple[Library, str, Callable[[Actor], None]]]:
         write, take_part = roles.write, roles.take_part
@@ -155,9 +154,9 @@ class Workload:
                 stack.callback(process.kill)
             self._stop_actors(0)
 
-    def _read(self, names: list[str], replica: int | None) -> None:
+    def _read(self, replica: int) -> None:
         admin = self._administration.new_admin()
-        read_replica(self._bootstrap, admin, self._writer, names, replica)
+        read_replica(self._bootstrap, admin, self._writer, [*self.topics, *topics.PASSING], replica)
 
     def _describe_everything(self) -> None:
         admin = self._administration.new_admin()

@@ -33,12 +33,9 @@ def persist(what: str, attempt: Callable[[], object]) -> None:
 
 
 def read_replica(
-    bootstrap: str, admin: Admin, writer: HistoryWriter, names: Collection[str], replica: int | None
+    bootstrap: str, admin: Admin, writer: HistoryWriter, names: Collection[str], replica: int
 ) -> None:
-    """Reads the partitions of those topics that are on `replica`, which must lead them.
-
-    With None, it reads them all from whichever replicas lead.
-    """
+    """Reads the partitions of those topics that are on `replica`, which must lead them."""
     leaders = _leaders(admin, names, replica)
     if not leaders:
         return
@@ -70,11 +67,11 @@ def read_replica(
             writer.write(read)
 
 
-def _leaders(admin: Admin, names: Collection[str], replica: int | None) -> dict[Partition, int]:
+def _leaders(admin: Admin, names: Collection[str], replica: int) -> dict[Partition, int]:
     leaders = {}
     for partition, (leader, replicas) in admin.replicas().items():
-        if partition.topic in names and replica in (None, *replicas):
-            if replica not in (None, leader):
+        if partition.topic in names and replica in replicas:
+            if leader != replica:
                 raise ClientError(f"{partition} is led by {leader}, and not by {replica}")
             leaders[partition] = leader
     return leaders

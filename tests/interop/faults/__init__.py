@@ -1,0 +1,1 @@
+"""The fault campaign: real processes under real faults, and a check of what their clients saw."""

@@ -1,0 +1,45 @@
+"""Namespaces in which a run may change links, routes and mounts, and which end with it."""
+
+import os
+import socket
+import sys
+from pathlib import Path
+from shutil import which
+
+from harness.processes import run, tied_to_us
+
+
+def obstacle() -> str | None:
+    """Why this machine cannot run the campaign, if it cannot."""
+    if os.geteuid() != 0:
+        return "it needs root, to mount loop devices"
+    for device in ("/dev/loop-control", "/dev/net/tun"):
+        if not Path(device).exists():
+            return f"it needs {device}"
+    for program in ("ip", "mkfs.ext4", "mount", "nsenter", "unshare"):
+        if which(program) is None:
+            return f"it needs {program} on PATH"
+    try:
+        run(isolated("-c", ""))
+    except AssertionError:
+        return "it needs to make network, mount and process namespaces, which `unshare` cannot"
+    return None
+
+
+def isolated(*python_arguments: str) -> list[str]:
+    """A Python that is the first process of its namespaces.
+
+    It dies with this process, even by `kill -9`. The kernel then ends all that it has started, and
+    with those go its links, its mounts and their loop devices.
+    """
+    namespaces = ["--net", "--mount", "--pid", "--mount-proc", "--kill-child"]
+    return tied_to_us(["unshare", *namespaces, sys.executable, *python_arguments])
+
+
+def mount_scratch(directory: Path) -> Path:
+    """Memory for namespaces and disk images, which only an isolated process may ask for."""
+    alone = os.getpid() == 1 and [name for _, name in socket.if_nameindex()] == ["lo"]
+    assert alone, "refusing to change links and mounts outside the campaign's own namespaces"
+    directory.mkdir(parents=True)
+    run(["mount", "-t", "tmpfs", "scratch", str(directory)])
+    return directory
