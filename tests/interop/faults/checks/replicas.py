@@ -28,6 +28,8 @@ def check_served_alike(evidence: Evidence, verdict: Verdict) -> None:
 def check_every_replica_was_read(evidence: Evidence, verdict: Verdict) -> None:
     settled = {it.partition: it for it in evidence.history.of(SettledPartition)}
     for partition, state in settled.items():
+        if partition.topic in evidence.deleted_topics:
+            continue
         read = {read.replica for read in evidence.final_reads[partition]}
         if read and (unread := set(state.replicas) - read):
             reason = f"replicas {sorted(unread)} of {partition} were not read"
