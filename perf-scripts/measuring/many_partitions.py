@@ -76,6 +76,8 @@ def _round(testbed: Testbed, name: str, title: str) -> _Round:
 
     if name == KAFKA:
         done.warnings += _rehearse(testbed, deployment, title)
+    # What an earlier round left unwritten is not this one's to wait for.
+    os.sync()
     settle(*nodes)
     time_until_writable(CREATION, topic.create)
     come_to_rest()
@@ -87,7 +89,6 @@ def _round(testbed: Testbed, name: str, title: str) -> _Round:
     time_until_writable(FAILOVER, lambda: cluster.kill(victim))
     with testbed.on_the_brokers_cpu():
         cluster.launch(victim)
-    topic.write_to_each()
     come_to_rest()
 
     _stop_together(list(nodes))
@@ -98,7 +99,8 @@ def _round(testbed: Testbed, name: str, title: str) -> _Round:
 
     if any("OutOfMemoryError" in node.output.read_text(errors="replace") for node in nodes):
         raise ScriptError("Kafka's heap is too small for this row")
-    testbed.discard(deployment)
+    # Its files stay for now. A file system is slow to make files just after deleting so many.
+    deployment.retire()
     return done
 
 

@@ -161,12 +161,7 @@ class Testbed:
     def retire_ringmills(self) -> None:
         """Kafka stays, to keep what its compiler has done."""
         for key in [key for key in self._running if key[0] == RINGMILL]:
-            self.discard(self._running.pop(key))
-
-    def discard(self, deployment: Deployment) -> None:
-        deployment.retire()
-        for node in deployment.nodes:
-            rmtree(node.data)
+            self._running.pop(key).retire()
 
     def warm_memory(self, megabytes: int) -> None:
         """In a virtual machine, memory that was not touched lately is several times slower."""

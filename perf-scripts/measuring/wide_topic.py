@@ -52,7 +52,9 @@ class WideTopic:
                     for node in nodes:
                         self._cluster.nodes[node].assert_running()
                     if time.monotonic() - started > LIMIT_S:
-                        raise ScriptError(f"after {LIMIT_S} s, {len(written)} partitions took one")
+                        raise ScriptError(
+                            f"after {LIMIT_S} s, {len(written)} partitions had a write"
+                        )
             finally:
                 over.set()
         for writer in writers:
@@ -68,7 +70,11 @@ class WideTopic:
         nodes = set(self._cluster.running_brokers())
 
         def is_in_sync(node: int) -> bool:
-            states = self._cluster.metadata(node, self.name).partitions.values()
+            self._cluster.nodes[node].assert_running()
+            try:
+                states = self._cluster.metadata(node, self.name).partitions.values()
+            except OSError:
+                return False
             return sum(state.isr == nodes for state in states) == self._partitions
 
         deadline = time.monotonic() + LIMIT_S
