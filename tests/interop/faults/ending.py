@@ -28,6 +28,7 @@ class Ending:
 
     def record(self) -> None:
         self.healer.wait_until_whole()
+        self.healer.wait_until_flowing(self.workload.topics)
         self._record_groups()
         self.workload.stop()
         settled = self._record_partitions()

@@ -1,6 +1,8 @@
 """What an operator does after a fault: waits, replaces lost votes, and moves leaderships."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from functools import partial
+from itertools import islice
 from uuid import UUID
 
 from faults.control import Control, View
@@ -30,12 +32,34 @@ class Healer:
         A node answers only once its start has taken its last run out of the ISRs, so no view from
         before a crash passes for whole.
         """
+        flaws: list[str] = []
 
         def is_whole() -> bool:
             self._testbed.revive()
-            return all(map(self._sees_full_isrs, self._testbed.brokers)) and self._mend_quorum()
+            flaws[:] = islice(self._flaws(), 1)
+            return not flaws
 
-        wait_until("all ISRs are full and all voters vote", is_whole, _INTERVAL_S)
+        try:
+            wait_until("the cluster is whole", is_whole, _INTERVAL_S)
+        except AssertionError as error:
+            raise AssertionError(", but ".join([str(error), *flaws])) from error
+
+    def wait_until_flowing(self, topics: Collection[str]) -> None:
+        """Until a `read_committed` consumer would have something new in each topic."""
+        first: dict[Partition, int] = {}
+
+        def has_grown(topic: str) -> bool:
+            for partition, one in self.view().items():
+                if partition.topic == topic:
+                    end = self._control.latest_offset(one.leader, partition, read_committed=True)
+                    if end is not None and end > first.setdefault(partition, end):
+                        return True
+            return False
+
+        for topic in topics:
+            has_grown(topic)
+        for topic in topics:
+            wait_until(f"clients write to {topic}", partial(has_grown, topic), _INTERVAL_S)
 
     def view(self) -> View:
         view = self._control.view(self._testbed.brokers[0])
@@ -66,12 +90,16 @@ class Healer:
 
         wait_until("the chosen replicas lead", lead)
 
-    def _sees_full_isrs(self, node: int) -> bool:
-        view = self._control.view(node)
-        return view is not None and all(
-            one.leader in one.isr and one.isr == set(one.replicas) and len(one.isr) <= REPLICAS
-            for one in view.values()
-        )
+    def _flaws(self) -> Iterator[str]:
+        for node in self._testbed.brokers:
+            if (view := self._control.view(node)) is None:
+                yield f"node {node} does not answer"
+            for partition, one in (view or {}).items():
+                is_full = one.leader in one.isr and one.isr == set(one.replicas)
+                if not is_full or len(one.replicas) > REPLICAS:
+                    yield f"node {node} sees {partition} as {one}"
+        if not self._mend_quorum():
+            yield "there is no controller, or a voter has no vote"
 
     def _mend_quorum(self) -> bool:
         """Whether it is sound. If not, takes the next step of replacing a lost vote."""

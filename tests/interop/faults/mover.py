@@ -7,6 +7,7 @@ from random import Random
 from threading import Event
 
 from faults.control import Control
+from faults.history import Partition
 from faults.observer import Observer
 from faults.plan import REPLICAS
 
@@ -24,8 +25,8 @@ class Mover(AbstractContextManager["Mover"]):
         topics: Collection[str],
         seed: int,
     ) -> None:
-        self.moves = 0
-        """Those that the controller is known to have taken on."""
+        self.moved: list[Partition] = []
+        """One for each request that the controller is known to have taken on."""
         self._control = control
         self._observer = observer
         self._brokers = brokers
@@ -40,15 +41,17 @@ class Mover(AbstractContextManager["Mover"]):
         self._pool.shutdown()
         self._moving.result()
 
+    def move_one(self) -> None:
+        random, view = self._random, self._observer.leaderships()
+        if movable := sorted(one for one in view if one.topic in self._topics):
+            unfinished = [one for one in movable if len(view[one].replicas) > REPLICAS]
+            meddles = bool(unfinished) and random.random() < 0.4
+            partition = random.choice(unfinished if meddles else movable)
+            cancels = meddles and random.random() < 0.5
+            target = None if cancels else random.sample(self._brokers, REPLICAS)
+            if self._control.reassign(random.choice(self._brokers), {partition: target}):
+                self.moved.append(partition)
+
     def _keep_moving(self) -> None:
-        random = self._random
         while not self._ended.wait(_INTERVAL_S):
-            view = self._observer.leaderships()
-            if movable := sorted(one for one in view if one.topic in self._topics):
-                unfinished = [one for one in movable if len(view[one].replicas) > REPLICAS]
-                meddles = bool(unfinished) and random.random() < 0.4
-                partition = random.choice(unfinished if meddles else movable)
-                cancels = meddles and random.random() < 0.5
-                target = None if cancels else random.sample(self._brokers, REPLICAS)
-                asked = random.choice(self._brokers)
-                self.moves += self._control.reassign(asked, {partition: target})
+            self.move_one()

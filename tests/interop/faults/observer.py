@@ -39,6 +39,8 @@ class Observer(AbstractContextManager["Observer"]):
         self._led: View = {}
         self._lock = Lock()
         self._ended = Event()
+        self._look_at_partitions(testbed.brokers[0])
+        self._look_at_quorum(testbed.brokers[0])
         self._pool = ThreadPoolExecutor(2 * len(testbed.nodes))
         self._watches = [
             self._pool.submit(self._repeat, look, node)

@@ -76,20 +76,20 @@ def _run(plan: Plan, testbed: Testbed, events: Path, history: HistoryWriter) -> 
     with Workload(testbed.bootstrap, events, plan.seed, topic_configs=configs, acls=True) as load:
         load.prepare()
         load.start()
+        healer.wait_until_flowing(load.topics)
         healer.wait_until_whole()
         with ExitStack() as beside:
             observer = beside.enter_context(Observer(testbed, hasty, history))
             topics = [*load.topics, OFFSETS, TRANSACTIONS] if plan.reassigns else []
             mover = beside.enter_context(Mover(hasty, observer, testbed.brokers, topics, plan.seed))
-            stage = Stage(plan, testbed, healer, observer, load, Random(plan.seed))
-            stage.hold(1, 2)
+            stage = Stage(plan, testbed, healer, observer, mover, load, Random(plan.seed))
             schedule.inject(stage, history)
         Ending(plan, testbed, patient, healer, load, history).record()
 
     return {
         ELECTIONS: observer.elections,
         "elections of a controller": max(len(observer.controllers) - 1, 0),
-        "reassignments": mover.moves,
+        "reassignments": len(mover.moved),
         **stage.effects,
     }
 

@@ -69,6 +69,8 @@ def _play(episode: list[Injection], stage: Stage, history: HistoryWriter) -> Non
     stage.observer.struck.clear()
     with ExitStack() as first, ExitStack() as second:
         for stack, injection in zip([first, second], episode, strict=False):
+            # Partitions are small, so few faults would meet a move by chance.
+            stage.mover.move_one()
             stack.enter_context(_recorded(injection, stage, history))
             if not injection.is_solitary:
                 stage.hold(0.2, 2.5 if len(episode) == 1 else 1.5)

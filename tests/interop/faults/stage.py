@@ -8,6 +8,7 @@ from enum import Enum, auto
 from random import Random
 
 from faults.healing import Healer
+from faults.mover import Mover
 from faults.observer import Observer
 from faults.plan import Plan
 from faults.testbed import Testbed
@@ -22,6 +23,7 @@ class Stage:
     testbed: Testbed
     healer: Healer
     observer: Observer
+    mover: Mover
     workload: Workload
     random: Random
     effects: Counter[str] = field(default_factory=Counter)

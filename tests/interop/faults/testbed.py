@@ -106,6 +106,8 @@ class Testbed(Cluster):
         output = self.nodes[node].output.read_bytes()
         panic = _PANIC.search(output[self._output_read.get(node, 0) :].decode(errors="replace"))
         self._output_read[node] = len(output)
+        if panic or not expected:
+            print(f"node {node} exited with {status}:\n{self.nodes[node].end_of_output()}")
         self._history.write(
             NodeExit(
                 at=time.monotonic_ns(),
