@@ -132,8 +132,8 @@ STEADY: Load = {**QUIET, "consumers": 1, "rate": 2000}
 BUSY: Load = {**STEADY, "rate": 8000}
 
 _REPLICATED: Load = {"replication-factor": 3}
-# Each byte is written three times.
-REPLICATED_BULK: Load = {**BULK, **_REPLICATED, "bytes": "200MB"}
+# Each byte is written three times. The warm-up outlasts Kafka's work on the new topic.
+REPLICATED_BULK: Load = {**BULK, **_REPLICATED, "warm-up": "500ms", "bytes": "200MB"}
 # The followers of a new topic may take a second to begin.
 _FOLLOWED: Load = {**_REPLICATED, "warm-up": "1s"}
 REPLICATED_STEADY: Load = {**STEADY, **_FOLLOWED, "rate": 500, "duration": "5s"}
