@@ -77,6 +77,8 @@ def _run(plan: Plan, parent: Path) -> Report:
         elections, records, commits = (report.counts[one] for one in (ELECTIONS, RECORDS, COMMITS))
         figures = f"{elections} elections, {records} records, {commits} commits"
         print(f"ok: {sum(report.faults.values())} faults, {figures}", flush=True)
+    for one in report.tolerated[:_FAILURES_SHOWN]:
+        print(f"  excused: {one}", flush=True)
     return report
 
 

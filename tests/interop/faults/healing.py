@@ -15,7 +15,8 @@ _INTERVAL_S = 0.2
 
 
 class Healer:
-    def __init__(self, testbed: Testbed, control: Control) -> None:
+    def __init__(self, testbed: Testbed, control: Control, limit_s: float) -> None:
+        self._limit_s = limit_s
         self._testbed = testbed
         self._control = control
         self._directories: dict[int, UUID] = {}
@@ -40,7 +41,7 @@ class Healer:
             return not flaws
 
         try:
-            wait_until("the cluster is whole", is_whole, _INTERVAL_S)
+            wait_until("the cluster is whole", is_whole, _INTERVAL_S, self._limit_s)
         except AssertionError as error:
             raise AssertionError(", but ".join([str(error), *flaws])) from error
 
@@ -59,7 +60,8 @@ class Healer:
         for topic in topics:
             has_grown(topic)
         for topic in topics:
-            wait_until(f"clients write to {topic}", partial(has_grown, topic), _INTERVAL_S)
+            flows = partial(has_grown, topic)
+            wait_until(f"clients write to {topic}", flows, _INTERVAL_S, self._limit_s)
 
     def view(self) -> View:
         view = self._control.view(self._testbed.brokers[0])
@@ -88,7 +90,7 @@ class Healer:
             self._control.elect_preferred(asked)
             return False
 
-        wait_until("the chosen replicas lead", lead)
+        wait_until("the chosen replicas lead", lead, limit_s=self._limit_s)
 
     def _flaws(self) -> Iterator[str]:
         for node in self._testbed.brokers:

@@ -23,6 +23,7 @@ from faults.stage import Stage
 from faults.testbed import Testbed
 from faults.workload import COMPACTED, Workload
 from faults.workload.topics import REQUEST_TIMEOUT_MS
+from harness.processes import LIMIT_S
 from harness.victims import OFFSETS, TRANSACTIONS
 
 
@@ -70,7 +71,7 @@ def _run(plan: Plan, testbed: Testbed, events: Path, history: HistoryWriter) -> 
         testbed.add_broker()
     flipped_bits.prepare(testbed)
     hasty, patient = Control(testbed, 1 * plan.pace), Control(testbed, 10 * plan.pace)
-    healer = Healer(testbed, patient)
+    healer = Healer(testbed, patient, LIMIT_S * plan.pace)
     configs = topic_configs(plan)
 
     with Workload(testbed.bootstrap, events, plan.seed, topic_configs=configs, acls=True) as load:

@@ -15,6 +15,12 @@ from harness.cluster import Cluster
 from harness.processes import wait_until
 
 _PANIC = re.compile(r"^.*(panicked|OutOfMemoryError).*$", re.MULTILINE)
+_JVM_OPTIONS = (
+    "-Xmx512m",
+    "-Duser.timezone=UTC",
+    "-Dorg.slf4j.simpleLogger.showDateTime=true",
+    "-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS",
+)
 
 
 def _settings(plan: Plan) -> Settings:
@@ -99,7 +105,7 @@ class Testbed(Cluster):
         broker.log_dirs = [broker.data]
         broker.launcher = self.network.boot(node)
         if isinstance(broker, Kafka):
-            broker.jvm_options = ["-Xmx512m", "-Dorg.slf4j.simpleLogger.showDateTime=true"]
+            broker.jvm_options = _JVM_OPTIONS
         return broker
 
     def _record_exit(self, node: int, status: int, expected: bool) -> None:

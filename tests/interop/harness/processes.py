@@ -29,11 +29,13 @@ def run(command: Sequence[str], stdin: bytes = b"") -> bytes:
     )
 
 
-def wait_until(what: str, condition: Callable[[], bool], interval_s: float = 0.05) -> None:
-    deadline = time.monotonic() + LIMIT_S
+def wait_until(
+    what: str, condition: Callable[[], bool], interval_s: float = 0.05, limit_s: float = LIMIT_S
+) -> None:
+    deadline = time.monotonic() + limit_s
     while not condition():
         if time.monotonic() > deadline:
-            raise AssertionError(f"waited {LIMIT_S} s in vain until {what}")
+            raise AssertionError(f"waited {limit_s} s in vain until {what}")
         time.sleep(interval_s)
 
 

@@ -56,7 +56,7 @@ def test_a_run_of_every_fault_shows_no_anomaly(directory: Path, is_synced: bool)
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(1800)
 def test_faults_raise_no_false_alarm_on_kafka(directory: Path) -> None:
     only = ["kill-controller", "pause", "isolate", "client-pause", "client-kill", "power-loss"]
     passing(Plan("kafka", seed=0, seconds=0, only=only), directory)

@@ -74,7 +74,9 @@ class Workload:
         for topic in self.topics:
             persist(f"create {topic}", partial(create, topic))
         partitions = [one for topic in self.topics for one in topics.partitions(topic)]
-        persist("reach every leader", partial(admin.ends, partitions, stable=False))
+        # Each time by a new client, since librdkafka remembers that a broker did not know a topic.
+        new_admin = self._administration.new_admin
+        persist("reach every leader", lambda: new_admin().ends(partitions, stable=False))
 
     def start(self) -> None:
         for process in self._processes.values():
