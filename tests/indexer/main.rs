@@ -3,6 +3,7 @@
 
 mod bad_rows;
 mod crashes;
+mod fixtures;
 mod formats;
 mod harness;
 mod late_data;

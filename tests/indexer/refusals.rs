@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Indexer, SUPERVISORS, Scene, contents};
+use crate::harness::{Indexer, SUPERVISORS, Scene, contents, files};
 
 #[test]
 fn a_wrong_spec_is_a_400_that_names_the_field_in_either_form() {
@@ -144,10 +144,8 @@ fn a_spec_stored_in_a_newer_format_is_refused_untouched() {
     assert_eq!(std::mem::replace(&mut stored["format"], json!(2)), 1);
     fs::write(specs.join(&name), stored.to_string()).unwrap();
 
-    let before = contents(&scene.indexer.root());
-    let log = scene.indexer.refused_start();
+    let log = files::assert_untouched(&scene.indexer.root(), || scene.indexer.refused_start());
     assert!(log.contains("has format 2") && log.contains(name.to_str().unwrap()), "{log}");
-    assert!(contents(&scene.indexer.root()) == before);
 }
 
 #[test]

@@ -14,6 +14,6 @@ pub mod run;
 mod start;
 mod status;
 mod top;
-mod topic;
+pub mod topic;
 mod trace;
 mod user;

@@ -1,8 +1,9 @@
 //! A look at a broker's files.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 /// The names in a directory, in order.
 pub fn names(directory: &Path) -> Vec<String> {
@@ -54,4 +55,18 @@ pub fn edit(path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
     let mut bytes = fs::read(path).unwrap();
     change(&mut bytes);
     fs::write(path, bytes).unwrap();
+}
+
+/// Fails if `action` changes a name, a byte or a time of modification in `directory`, even for a moment.
+#[track_caller]
+pub fn assert_untouched<T>(directory: &Path, action: impl FnOnce() -> T) -> T {
+    let before = contents(directory);
+    let paths: Vec<_> = before.keys().map(|path| directory.join(path)).chain([directory.to_owned()]).collect();
+    // Long ago, as the clock that dates files is coarse.
+    paths.iter().for_each(|path| File::open(path).unwrap().set_modified(UNIX_EPOCH).unwrap());
+    let outcome = action();
+    let is_touched = |path: &&PathBuf| path.metadata().and_then(|found| found.modified()).ok() != Some(UNIX_EPOCH);
+    let touched: Vec<_> = paths.iter().filter(is_touched).collect();
+    assert!(touched.is_empty() && contents(directory) == before, "these were touched: {touched:?}");
+    outcome
 }

@@ -6,6 +6,7 @@ pub mod certificates;
 mod client;
 mod cluster;
 pub mod files;
+pub mod fixtures;
 pub mod frames;
 mod http;
 mod kafka;

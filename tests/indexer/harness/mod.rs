@@ -3,6 +3,11 @@
 mod broker;
 mod client;
 pub mod events;
+#[allow(dead_code, reason = "the broker's tests use the rest")]
+#[path = "../../broker/harness/files.rs"]
+pub mod files;
+#[path = "../../broker/harness/fixtures.rs"]
+pub mod fixtures;
 mod http;
 mod indexer;
 mod scene;
