@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use ringmill_rt::{Disk, OpenMode};
+use ringmill_rt::{BytePosition, Disk, OpenMode};
 use ringmill_wire::TopicId;
 
 use crate::LogError;
 use crate::error::IoContext;
-use crate::format::{ARRIVING, FileKind, PARTITION_METADATA, kafka};
+use crate::format::recovery_point::{self, DecodeError};
+use crate::format::{ARRIVING, FileKind, PARTITION_METADATA, RECOVERY_POINT, kafka};
 
 /// The longest name that Linux file systems take.
 const MAX_NAME_BYTES: usize = 255;
@@ -56,6 +57,20 @@ pub fn topic_id(disk: &Disk, dir: &Path) -> Result<Option<TopicId>, LogError> {
     let path = dir.join(PARTITION_METADATA);
     let Some(bytes) = disk.read_file(&path).during("read", &path)? else { return Ok(None) };
     kafka::parse_partition_metadata(&bytes).map(Some).ok_or_else(|| LogError::damaged(path, "it names no topic id"))
+}
+
+/// The version of a partition's recovery point, if a later release wrote it. Of any other, only the head is read.
+pub fn newer_version(disk: &Disk, dir: &Path) -> Option<u16> {
+    let path = dir.join(RECOVERY_POINT);
+    let file = disk.open(&path, OpenMode::Read).ok()?;
+    if !recovery_point::claims_newer_version(&disk.read_exact(&file, BytePosition(0), recovery_point::HEAD_BYTES).ok()?)
+    {
+        return None;
+    }
+    match recovery_point::decode(&disk.read_file(&path).ok()??) {
+        Err(DecodeError::NewerVersion(version)) => Some(version),
+        Ok(_) | Err(DecodeError::Damaged) => None,
+    }
 }
 
 /// Whether a partition's directory is a whole copy of another, which a [`Relocation`](crate::Relocation) had yet to

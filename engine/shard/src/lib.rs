@@ -36,7 +36,9 @@ mod usage;
 mod volumes;
 mod watcher;
 
-pub use data_dirs::{DataDirError, DataDirs, KAFKA_FILES, METADATA_DIR, identity};
+pub use data_dirs::{
+    DataDirError, DataDirs, KAFKA_FILES, METADATA_DIR, NewerFormat, check_formats, identify, identity,
+};
 pub use fetch::{Fetched, Reader, Reading, Wanted};
 pub use keyring::{Keyring, NotANode, accounts, read_keys};
 pub use links::{ShardLinks, SupervisorLinks, links};

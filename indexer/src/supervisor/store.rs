@@ -76,7 +76,8 @@ pub struct Store {
 }
 
 impl Store {
-    /// Creates the root if need be, locks it, and clears away the spills of an earlier process.
+    /// Creates the root if need be, locks it, and clears away the spills of an earlier process. A root with a spec
+    /// of a newer format is refused before any of that.
     pub fn open(root: &Path) -> Result<Self, StoreError> {
         let created = root.ancestors().take_while(|dir| !dir.as_os_str().is_empty() && !dir.exists()).count();
         fs::create_dir_all(root).map_err(at(root))?;
@@ -85,6 +86,11 @@ impl Store {
         let (specs, spills, lock_path) = (own.join("specs"), own.join("spill"), own.join("lock"));
         if let Some(link) = [&own, &specs, &lock_path].into_iter().find(|path| path.is_symlink()) {
             return Err(at(link)(io::Error::other("it is a symbolic link, and nothing is written outside the root")));
+        }
+        for id in ids(&specs).unwrap_or_default() {
+            if let Err(newer @ StoreError::Newer { .. }) = read(&path_of(&specs, &id)) {
+                return Err(newer);
+            }
         }
         DirBuilder::new().recursive(true).mode(0o700).create(&specs).map_err(at(&specs))?;
         let lock = private().open(&lock_path).map_err(at(&lock_path))?;
@@ -111,20 +117,13 @@ impl Store {
     }
 
     pub(super) fn path(&self, id: &str) -> PathBuf {
-        self.specs.join(format!("{id}.json"))
+        path_of(&self.specs, id)
     }
 
     /// Every supervisor's id and record.
     pub(super) fn load(&self) -> Result<Vec<(String, Record)>, StoreError> {
-        let mut records = Vec::new();
-        for entry in fs::read_dir(&self.specs).map_err(at(&self.specs))? {
-            let name = entry.map_err(at(&self.specs))?.file_name();
-            let id = name.to_str().and_then(|name| name.strip_suffix(".json")).filter(|id| !id.starts_with('.'));
-            if let Some(id) = id {
-                records.push((id.to_owned(), read(&self.path(id))?));
-            }
-        }
-        Ok(records)
+        let ids = ids(&self.specs).map_err(at(&self.specs))?;
+        ids.into_iter().map(|id| read(&self.path(&id)).map(|record| (id, record))).collect()
     }
 
     /// Replaces the record in one step that outlasts a power cut. Calls for one id must not overlap.
@@ -139,6 +138,20 @@ impl Store {
         write().map_err(at(&path))?;
         sync_dir(&self.specs)
     }
+}
+
+fn path_of(specs: &Path, id: &str) -> PathBuf {
+    specs.join(format!("{id}.json"))
+}
+
+fn ids(specs: &Path) -> io::Result<Vec<String>> {
+    let mut ids = Vec::new();
+    for entry in fs::read_dir(specs)? {
+        let name = entry?.file_name();
+        let id = name.to_str().and_then(|name| name.strip_suffix(".json")).filter(|id| !id.starts_with('.'));
+        ids.extend(id.map(str::to_owned));
+    }
+    Ok(ids)
 }
 
 fn private() -> OpenOptions {

@@ -32,6 +32,8 @@ use crate::segment::{Segment, Summary};
 
 const MAGIC: &[u8] = b"RMRP";
 const VERSION: u16 = 3;
+/// The magic and the version.
+pub(crate) const HEAD_BYTES: usize = 6;
 
 /// The segments are in order, and there is at least one. Their index entries are all in the files.
 pub(crate) struct RecoveryPoint {
@@ -141,6 +143,11 @@ pub(crate) fn encode<'a>(
     let crc = crc32c::crc32c(&out);
     out.put_u32(crc);
     out
+}
+
+/// Whether a file that starts so says that it is of a later version. Only its checksum tells that from damage.
+pub(crate) fn claims_newer_version(head: &[u8]) -> bool {
+    head.strip_prefix(MAGIC).is_some_and(|mut rest| rest.try_get_u16().is_ok_and(|version| version > VERSION))
 }
 
 pub(crate) fn decode(bytes: &[u8]) -> Result<RecoveryPoint, DecodeError> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use ringmill_rt::{Disk, DiskLock, Entry};
 use ringmill_shard::identity::{self, Identity};
-use ringmill_shard::{KAFKA_FILES, METADATA_DIR};
+use ringmill_shard::{KAFKA_FILES, METADATA_DIR, NewerFormat, check_formats};
 use ringmill_wire::{BrokerId, ClusterId, DirectoryId, Offset};
 use siphasher::sip128::SipHasher13;
 
@@ -118,6 +118,7 @@ impl Locks {
 
 impl Directories {
     pub(super) fn claim(disk: &Disk, paths: &[PathBuf], mode: Mode) -> Result<Self, MigrationError> {
+        check_formats(disk, paths).map_err(|newer| Refusal::new(newer, NewerFormat::HELP))?;
         // Before the locks, so that a wrong path gets no lock file, and one that is named twice does not seem in use.
         identify_all(disk, paths)?;
         let mut locks = Locks::default();

@@ -14,8 +14,7 @@ use ringmill_config::BrokerConfig;
 use ringmill_log::directory::{self, Kind};
 use ringmill_rt::{Disk, DiskLock};
 use ringmill_shard::controller::{read_store, replace_store};
-use ringmill_shard::identity::{self, Identity, Unreadable};
-use ringmill_shard::{DataDirError, METADATA_DIR};
+use ringmill_shard::{DataDirError, METADATA_DIR, check_formats, identify};
 use ringmill_wire::BrokerId;
 
 pub use self::error::RecoveryError;
@@ -38,6 +37,7 @@ impl Survivor {
         if !config.cluster.is_controller {
             return Err(RecoveryError::NoController(node));
         }
+        check_formats(disk, &config.log_dirs).map_err(DataDirError::from)?;
         let (mut locks, mut found, mut used) = (Vec::new(), None::<(PathBuf, StoppedVoter)>, Vec::new());
         for dir in &config.log_dirs {
             let Some(identity) = identify(disk, dir, node)? else { continue };
@@ -89,20 +89,6 @@ impl Survivor {
     pub fn rebuild(self, disk: &Disk, lost: &BTreeSet<BrokerId>) -> Result<(), RecoveryError> {
         let checkpoint = self.log.rebuilt(metadata::rebuilt(&self.log, lost))?;
         Ok(replace_store(disk, &self.store, &checkpoint)?)
-    }
-}
-
-/// `None` for a directory that has never been used, such as a new disk's.
-fn identify(disk: &Disk, dir: &Path, node: BrokerId) -> Result<Option<Identity>, DataDirError> {
-    let path = dir.join(identity::FILE);
-    let bytes = disk.read_file(&path).map_err(|source| DataDirError::Io { action: "read", path: path.clone(), source });
-    match bytes?.map(|bytes| Identity::decode(&bytes)).transpose() {
-        Ok(Some(other)) if other.node != node => {
-            Err(DataDirError::OtherNode { dir: dir.to_owned(), found: other.node, configured: node })
-        }
-        Ok(identity) => Ok(identity),
-        Err(Unreadable::Damaged) => Err(DataDirError::DamagedIdentity(path)),
-        Err(Unreadable::NewerVersion(version)) => Err(DataDirError::NewerIdentity(path, version)),
     }
 }
 

@@ -1,7 +1,7 @@
 //! `ringmill.clean-stop`: every log of the last run was whole and durable when it ended.
 //!
 //! Lines of `key=value`: `version` (1), `directory.id`, `broker.epoch`, and last `crc32c`, as in the identity file.
-//! One that cannot be read counts as none, which is always safe.
+//! One that is damaged counts as none, which is always safe.
 
 use ringmill_cluster::BrokerEpoch;
 use ringmill_wire::DirectoryId;
@@ -21,6 +21,13 @@ pub(super) fn decode(bytes: &[u8], directory: DirectoryId) -> Option<BrokerEpoch
     (encode(directory, epoch) == text).then_some(epoch)
 }
 
+/// The version of a whole marker that a later release wrote.
+pub(super) fn newer_version(bytes: &[u8]) -> Option<u32> {
+    let (text, crc) = str::from_utf8(bytes).ok()?.rsplit_once("crc32c=")?;
+    let version = text.lines().next()?.strip_prefix("version=")?.parse().ok()?;
+    (version > VERSION && crc == format!("{:08x}\n", crc32c::crc32c(text.as_bytes()))).then_some(version)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -34,5 +41,14 @@ mod tests {
         assert_eq!(decode(text.replace("epoch=41", "epoch=42").as_bytes(), own), None);
         assert_eq!(decode(text.replace("version=1", "version=2").as_bytes(), own), None);
         (0..text.len()).for_each(|length| assert_eq!(decode(&text.as_bytes()[..length], own), None));
+    }
+
+    #[test]
+    fn only_its_checksum_tells_a_later_version_from_a_flipped_bit() {
+        let (own, later) = (encode(DirectoryId::from_random(2), BrokerEpoch(41)), "version=3\nmore=1\n");
+        let whole = format!("{later}crc32c={:08x}\n", crc32c::crc32c(later.as_bytes()));
+        assert_eq!(newer_version(whole.as_bytes()), Some(3));
+        assert_eq!(newer_version(own.replace("version=1", "version=3").as_bytes()), None);
+        assert_eq!(newer_version(own.as_bytes()), None);
     }
 }

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use ringmill_log::LogError;
 use ringmill_wire::{BrokerId, ClusterId};
 
+use super::NewerFormat;
+
 /// Why a data directory cannot be used. No record has been changed or removed.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "each message says what its fields are")]
@@ -32,8 +34,8 @@ pub enum DataDirError {
     Twice(PathBuf, PathBuf),
     #[error("{} is damaged", .0.display())]
     DamagedIdentity(PathBuf),
-    #[error("{} has format version {}, which is newer than this release", .0.display(), .1)]
-    NewerIdentity(PathBuf, u32),
+    #[error(transparent)]
+    Newer(#[from] NewerFormat),
     #[error("a data directory of the last run is missing, and with it {count} partitions, such as {example}")]
     MissingDirectory { count: usize, example: String },
 }
@@ -63,7 +65,7 @@ impl DataDirError {
                  one on it"
             }
             Self::DamagedIdentity(_) => "restore the file from a backup; it must not be edited",
-            Self::NewerIdentity(..) => "run the release that wrote it, or a later one",
+            Self::Newer(_) => NewerFormat::HELP,
             Self::MissingDirectory { .. } => {
                 "mount it and list it in log.dirs; or, to accept losing its records, create an empty directory of each \
                  missing partition's name, as logged above, in a remaining data directory"

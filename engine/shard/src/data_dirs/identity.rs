@@ -2,6 +2,9 @@
 //!
 //! Lines of `key=value`: `version` (1), `node.id`, `directory.id`, `cluster.id` once the cluster is founded, and last
 //! `crc32c`, the checksum of all the text before it in eight hexadecimal digits.
+//!
+//! Its version is that of the whole directory. A release raises it, durably, before it writes anything there that an
+//! earlier one would misread. So every version keeps the name, UTF-8 and the line `version=N`.
 
 use std::fmt::Write;
 

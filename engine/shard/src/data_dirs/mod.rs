@@ -2,6 +2,7 @@
 
 mod clean_stop;
 mod error;
+mod formats;
 pub mod identity;
 mod namesakes;
 mod places;
@@ -19,6 +20,7 @@ use ringmill_rt::{Disk, DiskLock, Entry, Host, Lane, OpenMode, Queue, Rt};
 use ringmill_wire::{BrokerId, ClusterId, DirectoryId};
 
 pub use self::error::DataDirError;
+pub use self::formats::{NewerFormat, check_formats};
 use self::identity::{Identity, Unreadable};
 use self::places::Places;
 pub(crate) use self::places::{Condition, Place, check_presence, examine, is_shortage, probe};
@@ -58,10 +60,12 @@ pub struct DataDirs {
 }
 
 impl DataDirs {
-    /// Locks the directories, creating those that are missing. One that is not this node's is refused before anything
-    /// is written to any of them. One that fails is done without, if the node has run on another before.
+    /// Locks the directories, creating those that are missing. One that is not this node's, or is a later release's, is
+    /// refused before anything is written to any of them. One that fails is done without, if the node has run on
+    /// another before.
     pub fn claim(host: &Host, paths: &[PathBuf], node: BrokerId) -> Result<Self, DataDirError> {
         let disk = host.disk();
+        check_formats(&disk, paths)?;
         let looks: Vec<_> = paths.iter().map(|path| inspect(&disk, path, node)).collect();
         let has_run = looks.iter().flatten().any(|(identity, _)| identity.is_some_and(|it| it.cluster.is_some()));
         let is_bearable = |error: &DataDirError| has_run && matches!(error, DataDirError::Io { .. });
@@ -237,17 +241,26 @@ fn inspect(disk: &Disk, dir: &Path, node: BrokerId) -> Result<(Option<Identity>,
     let name = |entry: &Entry| entry.name.to_string_lossy().into_owned();
     let found: Vec<_> = entries.iter().filter(|entry| entry.is_dir).map(name).collect();
 
-    let path = dir.join(identity::FILE);
-    match disk.read_file(&path).map_err(failed("read", &path))?.map(|bytes| Identity::decode(&bytes)) {
-        Some(Ok(identity)) if identity.node == node => Ok((Some(identity), found)),
-        Some(Ok(other)) => Err(DataDirError::OtherNode { dir: dir.to_owned(), found: other.node, configured: node }),
-        Some(Err(Unreadable::Damaged)) => Err(DataDirError::DamagedIdentity(path)),
-        Some(Err(Unreadable::NewerVersion(version))) => Err(DataDirError::NewerIdentity(path, version)),
+    match identify(disk, dir, node)? {
+        Some(identity) => Ok((Some(identity), found)),
         // Loose files are never touched, but someone's `photos-2024` would be taken for a partition and set aside.
         None => match found.iter().find(|name| *name != "lost+found" && !name.starts_with('.')) {
             Some(name) => Err(DataDirError::Foreign { dir: dir.to_owned(), found: name.clone() }),
             None => Ok((None, Vec::new())),
         },
+    }
+}
+
+/// The identity of one of `node`'s directories. `None` if it has never been used, as on a new disk.
+pub fn identify(disk: &Disk, dir: &Path, node: BrokerId) -> Result<Option<Identity>, DataDirError> {
+    let path = dir.join(identity::FILE);
+    match disk.read_file(&path).map_err(failed("read", &path))?.map(|bytes| Identity::decode(&bytes)).transpose() {
+        Ok(Some(other)) if other.node != node => {
+            Err(DataDirError::OtherNode { dir: dir.to_owned(), found: other.node, configured: node })
+        }
+        Ok(identity) => Ok(identity),
+        Err(Unreadable::Damaged) => Err(DataDirError::DamagedIdentity(path)),
+        Err(Unreadable::NewerVersion(version)) => Err(NewerFormat::of_version(path, version).into()),
     }
 }
 
