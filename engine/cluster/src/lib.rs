@@ -18,6 +18,7 @@ mod metadata;
 mod quorum;
 pub mod quota;
 pub mod replication;
+pub mod visits;
 
 pub use controller::{
     ConfigResource, Controller, ControllerRequest, ControllerResponse, ControllerSettings, CreatedTopic,

@@ -55,6 +55,8 @@ pub(crate) trait Executor {
     fn should_yield(&self) -> bool;
     /// Wakes the tasks whose events have come, without waiting for the time slice to end.
     fn look_for_events(&self);
+    /// A task is sending to a mailbox. Only the simulation counts that.
+    fn note_message(&self) {}
     fn run_blocking(&self, lane: Lane, job: BlockingJob);
 
     /// One write through the ring, which may be short. Dropping the future does not undo it.

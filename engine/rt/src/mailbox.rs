@@ -103,6 +103,7 @@ impl<T> Clone for Sender<T> {
 impl<T: 'static> Sender<T> {
     /// Sends `message` after all earlier ones. If the receiver is gone, the message is dropped.
     pub fn send(&self, message: T) {
+        self.rt.executor().note_message();
         let mut state = self.state.borrow_mut();
         if state.outbox.link.is_closed() {
             // The message may own things whose destructors send.

@@ -9,10 +9,11 @@ use std::time::Duration;
 use ringmill_config::TopicConfig;
 use ringmill_log::{CompactionLimits, CompactionPolicy, LogError, Retention};
 use ringmill_observe::EventKind;
-use ringmill_rt::Instant;
+use ringmill_rt::Rt;
 use ringmill_wire::Offset;
 
 use crate::Shard;
+use crate::agenda::Job;
 use crate::observer::name_of;
 use crate::partition::Partition;
 use crate::volumes::Room;
@@ -65,7 +66,7 @@ impl Shard {
         self.started().await;
         self.rt().sleep(FIRST_CHECK.min(interval)).await;
         while !self.is_stopping() {
-            for partition in self.online_partitions().into_iter().take_while(|_| !self.is_stopping()) {
+            for partition in self.round_up_to(Job::Retention, self.rt().unix_ms()).take_while(|_| !self.is_stopping()) {
                 partition.apply_retention().await;
                 self.rt().yield_if_needed().await;
             }
@@ -81,8 +82,8 @@ impl Shard {
         while !self.is_stopping() {
             let backoff = self.config().cleaning.cleaner_backoff.max(MIN_INTERVAL);
             let mut due = Vec::new();
-            for partition in self.online_partitions() {
-                due.extend(partition.compaction_due(self.rt().now()).map(|dirty_ratio| (dirty_ratio, partition)));
+            for partition in self.round_up_to(Job::Compaction, self.rt().unix_ms()) {
+                due.extend(partition.consider_compacting(self.rt()).map(|dirty_ratio| (dirty_ratio, partition)));
                 self.rt().yield_if_needed().await;
             }
             if due.is_empty() {
@@ -96,6 +97,7 @@ impl Shard {
                     partition.report_cleaning("compaction", &fault);
                 }
                 drop(turn);
+                partition.listing.stir();
                 self.rt().sleep(HANDOVER).await;
             }
         }
@@ -160,6 +162,8 @@ impl Partition {
         if self.log.start_offset() != start {
             self.start_moved();
         }
+        let next_ms = self.log.next_retention_ms(self.cleanup().retention, self.marks().high_watermark);
+        self.listing.book(Job::Retention, next_ms);
         match applied {
             Ok(0) => {}
             Ok(count) => {
@@ -179,10 +183,15 @@ impl Partition {
         self.volume().room() >= Room::ForCopies
     }
 
-    fn compaction_due(&self, now: Instant) -> Option<f64> {
-        let policy =
-            self.compaction_policy().filter(|_| now >= self.compact_after.get() && self.has_room_to_compact())?;
-        self.log.compaction_due(&policy, self.committed_while_healthy()?)
+    /// The dirty ratio, if a compaction is due. If not, it sees to it that it is asked again when one may be.
+    fn consider_compacting(&self, rt: &Rt) -> Option<f64> {
+        let (policy, high_watermark) = (self.compaction_policy()?, self.committed_while_healthy()?);
+        if rt.now() < self.compact_after.get() || !self.has_room_to_compact() {
+            self.listing.list(Job::Compaction);
+            return None;
+        }
+        self.listing.book(Job::Compaction, self.log.next_compaction_ms(&policy, rt.unix_ms()));
+        self.log.compaction_due(&policy, high_watermark)
     }
 
     /// The high watermark. A partition that is offline has been reported already.

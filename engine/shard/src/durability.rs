@@ -20,7 +20,7 @@ const COORDINATORS_TOPICS: [&str; 2] = [CONSUMER_OFFSETS, TRANSACTION_STATE];
 pub(crate) struct SyncedTopics(RefCell<BTreeSet<TopicId>>);
 
 impl Shard {
-    /// The topics whose partitions or settings `delta` may have changed, each with its configuration.
+    /// The topics whose settings `delta` may have changed, each with its configuration.
     pub(crate) async fn changed_topics<'a>(&self, delta: &'a Delta) -> Vec<(&'a Topic, TopicConfig)> {
         let (synced, mut changed) = (&self.synced_topics.0, Vec::new());
         let was_any_synced = !synced.borrow().is_empty();
@@ -39,12 +39,18 @@ impl Shard {
         let is_any_synced = !synced.borrow().is_empty();
         let topics = COORDINATORS_TOPICS.into_iter().filter_map(|name| delta.image.topic(name));
         for topic in topics.filter(|topic| is_any_synced != was_any_synced || delta.changed.contains(&topic.id())) {
-            let mut config = TopicConfig::resolve(&self.config(), topic.configs());
-            if is_any_synced && !topic.configs().contains_key("flush.messages") {
-                config.flush_messages = Some(1);
-            }
-            changed.push((topic, config));
+            changed.push((topic, self.config_of(topic)));
         }
         changed
+    }
+
+    /// A topic's configuration, as of the last [`Shard::changed_topics`].
+    pub(crate) fn config_of(&self, topic: &Topic) -> TopicConfig {
+        let mut config = TopicConfig::resolve(&self.config(), topic.configs());
+        let inherits = COORDINATORS_TOPICS.contains(&topic.name()) && !topic.configs().contains_key("flush.messages");
+        if inherits && !self.synced_topics.0.borrow().is_empty() {
+            config.flush_messages = Some(1);
+        }
+        config
     }
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use ringmill_cluster::{BrokerEpoch, Delta, Image};
 use ringmill_rt::Signal;
+use ringmill_wire::PartitionId;
 
 use crate::Shard;
 
@@ -58,6 +59,12 @@ impl Shard {
         self.following.latest.borrow().clone()
     }
 
+    /// The partitions that `delta` changes, and that are this shard's if they are this node's. They are in order.
+    pub(crate) fn own_changes(&self, delta: &Delta) -> impl Iterator<Item = PartitionId> {
+        let (own, shards) = (self.id().0, self.shard_count());
+        delta.partitions.iter().filter(move |(_, slot)| slot.shard(shards) == own).map(|(id, _)| *id)
+    }
+
     pub(crate) async fn follow_metadata(self: Rc<Self>) {
         let following = &self.following;
         loop {
@@ -67,9 +74,6 @@ impl Shard {
                     following.latest.replace(Rc::new(delta.image.clone()));
                     self.follow_roles(&delta).await;
                     self.published.notify();
-                    if !delta.changed.is_empty() {
-                        self.report_soon();
-                    }
                 }
                 Some(Step::Show(delta)) => self.show(&delta),
                 None => {

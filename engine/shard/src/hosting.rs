@@ -11,6 +11,7 @@ use ringmill_log::{Log, LogError, LogOptions, directory};
 use ringmill_rt::{Disk, Instant, Lane};
 use ringmill_wire::{PartitionId, TopicId};
 
+use crate::agenda::Job;
 use crate::data_dirs::Place;
 use crate::partition::{Partition, Settings};
 use crate::repair::Ailment;
@@ -73,20 +74,8 @@ impl Shard {
     /// Opens the logs that `delta` gives this shard, and updates the settings of those that it has.
     pub(crate) async fn open_logs(self: &Rc<Self>, delta: &Delta, occasion: Occasion) -> Opening {
         let _turn = self.hosting_turn.acquire().await;
-        let mut new = Vec::new();
-        for (topic, config) in self.changed_topics(delta).await {
-            for (index, _) in topic.partitions().filter(|(_, state)| self.is_home_of(state)) {
-                let (id, settings) =
-                    (PartitionId { topic: topic.id(), index }, Settings::new(&config, topic.name(), index));
-                let hosted = self.partitions.borrow().get(&id).cloned();
-                match hosted {
-                    Some(Some(partition)) => partition.update_settings(settings),
-                    Some(None) => _ = self.unopened.borrow_mut().entry(id).and_modify(|site| site.settings = settings),
-                    None => new.push((topic, index, settings)),
-                }
-            }
-            self.rt().yield_if_needed().await;
-        }
+        self.update_settings(delta).await;
+        let new = self.new_replicas(delta).await;
         let total = RefCell::new(Opening::default());
         self.logs_to_open.set(new.len());
         self.for_each_log(new, async |(topic, index, settings)| {
@@ -97,8 +86,39 @@ impl Shard {
             self.logs_to_open.update(|count| count - 1);
         })
         .await;
-        self.report_soon();
         total.into_inner()
+    }
+
+    async fn update_settings(&self, delta: &Delta) {
+        for (topic, config) in self.changed_topics(delta).await {
+            for (index, _) in topic.partitions().filter(|(_, state)| self.is_home_of(state)) {
+                let (id, settings) =
+                    (PartitionId { topic: topic.id(), index }, Settings::new(&config, topic.name(), index));
+                let hosted = self.partitions.borrow().get(&id).cloned();
+                match hosted {
+                    Some(Some(partition)) => partition.update_settings(settings),
+                    Some(None) => _ = self.unopened.borrow_mut().entry(id).and_modify(|site| site.settings = settings),
+                    None => {}
+                }
+            }
+            self.rt().yield_if_needed().await;
+        }
+    }
+
+    async fn new_replicas<'a>(&self, delta: &'a Delta) -> Vec<(&'a Topic, i32, Settings)> {
+        let is_new = |id: &PartitionId| {
+            delta.image.partition(*id).is_some_and(|state| self.is_home_of(state))
+                && self.partitions.borrow().get(id).is_none()
+        };
+        let ids: Vec<_> = self.own_changes(delta).filter(is_new).collect();
+        let mut new = Vec::with_capacity(ids.len());
+        for siblings in ids.chunk_by(|a, b| a.topic == b.topic) {
+            let topic = delta.image.topic_by_id(siblings[0].topic).expect("its partitions are in the image");
+            let config = self.config_of(topic);
+            new.extend(siblings.iter().map(|id| (topic, id.index, Settings::new(&config, topic.name(), id.index))));
+            self.rt().yield_if_needed().await;
+        }
+        new
     }
 
     fn is_home_of(&self, state: &ringmill_cluster::Partition) -> bool {
@@ -179,12 +199,14 @@ impl Shard {
         let partition = Partition::new(self, id, log, place, site.settings);
         self.unopened.borrow_mut().remove(&id);
         self.partitions.borrow_mut().insert(id, Some(partition));
+        self.report_soon(id);
     }
 
     fn leave_unopened(&self, id: PartitionId, site: Site, ailment: Option<Ailment>) {
         self.partitions.borrow_mut().insert(id, None);
         self.unopened.borrow_mut().insert(id, site);
         self.repairs.set(id, ailment);
+        self.report_soon(id);
     }
 
     /// Where a replica is, unless it is on its way out.
@@ -206,9 +228,9 @@ impl Shard {
             }
             self.rt().yield_if_needed().await;
         }
-        for topic in delta.changed.iter().filter_map(|id| delta.image.topic_by_id(*id)) {
-            for (index, _) in topic.partitions().filter(|(_, state)| !self.is_home_of(state)) {
-                let (id, mut hosted) = (PartitionId { topic: topic.id(), index }, self.partitions.borrow_mut());
+        for id in self.own_changes(delta) {
+            if delta.image.partition(id).is_some_and(|state| !self.is_home_of(state)) {
+                let mut hosted = self.partitions.borrow_mut();
                 // One that is not retired was opened after it had been added again, and may be in the ISR by now.
                 if hosted.get(&id).is_some_and(|it| it.as_ref().is_none_or(|partition| partition.is_retired())) {
                     doomed.extend(hosted.remove(&id).map(|partition| (id, partition)));
@@ -221,6 +243,7 @@ impl Shard {
             let site = match partition {
                 Some(partition) => {
                     partition.abandon().await;
+                    partition.listing.withdraw();
                     partition.site()
                 }
                 None => self.unopened.borrow_mut().remove(&id).expect("its directory was noted"),
@@ -268,8 +291,11 @@ impl Shard {
     /// When the oldest write or sync that is in flight began.
     pub(crate) async fn busy_since(&self) -> Option<Instant> {
         let mut oldest = None;
-        for partition in self.online_partitions() {
-            oldest = oldest.into_iter().chain(partition.busy_since()).min();
+        for partition in self.round(Job::Watch) {
+            if let Some(since) = partition.busy_since() {
+                oldest = oldest.into_iter().chain([since]).min();
+                partition.listing.list(Job::Watch);
+            }
             self.rt().yield_if_needed().await;
         }
         oldest
@@ -299,7 +325,7 @@ impl Shard {
     }
 
     pub(crate) fn online_partitions(&self) -> Vec<Rc<Partition>> {
-        self.partitions.borrow().values().flatten().cloned().collect()
+        self.partitions.borrow().online()
     }
 
     async fn for_each_log<T>(&self, items: Vec<T>, work: impl AsyncFn(T)) {

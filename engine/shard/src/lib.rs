@@ -6,6 +6,7 @@
 //!
 //! The decisions belong to `ringmill_cluster`; the code here moves bytes. It must never know of client connections.
 
+mod agenda;
 mod calls;
 mod cleaning;
 pub mod controller;
@@ -14,6 +15,7 @@ mod data_dirs;
 mod durability;
 mod fetch;
 mod following;
+mod hosted;
 mod hosting;
 mod keyring;
 mod links;

@@ -144,6 +144,6 @@ impl Shard {
                 self.repairs.set(id, Ailment::of_unopened_log(&fault));
             }
         }
-        self.report_soon();
+        self.report_soon(id);
     }
 }

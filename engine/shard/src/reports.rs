@@ -1,13 +1,14 @@
 //! Tells the controller of this shard's failed and restored logs, and of those that an election waits to hear of.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::Duration;
 
 use futures_lite::future;
 use ringmill_cluster::{ControllerRequest, LogReport, ReplicaReport};
 use ringmill_rt::Signal;
-use ringmill_wire::{LeaderEpoch, Offset};
+use ringmill_wire::{LeaderEpoch, Offset, PartitionId};
 
 use crate::Shard;
 
@@ -18,25 +19,21 @@ const REST: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub(crate) struct Reports {
+    /// The partitions that may have something to report. Each stays until it is seen to have nothing.
+    doubtful: RefCell<BTreeSet<PartitionId>>,
     is_due: Cell<bool>,
     due: Signal,
 }
 
 impl Shard {
-    /// Has the partitions looked over for anything to report.
-    pub(crate) fn report_soon(&self) {
+    /// Has a partition looked over for anything to report, as its log or its metadata has changed.
+    pub(crate) fn report_soon(&self, id: PartitionId) {
+        self.reports.doubtful.borrow_mut().insert(id);
         self.reports.is_due.set(true);
         self.reports.due.notify();
     }
 
     pub(crate) async fn report_replicas(self: Rc<Self>) {
-        // Apart from the reporting, so that no notification is missed while a report is out.
-        let listen = async {
-            loop {
-                self.replication.needs_report.wait().await;
-                self.report_soon();
-            }
-        };
         let report = async {
             self.started().await;
             loop {
@@ -47,7 +44,7 @@ impl Shard {
                 if is_owing { _ = self.rt().timeout(REPEAT, due).await } else { due.await }
             }
         };
-        future::or(self.stopping(), future::or(listen, report)).await;
+        future::or(self.stopping(), report).await;
     }
 
     async fn report_once(&self) -> bool {
@@ -63,14 +60,17 @@ impl Shard {
     async fn owed(&self) -> (ReplicaReport, bool) {
         let (image, node) = (self.latest_image(), self.node_id());
         let (mut owed, mut is_awaited) = (ReplicaReport::default(), false);
-        let ids: Vec<_> = self.partitions.borrow().keys().copied().collect();
-        for id in ids {
+        for id in self.reports.doubtful.take() {
             let hosted = self.partitions.borrow().get(&id).cloned();
             if let (Some(hosted), Some(state)) = (hosted, image.partition(id).filter(|it| it.replicas.contains(&node)))
             {
                 let is_new = hosted.as_ref().is_some_and(|partition| partition.log.recovery().created);
                 let is_sound = hosted.as_ref().is_some_and(|partition| partition.log.health().is_ok());
-                match (is_sound, state.offline.contains(&node)) {
+                let is_offline = state.offline.contains(&node);
+                if is_sound == is_offline || state.awaits_log_of(node) {
+                    self.reports.doubtful.borrow_mut().insert(id);
+                }
+                match (is_sound, is_offline) {
                     (true, true) if is_new => owed.restored.push(id),
                     (true, true) => owed.reopened.push(id),
                     (false, false) => owed.offline.push(id),

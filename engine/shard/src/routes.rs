@@ -30,11 +30,11 @@ pub struct Route {
     pub is_only_compacted: bool,
     /// `segment.bytes`, which no client's batch may exceed.
     pub segment_bytes: usize,
-    owners: Vec<ShardId>,
+    owners: Rc<[ShardId]>,
 }
 
 impl Route {
-    pub(crate) fn new(topic: &Topic, config: &TopicConfig, shards: usize) -> Self {
+    fn new(topic: &Topic, config: &TopicConfig, owners: Rc<[ShardId]>) -> Self {
         let rules = ProduceRules {
             max_message_bytes: config.max_message_bytes,
             max_decompressed_message_bytes: config.max_decompressed_message_bytes,
@@ -50,7 +50,6 @@ impl Route {
             },
             ..ProduceRules::default()
         };
-        let owners = topic.partitions().map(|(_, partition)| ShardId(partition.slot.shard(shards))).collect();
         Self {
             id: topic.id(),
             name: StrBytes::from_string(topic.name().to_owned()),
@@ -88,8 +87,13 @@ impl Routes {
         }
     }
 
-    pub(crate) fn insert(&mut self, route: Route) {
-        let route = Rc::new(route);
+    pub(crate) fn insert(&mut self, topic: &Topic, config: &TopicConfig, shards: usize) {
+        // A slot never changes, so the owners stay unless the topic has grown.
+        let owners = match self.by_id.get(&topic.id()) {
+            Some(earlier) if earlier.partition_count() == topic.partition_count() => earlier.owners.clone(),
+            _ => topic.partitions().map(|(_, partition)| ShardId(partition.slot.shard(shards))).collect(),
+        };
+        let route = Rc::new(Route::new(topic, config, owners));
         self.by_name.insert(route.name.as_str().into(), route.clone());
         self.by_id.insert(route.id, route);
     }

@@ -14,14 +14,15 @@ use ringmill_observe::Recorder;
 use ringmill_rt::mailbox::{Inbox, Sender};
 use ringmill_rt::{Host, Queue, Rt, ShardId, Signal};
 use ringmill_wire::{BrokerId, ErrorCode, PartitionId, TopicRef};
-use rustc_hash::FxHashMap;
 
+use crate::agenda::Agenda;
 use crate::calls::ControllerLine;
 use crate::coordinator::Coordinators;
 use crate::data_dirs::Place;
 use crate::durability::SyncedTopics;
 use crate::fetch::FileShortage;
 use crate::following::Following;
+use crate::hosted::Hosted;
 use crate::hosting::Site;
 use crate::links::{Message, ShardLinks, question};
 use crate::partition::Partition;
@@ -86,9 +87,9 @@ pub struct Shard {
     pub(crate) following: Following,
     image: RefCell<Option<Rc<Image>>>,
     routes: RefCell<Routes>,
-    /// `None` for a partition whose log could not be opened.
-    pub(crate) partitions: RefCell<FxHashMap<PartitionId, Option<Rc<Partition>>>>,
-    /// The partitions that are `None` above.
+    pub(crate) partitions: RefCell<Hosted>,
+    pub(crate) agenda: Rc<Agenda>,
+    /// The partitions whose logs could not be opened.
     pub(crate) unopened: RefCell<BTreeMap<PartitionId, Site>>,
     /// How many logs the opening that is under way has yet to finish.
     pub(crate) logs_to_open: Cell<usize>,
@@ -135,6 +136,7 @@ impl Shard {
             image: RefCell::default(),
             routes: RefCell::default(),
             partitions: RefCell::default(),
+            agenda: Rc::default(),
             unopened: RefCell::default(),
             logs_to_open: Cell::new(0),
             repairs: Repairs::default(),
@@ -284,7 +286,7 @@ impl Shard {
         }
         for topic in delta.changed.iter().filter_map(|id| delta.image.topic_by_id(*id)) {
             let config = TopicConfig::resolve(&self.config(), topic.configs());
-            self.routes.borrow_mut().insert(Route::new(topic, &config, self.shard_count()));
+            self.routes.borrow_mut().insert(topic, &config, self.shard_count());
             self.rt.yield_if_needed().await;
         }
         self.show(delta);

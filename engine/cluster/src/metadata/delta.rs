@@ -1,10 +1,10 @@
 //! What changed between two images, so that nobody has to compare them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use ringmill_wire::TopicId;
+use ringmill_wire::{PartitionId, TopicId};
 
-use super::{ApplyError, Image, Record, Topic, Turnover};
+use super::{ApplyError, Image, Record, Slot, Topic, Turnover};
 use crate::LogIndex;
 
 /// A newly committed image, and how its topics differ from those of the image before.
@@ -14,9 +14,11 @@ use crate::LogIndex;
 pub struct Delta {
     /// The metadata after the change.
     pub image: Image,
-    /// The topics of `image` that are new, or whose partitions or configs changed, each once. Topics inherit
+    /// The topics of `image` that are new, have grown or have other configs, each once. Topics inherit
     /// from broker configs, so when those change, every topic is here.
     pub changed: Vec<TopicId>,
+    /// The partitions of `image` that are new or have changed, in order. By its slot a shard knows its own.
+    pub partitions: Vec<(PartitionId, Slot)>,
     /// The topics of the image before that are gone.
     pub removed: Vec<RemovedTopic>,
     /// Whether any dynamic broker config may have changed.
@@ -34,10 +36,13 @@ pub struct Delta {
 impl Delta {
     /// Compares two images, for when the records between them are not at hand: a snapshot has replaced them.
     pub fn between(before: &Image, after: Image, index: LogIndex, term: u64) -> Self {
-        let differs = |id: &TopicId| before.topic_by_id(*id) != after.topic_by_id(*id);
+        let shape = |topic: &Topic| (topic.partition_count(), topic.configs.clone());
+        let differs = |id: &TopicId| before.topic_by_id(*id).map(shape) != after.topic_by_id(*id).map(shape);
+        let partitions = after.partitions().filter(|(id, partition)| before.partition(*id) != Some(*partition));
         let builder = DeltaBuilder {
             before,
             touched: before.topics().chain(after.topics()).map(Topic::id).filter(differs).collect(),
+            partitions: partitions.map(|(id, partition)| (id, partition.slot)).collect(),
             broker_configs_changed: !after.has_broker_configs_of(before),
             brokers_changed: !after.brokers().eq(before.brokers()),
             turnover: Turnover::default(),
@@ -58,11 +63,12 @@ pub struct RemovedTopic {
     pub partition_count: i32,
 }
 
-/// Applies records to an image, and notes the topics that they touch.
+/// Applies records to an image, and notes the topics and the partitions that they touch.
 pub(crate) struct DeltaBuilder<'a> {
     before: &'a Image,
     after: Image,
     touched: BTreeSet<TopicId>,
+    partitions: BTreeMap<PartitionId, Slot>,
     broker_configs_changed: bool,
     brokers_changed: bool,
     turnover: Turnover,
@@ -74,6 +80,7 @@ impl<'a> DeltaBuilder<'a> {
             before,
             after: before.clone(),
             touched: BTreeSet::new(),
+            partitions: BTreeMap::new(),
             broker_configs_changed: false,
             brokers_changed: false,
             turnover: Turnover::default(),
@@ -90,10 +97,14 @@ impl<'a> DeltaBuilder<'a> {
         self.broker_configs_changed |= matches!(record, Record::BrokerConfigs(..));
         self.brokers_changed |=
             matches!(record, Record::Broker(_) | Record::BrokerState(..) | Record::BrokerRemoval(_));
+        if let Record::Partition(id, partition) | Record::PartitionChange(id, partition) = record {
+            self.partitions.insert(*id, partition.slot);
+        }
         self.touched.extend(match record {
             Record::Topic(id, _) | Record::TopicConfigs(id, _) | Record::TopicRemoval(id) => Some(*id),
-            Record::Partition(id, _) | Record::PartitionChange(id, _) => Some(id.topic),
-            Record::Founding(_)
+            Record::Partition(id, _) => Some(id.topic),
+            Record::PartitionChange(..)
+            | Record::Founding(_)
             | Record::Broker(_)
             | Record::ProducerIds(_)
             | Record::BrokerConfigs(..)
@@ -125,7 +136,9 @@ impl<'a> DeltaBuilder<'a> {
             name: topic.name().to_owned(),
             partition_count: topic.partition_count(),
         });
+        let partitions = self.partitions.into_iter().filter(|(id, _)| self.after.topic_by_id(id.topic).is_some());
         Delta {
+            partitions: partitions.collect(),
             image: self.after,
             changed,
             removed: removed.collect(),

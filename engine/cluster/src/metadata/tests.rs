@@ -310,6 +310,14 @@ fn a_delta_names_what_changed_and_shares_the_rest() {
 }
 
 #[test]
+fn a_change_to_a_partition_names_that_partition_and_not_its_topic() {
+    let before = image_of(&history());
+    let delta = delta_of(&before, &[change(next())]);
+    assert_eq!((delta.changed, delta.partitions), (vec![], vec![(A0, next().slot)]));
+    assert!(delta_of(&before, &[change(next()), Record::TopicRemoval(A)]).partitions.is_empty());
+}
+
+#[test]
 fn a_recreated_topic_is_both_removed_and_changed() {
     let delta =
         delta_of(&image_of(&history()), &[change(next()), Record::TopicRemoval(A), Record::Topic(B, "a".into())]);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use ringmill_wire::{BrokerId, TopicId};
 
 use super::Partition;
+use crate::visits;
 
 /// What is left on disk of a deleted topic. It is the only warrant for deleting a log, so it outlasts any absence.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,12 +45,13 @@ impl Topic {
 
     /// The partition with this number, if there is one.
     pub fn partition(&self, index: i32) -> Option<&Partition> {
+        visits::count_one();
         self.partitions.get(usize::try_from(index).ok()?).map(Arc::as_ref)
     }
 
     /// Every partition with its number, in order.
     pub fn partitions(&self) -> impl ExactSizeIterator<Item = (i32, &Partition)> {
-        (0..self.partition_count()).zip(self.partitions.iter().map(Arc::as_ref))
+        (0..self.partition_count()).zip(self.partitions.iter().map(Arc::as_ref)).inspect(|_| visits::count_one())
     }
 
     /// The configs set on this topic, without the broker's defaults.

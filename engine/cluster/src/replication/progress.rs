@@ -109,14 +109,16 @@ impl Progress {
         self.position.is_some_and(|at| at.lacks_room && at.end < log_end)
     }
 
+    /// Whether it holds the log up to `end`, and has acted on `marks`.
+    pub(super) fn has_met(&self, end: Offset, marks: Watermarks, syncs_first: bool) -> bool {
+        self.stored_end(syncs_first) >= end
+            && self.position.is_some_and(|at| at.probe >= marks.probe && at.start >= marks.start)
+    }
+
     /// Whether it has missed its goal by more than `max_lag`. If it has met it, it gets the next.
     pub(super) fn lags(&mut self, now: Duration, max_lag: Duration, marks: Watermarks, log_end: Offset) -> bool {
-        let has_met = |end, then: Watermarks| {
-            self.stored_end(marks.syncs_first) >= end
-                && self.position.is_some_and(|at| at.probe >= then.probe && at.start >= then.start)
-        };
         match self.goal {
-            Some((set_at, end, then)) if !has_met(end, then) => now - set_at > max_lag,
+            Some((set_at, end, then)) if !self.has_met(end, then, marks.syncs_first) => now - set_at > max_lag,
             _ => {
                 self.goal = Some((now, log_end, marks));
                 false

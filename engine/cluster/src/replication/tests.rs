@@ -199,6 +199,19 @@ fn a_follower_that_is_always_a_little_behind_stays_in_sync_and_a_silent_one_does
 }
 
 #[test]
+fn a_leader_rests_only_while_its_isr_has_everything_and_the_rest_counts_against_nobody() {
+    let mut cluster = Scenario::new(&[1, 2, 3], 2, &[]);
+    cluster.produce();
+    cluster.reach(2, 1);
+    assert!(!cluster.shrinks_at(0) && !cluster.leader.try_rest(Offset(0)));
+    cluster.reach(3, 1);
+    assert!(cluster.leader.try_rest(Offset(0)));
+
+    cluster.reach(3, 0);
+    assert_eq!([1000, 1030, 1031].map(|second| cluster.shrinks_at(second)), [false, false, true]);
+}
+
+#[test]
 fn a_proposed_follower_holds_the_mark_back_until_the_metadata_changes() {
     let mut cluster = Scenario::new(&[1], 1, &[]);
     cluster.reach(2, 0);

@@ -27,6 +27,8 @@ pub(super) struct Upkeep {
     closing_snapshot: Option<Offset>,
     epochs_written: Option<Vec<u8>>,
     background: Background,
+    /// See [`Log::on_change`].
+    pub(super) listener: Option<Box<dyn Fn()>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,11 +53,17 @@ impl Upkeep {
             closing_snapshot,
             epochs_written,
             background: Background::Idle,
+            listener: None,
         }
     }
 
     pub(super) fn note_change(&mut self) {
         self.changes += 1;
+        self.tell_listener();
+    }
+
+    pub(super) fn tell_listener(&self) {
+        self.listener.iter().for_each(|listener| listener());
     }
 
     pub(super) fn note_roll(&mut self, base: Offset, snapshot: Vec<u8>) {
@@ -184,10 +192,17 @@ impl State {
         upkeep.epochs_written = checkpoint.epochs.or(upkeep.epochs_written.take());
         upkeep.changes_recorded = checkpoint.changes;
         upkeep.retry_if_failing();
+        upkeep.tell_listener();
     }
 }
 
 impl Log {
+    /// Has `listener` called whenever the log changes or fails, which may give a checkpoint, retention, compaction or
+    /// the expiry of producers something to do. It is called in the midst of that, so it must not use the log.
+    pub fn on_change(&self, listener: impl Fn() + 'static) {
+        self.0.state.borrow_mut().upkeep.listener = Some(Box::new(listener));
+    }
+
     /// Syncs the log and moves its recovery point to its end, which shortens recovery after a crash. Appends go on
     /// meanwhile. A roll does this by itself, in the background.
     pub async fn checkpoint(&self) -> Result<(), LogError> {

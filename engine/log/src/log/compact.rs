@@ -14,6 +14,8 @@ use crate::{CompactionLimits, CompactionPolicy, LogError};
 
 /// A step ends early once it has met this many aborted transactions, which it holds in memory.
 const ABORTS_PER_STEP: usize = 8192;
+/// An active segment is rolled for its records' age only once it has been open for this long, or for the maximum lag.
+const MIN_OPEN_MS: i64 = 300_000;
 
 impl State {
     fn first_dirty(&self) -> Offset {
@@ -42,7 +44,6 @@ impl State {
 
     /// Records that arrive with old timestamps are overdue at once, and each must not cost a roll and a rewrite.
     fn is_active_overdue(&self, policy: &CompactionPolicy, now_ms: i64) -> bool {
-        const MIN_OPEN_MS: i64 = 300_000;
         now_ms - self.head.opened_ms >= policy.max_lag_ms.min(MIN_OPEN_MS)
             && self.is_overdue(&self.active().stored.summary, policy, now_ms)
     }
@@ -95,6 +96,21 @@ impl Log {
         }
         let ratio = dirty_bytes as f64 / all_bytes.max(1) as f64;
         (is_due || ratio > policy.min_dirty_ratio).then_some(ratio)
+    }
+
+    /// The next Unix time, from `since_ms` on, at which age alone may change what [`Log::compaction_due`] says.
+    pub fn next_compaction_ms(&self, policy: &CompactionPolicy, since_ms: i64) -> Option<i64> {
+        let state = self.0.state.borrow();
+        let of_segment = |summary: &Summary| {
+            let (is_old, is_overdue) =
+                (summary.newest_ms().checked_add(policy.min_lag_ms), summary.first_ms().checked_add(policy.max_lag_ms));
+            [is_old, is_overdue, Some(summary.delete_horizon_ms)]
+        };
+        let may_roll = state.head.opened_ms.checked_add(policy.max_lag_ms.min(MIN_OPEN_MS));
+        let overdue = state.active().stored.summary.first_ms().checked_add(policy.max_lag_ms);
+        let of_active = may_roll.zip(overdue).map(|(may_roll, overdue)| may_roll.max(overdue));
+        let of_closed = state.summaries().take(state.segments.len() - 1).flat_map(of_segment);
+        of_closed.chain([of_active]).flatten().filter(|at_ms| (since_ms..i64::MAX).contains(at_ms)).min()
     }
 
     /// A compaction of the closed segments below the [`Log::stable_offset`], due or not. Nothing happens until its first

@@ -14,6 +14,12 @@ impl Log {
         self.forget_up_to((cutoff_ms, i64::MAX));
     }
 
+    /// The earliest cutoff at which [`Log::expire_producers`] would forget any.
+    pub fn first_expiry_ms(&self) -> Option<i64> {
+        let state = self.0.state.borrow();
+        state.producers.last_heard().chain(state.permits.last_heard()).map(|(heard_ms, _)| heard_ms).min()
+    }
+
     fn forget_up_to(&self, cutoff: LastHeard) {
         {
             let state = &mut *self.0.state.borrow_mut();
@@ -31,6 +37,9 @@ impl Log {
         let count = state.producers.idle_count() + state.permits.count();
         let earlier = self.0.producers_counted.replace(count);
         store.idle_producers.update(|total| total - earlier + count);
+        if count > earlier {
+            state.upkeep.tell_listener();
+        }
         if count > earlier && store.idle_producers.get() >= store.max_producers && !store.is_evicting.replace(true) {
             store.rt.spawn(Queue::Background, evict(store.clone()));
         }

@@ -101,7 +101,7 @@ impl Log {
     pub(super) async fn change_files<T: 'static>(&self, work: impl Future<Output = T> + 'static) -> T {
         let adopt = |rest: Work<T>| {
             let log = self.clone();
-            log.0.state.borrow_mut().fault.get_or_insert(LogError::Cancelled);
+            log.condemn(LogError::Cancelled);
             log.0.orphans.update(|count| count + 1);
             self.rt().spawn(Queue::Background, async move {
                 rest.await;
@@ -123,7 +123,9 @@ impl Log {
 
     /// Fails the log, unless it has failed already, for a fault that its user has found and reported.
     pub fn condemn(&self, fault: LogError) {
-        self.0.state.borrow_mut().fault.get_or_insert(fault);
+        let mut state = self.0.state.borrow_mut();
+        state.fault.get_or_insert(fault);
+        state.upkeep.tell_listener();
     }
 
     /// After a write or a sync that did not succeed, what the file holds is unknown.

@@ -17,10 +17,13 @@ use crate::segment::Summary;
 use crate::{LogError, Retention};
 
 impl State {
+    fn removable(&self, high_watermark: Offset) -> impl Iterator<Item = &Summary> {
+        self.summaries().take_while(move |summary| summary.size.0 > 0 && summary.end <= high_watermark)
+    }
+
     /// The end of the oldest segments that are to go, if there are any.
     fn expired_below(&self, retention: Retention, high_watermark: Offset, now_ms: i64) -> Option<Offset> {
-        let committed = |summary: &&Summary| summary.size.0 > 0 && summary.end <= high_watermark;
-        let mut candidates = self.summaries().take_while(committed).peekable();
+        let mut candidates = self.removable(high_watermark).peekable();
         let (mut end, mut kept_bytes) = (None, self.summaries().map(|summary| summary.size.0).sum::<u64>());
         let is_expired = |summary: &Summary, kept_bytes: u64| {
             summary.end <= self.start
@@ -116,6 +119,16 @@ impl Log {
             }
         }
         Ok(removed)
+    }
+
+    /// The Unix time before which [`Log::apply_retention`] has nothing to do, unless the log or the arguments change.
+    pub fn next_retention_ms(&self, retention: Retention, high_watermark: Offset) -> Option<i64> {
+        let state = self.0.state.borrow();
+        if state.expired_below(retention, high_watermark, self.rt().unix_ms()).is_some() {
+            return Some(i64::MIN);
+        }
+        let oldest_ms = state.removable(high_watermark).next()?.newest_ms();
+        oldest_ms.checked_add(retention.max_age_ms?)
     }
 
     async fn remove_below_start(&self) -> Result<usize, LogError> {

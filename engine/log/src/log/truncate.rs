@@ -188,6 +188,7 @@ impl Log {
 
         let state = &mut *self.0.state.borrow_mut();
         state.segments.drain(..).for_each(|segment| self.0.store.files.retire(segment.id));
+        let listener = state.upkeep.listener.take();
         *state = State {
             config: state.config,
             segments: vec![OpenSegment::new(self.0.store.new_segment_id(), Segment::empty(offset))],
@@ -209,6 +210,8 @@ impl Log {
             upkeep: Upkeep::new(false, Vec::new(), None, None),
             fault: state.fault.take(),
         };
+        state.upkeep.listener = listener;
+        state.upkeep.tell_listener();
         Ok(())
     }
 }

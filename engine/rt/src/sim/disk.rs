@@ -227,13 +227,13 @@ impl DiskBackend for Process {
         self.operate_atomically(DiskCall::Sync, path, |disk| disk.names.sync_dir(path))
     }
 
-    /// A disk with no capacity set reports a tebibyte.
+    /// A disk with no capacity set always reports a free tebibyte, as adding up its files takes long.
     fn space(&self, path: &Path) -> io::Result<crate::Space> {
-        self.list(path)?;
-        let world = self.world.lock();
+        let world = self.enter()?;
         let disk = &world.machines[self.id.machine].disk;
+        disk.names.check_directory(path)?;
         let total_bytes = disk.capacity_bytes.unwrap_or(1 << 40);
-        Ok(crate::Space { total_bytes, usable_bytes: total_bytes.saturating_sub(disk.used_bytes()) })
+        Ok(crate::Space { total_bytes, usable_bytes: total_bytes.min(disk.free_bytes() as u64) })
     }
 
     fn lock(&self, path: &Path) -> io::Result<Box<dyn Any + Send>> {

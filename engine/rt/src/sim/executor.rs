@@ -149,6 +149,7 @@ impl SimExecutor {
         waker.queued.store(false, Ordering::Relaxed);
         let mut world = self.process.world.lock();
         world.thread_blocked_until = None;
+        world.machines[self.machine()].work.polls += 1;
         self.meter.rested(self.last_ran.get()..world.timeline.now);
         drop(world);
         // A task that unwinds is finished too.
@@ -200,13 +201,18 @@ impl Executor for SimExecutor {
     }
 
     fn should_yield(&self) -> bool {
-        let timeline = &mut self.process.world.lock().timeline;
+        let World { timeline, machines, .. } = &mut *self.process.world.lock();
+        machines[self.machine()].work.loop_turns += 1;
         timeline.now = timeline.after(&LOOP_COST);
         timeline.one_in(PREEMPTION_ODDS)
     }
 
     /// Events are delivered at every step.
     fn look_for_events(&self) {}
+
+    fn note_message(&self) {
+        self.process.world.lock().machines[self.machine()].work.messages += 1;
+    }
 
     fn run_blocking(&self, lane: Lane, job: BlockingJob) {
         let latency = self.process.world.lock().machines[self.process.id.machine].lane_latency[lane as usize].clone();

@@ -11,6 +11,19 @@ use super::process::Process;
 use super::world::{Death, MachineState, ProcessId, Shared, World};
 use crate::{BytePosition, Host, HostOptions, Lane};
 
+/// What a machine's tasks have done, over all its boots.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct WorkCounts {
+    /// Polls of tasks.
+    pub polls: u64,
+    /// Offers to yield, of which a long loop makes one on each turn.
+    pub loop_turns: u64,
+    /// Messages sent to mailboxes.
+    pub messages: u64,
+    /// Writes to sockets.
+    pub sends: u64,
+}
+
 /// One simulated machine, across all its boots. Clones are the same machine, and tasks may use them too.
 ///
 /// A *file operation* is one call that changes the disk's state: see [`DiskCall`]. A short write counts by itself.
@@ -67,6 +80,11 @@ impl SimMachine {
     /// How many crashes and power losses there have been.
     pub fn deaths(&self) -> u64 {
         self.with(|machine| machine.boot)
+    }
+
+    /// What its tasks have done so far.
+    pub fn work_counts(&self) -> WorkCounts {
+        self.with(|machine| machine.work)
     }
 
     /// How many file operations there have been, over all boots.
@@ -206,11 +224,6 @@ impl SimMachine {
     /// The most that were open at once since [`SimMachine::reset_counts`].
     pub fn peak_open_files(&self) -> usize {
         self.with(|machine| machine.descriptors.peak)
-    }
-
-    /// Sets how many CPUs [`Host::cpus`] lists. It starts at 4.
-    pub fn set_cpus(&self, count: usize) {
-        self.with(|machine| machine.cpus = count);
     }
 
     /// Makes the wall clock jump, forwards or backwards.

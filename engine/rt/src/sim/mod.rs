@@ -47,7 +47,7 @@ use smallvec::SmallVec;
 
 pub use self::disk::{DiskCall, DiskCounts};
 use self::executor::SimExecutor;
-pub use self::machine::SimMachine;
+pub use self::machine::{SimMachine, WorkCounts};
 use self::timeline::Event;
 use self::world::{Activity, Death, MachineState, Shared, World};
 use crate::{HostOptions, Instant, Queue, Rt};
@@ -192,13 +192,11 @@ impl Sim {
         F: Future + 'static,
     {
         let (process, output) = (machine.process(), Rc::new(RefCell::new(None)));
-        let thread = SimExecutor::new(process.clone(), "main".into());
-        let (rt, slot) = (Rt::new(thread.clone(), machine.options()), output.clone());
-        thread.start(Box::pin(async move {
+        let slot = output.clone();
+        let thread = self.start_main(machine, async move |rt| {
             let value = main(rt).await;
             slot.replace(process.is_alive().then_some(value));
-        }));
-        self.threads.borrow_mut().push(thread.clone());
+        });
 
         let (seed, limit) = (self.seed, self.time_limit.get());
         match self.run(self.now() + limit, || thread.has_ended()) {
@@ -206,6 +204,19 @@ impl Sim {
             Stop::Deadline => panic!("seed {seed}: not finished after {limit:?} of virtual time"),
             Stop::Deadlock => panic!("seed {seed}: deadlock after {:?}: nothing can wake any task", self.elapsed()),
         }
+    }
+
+    /// As [`Sim::block_on`], but it returns at once, and `main` goes on whenever the world is run.
+    pub fn launch(&self, machine: &SimMachine, main: impl AsyncFnOnce(Rt) + 'static) {
+        self.start_main(machine, main);
+    }
+
+    fn start_main(&self, machine: &SimMachine, main: impl AsyncFnOnce(Rt) + 'static) -> Rc<SimExecutor> {
+        let thread = SimExecutor::new(machine.process(), "main".into());
+        let rt = Rt::new(thread.clone(), machine.options());
+        thread.start(Box::pin(async move { main(rt).await }));
+        self.threads.borrow_mut().push(thread.clone());
+        thread
     }
 
     fn run(&self, deadline: Instant, mut condition: impl FnMut() -> bool) -> Stop {

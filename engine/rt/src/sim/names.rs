@@ -86,6 +86,10 @@ impl Names {
         }
     }
 
+    pub(super) fn check_directory(&self, path: &Path) -> io::Result<()> {
+        self.directory(&components(path)).map(drop)
+    }
+
     /// Where a path's last name belongs, and what is there.
     fn place(&self, path: &Path) -> io::Result<(Place, Option<Node>)> {
         let names = components(path);

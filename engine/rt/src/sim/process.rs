@@ -14,6 +14,8 @@ use super::world::{ProcessId, Shared, ThreadStart, World};
 use crate::backend::{BoundBackend, LocalFuture, Machine, ThreadJoin, ThreadMain};
 use crate::{Disk, ListenOptions, StartError, ThreadOptions};
 
+const CPUS: usize = 4;
+
 #[derive(Clone)]
 pub(super) struct Process {
     pub(super) world: Shared<World>,
@@ -88,7 +90,7 @@ impl Machine for Process {
     }
 
     fn cpus(&self) -> Vec<usize> {
-        (0..self.world.lock().machines[self.id.machine].cpus).collect()
+        (0..CPUS).collect()
     }
 
     fn host_name(&self) -> String {

@@ -124,7 +124,8 @@ impl Connected {
     }
 
     fn send(&self, payload: Payload) -> io::Result<()> {
-        let World { network, timeline, .. } = &mut *self.process.enter()?;
+        let World { network, timeline, machines, .. } = &mut *self.process.enter()?;
+        machines[self.process.id.machine].work.sends += 1;
         network.send(timeline, self.id, payload);
         Ok(())
     }

@@ -10,6 +10,7 @@ use std::time::Duration;
 use nix::errno::Errno;
 
 use super::disk::DiskState;
+use super::machine::WorkCounts;
 use super::network::Network;
 use super::process::Process;
 use super::timeline::{Event, Timeline, Work};
@@ -93,10 +94,10 @@ pub(super) struct MachineState {
     pub(super) name: String,
     pub(super) ip: IpAddr,
     pub(super) boot: u64,
-    pub(super) cpus: usize,
     pub(super) wall_clock_shift_ms: i64,
     pub(super) descriptors: Descriptors,
     pub(super) disk: DiskState,
+    pub(super) work: WorkCounts,
     /// By `Lane`.
     pub(super) lane_latency: [RangeInclusive<Duration>; Lane::Handshakes as usize + 1],
     pub(super) paused: bool,
@@ -111,10 +112,10 @@ impl MachineState {
             name: name.into(),
             ip,
             boot: 0,
-            cpus: 4,
             wall_clock_shift_ms: 0,
             descriptors: Descriptors { open: 0, peak: 0, limit: 65_536 },
             disk: DiskState::default(),
+            work: WorkCounts::default(),
             lane_latency: [HELPER_LATENCY; Lane::Handshakes as usize + 1],
             paused: false,
             paused_threads: BTreeSet::new(),

@@ -116,6 +116,7 @@ impl Partition {
         while self.ask_leader(Leader::holds_appends) == Some(false) && !self.intake.borrow().batches.is_empty() {
             let mut taken = self.intake.replace(Intake { has_writer: true, ..Intake::default() });
             self.change.set(Some(Change::Append(self.rt.now())));
+            self.listing.stir();
             self.log.append_all(taken.batches.drain(..), &mut taken.outcomes).await;
             self.change.set(None);
             self.written(&mut taken);

@@ -57,7 +57,7 @@ impl Partition {
             self.show();
             self.changed.notify();
             let shard = self.shard();
-            shard.replication.needs_report.notify();
+            shard.report_soon(self.id);
             if !self.is_retired() {
                 shard.repairs.set(self.id, Ailment::of_failed_log(&fault));
             }

@@ -67,6 +67,7 @@ impl Partition {
         let flushing = &self.flushing;
         if self.is_sync_due() && flushing.syncing_since.get().is_none() {
             flushing.syncing_since.set(Some(self.rt.now()));
+            self.listing.stir();
             self.rt.spawn(Queue::Requests, self.clone().sync_to_target());
         }
         if let Some(interval) = self.settings.get().flush_interval

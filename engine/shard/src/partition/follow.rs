@@ -62,6 +62,7 @@ impl Partition {
 
     /// The log has changed. If this replica follows, its leader is told.
     pub(crate) fn followed(self: &Rc<Self>) {
+        self.listing.stir();
         let news = self.following(|following| {
             let before = following.follower.high_watermark();
             following.follower.handle_log_change(&self.history());
@@ -156,6 +157,7 @@ impl Partition {
             (follower.handle_answer(answer, &self.history()), follower.high_watermark() != before)
         });
         let Some((step, has_risen)) = decided else { return };
+        self.listing.stir();
         self.end_cleaned_transactions();
         if has_risen {
             self.show();

@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 use super::Partition;
 use super::role::Role;
 use crate::Shard;
+use crate::agenda::Job;
 use crate::replication::{Feed, Urgency};
 use crate::throttle::{Flow, Grant, Turn};
 
@@ -83,6 +84,7 @@ impl Partition {
         leading.offer(self);
         drop(role);
 
+        self.listing.stir();
         self.show();
         if after.0 > before.0 {
             self.high_watermark_rose(after.0);
@@ -215,12 +217,16 @@ impl Partition {
         if self.ask_leader(Leader::has_followers) != Some(true) || self.has_failed.get() {
             return;
         }
-        let shrinks = self.lead(|leader| {
+        let start = self.log.start_offset();
+        let verdict = self.lead(|leader| {
             leader.handle_cleaned(self.log.cleaned_offset());
-            leader.consider_shrinking(now, max_lag, self.log.start_offset())
+            (leader.consider_shrinking(now, max_lag, start), leader.try_rest(start))
         });
-        if shrinks == Some(true) {
-            shard.replication.propose(self);
+        // Like any event, this one has listed the partition for the next review.
+        match verdict {
+            Some((true, _)) => shard.replication.propose(self),
+            Some((false, true)) => self.listing.strike(Job::Review),
+            Some((false, false)) | None => {}
         }
     }
 

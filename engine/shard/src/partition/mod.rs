@@ -27,6 +27,7 @@ use self::opening::Arrival;
 pub(crate) use self::opening::Opening;
 use self::role::Role;
 pub(crate) use self::settings::Settings;
+use crate::agenda::Listing;
 use crate::cleaning::Cleanup;
 use crate::data_dirs::Place;
 use crate::hosting::Site;
@@ -47,6 +48,8 @@ pub(crate) struct Partition {
     shard: Weak<Shard>,
     pub(crate) id: PartitionId,
     pub(crate) log: Log,
+    /// To be stirred by every event of a role, and when a write or a sync begins. The log stirs it by itself.
+    pub(crate) listing: Rc<Listing>,
     /// The data directory that holds the log.
     place: Cell<Place>,
     role: RefCell<Role>,
@@ -79,6 +82,9 @@ pub(crate) struct Partition {
 impl Partition {
     /// Takes up the role that the latest metadata gives it.
     pub(crate) fn new(shard: &Rc<Shard>, id: PartitionId, log: Log, place: Place, settings: Settings) -> Rc<Self> {
+        let listing = Listing::new(&shard.agenda, id);
+        let listener = listing.clone();
+        log.on_change(move || listener.stir());
         let partition = Rc::new(Self {
             rt: shard.rt().clone(),
             shard: Rc::downgrade(shard),
@@ -86,6 +92,7 @@ impl Partition {
             flushing: Flushing::new(log.durable_offset()),
             traffic: shard.traffic.of(id.topic),
             log,
+            listing,
             place: Cell::new(place),
             role: RefCell::new(Role::Idle),
             change: Cell::new(None),
@@ -135,6 +142,7 @@ impl Partition {
 
     pub(crate) fn update_settings(self: &Rc<Self>, settings: Settings) {
         self.log.reconfigure(settings.log);
+        self.listing.stir();
         let before = self.settings.replace(settings);
         if (before.flush_messages, before.flush_interval) != (settings.flush_messages, settings.flush_interval) {
             self.lead(|leader| leader.handle_sync_mode(settings.syncs_first()));

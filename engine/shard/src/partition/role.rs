@@ -129,6 +129,7 @@ impl Partition {
     fn assume(&self, shard: &Shard, next: Role) -> Role {
         let leads = |role: &Role| usize::from(matches!(role, Role::Leading(_)));
         shard.leaders.update(|count| count + leads(&next) - leads(&self.role.borrow()));
+        self.listing.stir();
         self.role.replace(next)
     }
 

@@ -7,6 +7,7 @@ use ringmill_cluster::{ControllerRequest, IsrProposal};
 
 use super::Replication;
 use crate::Shard;
+use crate::agenda::Job;
 use crate::partition::Partition;
 
 /// How many times in each `replica.lag.time.max.ms` the followers are judged.
@@ -61,7 +62,7 @@ impl Shard {
             if self.rt().now() - began > 2 * interval {
                 self.rt().sleep(interval).await;
             }
-            for partition in self.online_partitions() {
+            for partition in self.round(Job::Review) {
                 partition.review_followers(&self);
                 partition.review_cleaning();
                 self.rt().yield_if_needed().await;

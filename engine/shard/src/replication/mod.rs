@@ -39,8 +39,6 @@ pub(crate) struct Replication {
     /// A shard that has no replicated partition keeps no timer.
     has_begun: Cell<bool>,
     is_handing_over: Cell<bool>,
-    /// Notified when a log fails.
-    pub(crate) needs_report: Signal,
 }
 
 impl Default for Replication {
@@ -53,7 +51,6 @@ impl Default for Replication {
             proposed: Signal::default(),
             has_begun: Cell::new(false),
             is_handing_over: Cell::new(false),
-            needs_report: Signal::default(),
         }
     }
 }
@@ -80,12 +77,19 @@ impl Shard {
 
     /// Has the partitions that `delta` may concern take their roles from the latest metadata.
     pub(crate) async fn follow_roles(&self, delta: &Delta) {
-        let changed = delta.changed.iter().filter_map(|id| delta.image.topic_by_id(*id));
-        let changed = changed.map(|topic| (topic.id(), topic.partition_count()));
-        for (topic, count) in changed.chain(delta.removed.iter().map(|topic| (topic.id, topic.partition_count))) {
-            for index in 0..count {
-                let hosted = self.partitions.borrow().get(&PartitionId { topic, index }).cloned();
-                hosted.flatten().into_iter().for_each(|partition| partition.follow_metadata());
+        let follow = |id: PartitionId| {
+            let hosted = self.partitions.borrow().get(&id).cloned();
+            hosted.map(|hosted| hosted.into_iter().for_each(|partition| partition.follow_metadata())).is_some()
+        };
+        for id in self.own_changes(delta) {
+            if follow(id) {
+                self.report_soon(id);
+            }
+            self.rt().yield_if_needed().await;
+        }
+        for topic in &delta.removed {
+            for index in 0..topic.partition_count {
+                follow(PartitionId { topic: topic.id, index });
                 self.rt().yield_if_needed().await;
             }
         }

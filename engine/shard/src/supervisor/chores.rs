@@ -4,9 +4,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use futures_lite::future;
-use ringmill_cluster::{
-    BrokerEpoch, ControllerRequest, Election, MAX_PARTITIONS_PER_OPERATION, ReplicaReport, misled_partitions,
-};
+use ringmill_cluster::{BrokerEpoch, ControllerRequest, Election, MAX_PARTITIONS_PER_OPERATION, ReplicaReport};
 
 use super::Life;
 use crate::calls::Contact;
@@ -57,7 +55,7 @@ impl Life {
                 continue;
             }
             self.rt.sleep(interval).await;
-            let misled = misled_partitions(&self.feed.latest(), cluster.leader_imbalance_percent);
+            let misled = self.feed.balance.borrow_mut().misled(&self.feed.latest(), cluster.leader_imbalance_percent);
             for partitions in misled.chunks(MAX_PARTITIONS_PER_OPERATION).take_while(|_| is_active()) {
                 tracing::info!("{} partitions are going back to their preferred leaders", partitions.len());
                 let (partitions, election) = (partitions.to_vec(), Election::Preferred);

@@ -11,10 +11,11 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use ringmill_cluster::{BrokerEpoch, Delta, Image, LogIndex, Partition};
+use ringmill_cluster::{BrokerEpoch, Delta, Image, LogIndex};
 use ringmill_rt::Signal;
 use ringmill_wire::{BrokerId, TopicId};
 
+use super::balance::Balance;
 use super::{Latch, Life};
 use crate::following::Step;
 use crate::hosting::{Occasion, Opening};
@@ -48,6 +49,7 @@ pub(super) struct Feed {
     shown: RefCell<Image>,
     /// The deleted topics that have left a directory behind.
     undeleted: RefCell<BTreeSet<TopicId>>,
+    pub(super) balance: RefCell<Balance>,
 }
 
 impl Feed {
@@ -62,6 +64,7 @@ impl Feed {
             is_restructuring: Cell::new(false),
             shown: RefCell::default(),
             undeleted: RefCell::default(),
+            balance: RefCell::default(),
         }
     }
 
@@ -104,6 +107,7 @@ impl Life {
     pub(super) fn handle_delta(&self, delta: Delta) {
         self.feed.watcher.iter().for_each(|watcher| watcher.metadata(&delta));
         self.feed.latest.replace(delta.image.clone());
+        self.feed.balance.borrow_mut().handle_delta(&delta);
         self.feed.position.set((delta.index, delta.term));
         let delta = Arc::new(delta);
         if self.send_on_fast_lane(&delta) {
@@ -175,7 +179,7 @@ impl Life {
         self.feed.undeleted.borrow_mut().extend(undeleted.into_iter().flatten());
 
         let mut total = Opening::default();
-        if !delta.changed.is_empty() || !delta.removed.is_empty() {
+        if !(delta.changed.is_empty() && delta.partitions.is_empty() && delta.removed.is_empty()) {
             let delta = delta.clone();
             let openings = self.shards.on_each(move |shard| async move { shard.open_logs(&delta, occasion).await });
             openings.await?.into_iter().for_each(|opening| total += opening);
@@ -196,12 +200,8 @@ impl Life {
 /// Whether a change has any shard of this node open, delete or reconfigure a log, or alter a route. A partition's slot
 /// never changes.
 fn is_structural(before: &Image, delta: &Delta, node: BrokerId) -> bool {
-    let held = |(_, partition): (i32, &Partition)| partition.replicas.contains(&node);
-    let is_reshaped = |id: &TopicId| match (before.topic_by_id(*id), delta.image.topic_by_id(*id)) {
-        (Some(old), Some(new)) => {
-            old.configs() != new.configs() || !old.partitions().map(held).eq(new.partitions().map(held))
-        }
-        _ => true,
-    };
-    delta.broker_configs_changed || !delta.removed.is_empty() || delta.changed.iter().any(is_reshaped)
+    let is_held = |image: &Image, id| image.partition(id).is_some_and(|partition| partition.replicas.contains(&node));
+    delta.broker_configs_changed
+        || !(delta.removed.is_empty() && delta.changed.is_empty())
+        || delta.partitions.iter().any(|&(id, _)| is_held(before, id) != is_held(&delta.image, id))
 }

@@ -3,6 +3,7 @@
 //! `start` joins the cluster and opens the logs, `feed` hands committed metadata to the shards, `standing` keeps the
 //! broker active unless `watchdog` finds it hung, and `stop` hands its work over.
 
+mod balance;
 mod chores;
 mod error;
 mod feed;

@@ -90,16 +90,15 @@ impl Observer for Invariants {
         let Known { metadata, ledgers } = &mut *self.known();
         let mut note = |state: State, node| self.moments.note(state, node);
         metadata.handle_delta(node, delta, &mut note).unwrap_or_else(|broken| panic!("{broken}"));
-        for topic in delta.changed.iter().filter_map(|id| delta.image.topic_by_id(*id)) {
-            for (index, partition) in topic.partitions() {
-                let (id, name) = (PartitionId { topic: topic.id(), index }, format!("{}-{index}", topic.name()));
-                let is_compacted = topic.configs().get("cleanup.policy").is_some_and(|policy| policy == "compact");
-                let new = || Ledger::new(name, partition, is_compacted, self.is_lossless);
-                let ledger = ledgers.entry(id).or_insert_with(new);
-                let verdict = ledger.handle_metadata(partition, |node| delta.image.broker(node).unwrap().epoch);
-                ledger.enforce(verdict);
-                self.publish(id, ledger);
-            }
+        for &(id, _) in &delta.partitions {
+            let (topic, partition) = (delta.image.topic_by_id(id.topic).unwrap(), delta.image.partition(id).unwrap());
+            let name = format!("{}-{}", topic.name(), id.index);
+            let is_compacted = topic.configs().get("cleanup.policy").is_some_and(|policy| policy == "compact");
+            let ledger =
+                ledgers.entry(id).or_insert_with(|| Ledger::new(name, partition, is_compacted, self.is_lossless));
+            let verdict = ledger.handle_metadata(partition, |node| delta.image.broker(node).unwrap().epoch);
+            ledger.enforce(verdict);
+            self.publish(id, ledger);
         }
         for (id, ledger) in ledgers {
             ledger.is_deleted = metadata.newest().partition(*id).is_none();

@@ -217,6 +217,17 @@ impl Leader {
         shrinks
     }
 
+    /// True if the ISR has all that there is, so that [`Leader::consider_shrinking`] need not be called until the next
+    /// event. The time that passes until then counts against no follower.
+    pub fn try_rest(&mut self, log_start: Offset) -> bool {
+        let marks = self.marks(log_start);
+        let is_level = self.in_sync_followers().all(|follower| follower.has_met(self.log_end, marks, self.syncs_first));
+        if is_level {
+            self.followers.iter_mut().for_each(Progress::forget_goal);
+        }
+        is_level
+    }
+
     fn propose(&mut self, isr: Vec<BrokerId>, added: Vec<(BrokerId, BrokerEpoch)>) {
         self.proposal = Some(IsrProposal { added, ..self.proposal_of(isr) });
     }
