@@ -25,4 +25,5 @@ mod quorum;
 mod reassignment;
 mod replay;
 mod replication;
+mod scale;
 mod transactions;

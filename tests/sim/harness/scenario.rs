@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures_lite::future::BoxedLocal;
 use ringmill_rt::sim::{Sim, SimMachine};
 use ringmill_rt::{HostOptions, Queue, Rt, Signal};
 
@@ -13,6 +14,8 @@ use super::{Broker, millis, secs};
 
 /// How long a condition may take to come true, in virtual time.
 const PATIENCE: Duration = secs(120);
+
+type Main<T> = Box<dyn FnOnce(Rt) -> BoxedLocal<T>>;
 
 #[derive(Clone)]
 pub struct Scenario {
@@ -26,12 +29,26 @@ pub struct Scenario {
 
 impl Scenario {
     pub fn run<T: 'static>(seed: u64, story: impl AsyncFnOnce(Self) -> T + 'static) -> T {
+        let (sim, clients, main) = Self::stage(seed, story);
+        sim.block_on(&clients, main).expect("the clients' machine lives")
+    }
+
+    /// Begins a story that goes on whenever the caller runs the simulation.
+    pub fn launch(seed: u64, story: impl AsyncFnOnce(Self) + 'static) -> Rc<Sim> {
+        let (sim, clients, main) = Self::stage(seed, story);
+        sim.launch(&clients, async move |rt| main(rt).await);
+        sim
+    }
+
+    fn stage<T: 'static>(seed: u64, story: impl AsyncFnOnce(Self) -> T + 'static) -> (Rc<Sim>, SimMachine, Main<T>) {
         let sim = Rc::new(Sim::new(seed));
         stamp_logs_by(&sim);
         let clients = sim.machine("clients", [10, 0, 1, 1], HostOptions::default());
         let (world, machine) = (sim.clone(), clients.clone());
-        let main = |rt| async { story(Self { sim: world, rt, clients: machine, brokers: Rc::default() }).await };
-        sim.block_on(&clients, main).expect("the clients' machine lives")
+        let main: Main<T> = Box::new(move |rt| {
+            Box::pin(async move { story(Self { sim: world, rt, clients: machine, brokers: Rc::default() }).await })
+        });
+        (sim, clients, main)
     }
 
     /// A new machine with a node that is yet to be started. Each setting is `key=value`.
