@@ -53,6 +53,7 @@ def test_a_run_of_every_fault_shows_no_anomaly(directory: Path, is_synced: bool)
     report = passing(Plan("ringmill", seed=2, seconds=0, only=only), directory)
     assert is_synced or report.counts[LOST_TO_POWER] > 0
     assert report.counts["reassignments"] > 0
+    assert [check for check, count in report.examined.items() if count == 0] == []
 
 
 @pytest.mark.slow
