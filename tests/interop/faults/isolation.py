@@ -3,6 +3,7 @@
 import os
 import socket
 import sys
+import tempfile
 from pathlib import Path
 from shutil import which
 
@@ -42,4 +43,7 @@ def mount_scratch(directory: Path) -> Path:
     assert alone, "refusing to change links and mounts outside the campaign's own namespaces"
     directory.mkdir(parents=True)
     run(["mount", "-t", "tmpfs", "scratch", str(directory)])
+    # Temporary files go there too, by a path that is short enough for a socket.
+    os.chdir(directory)
+    tempfile.tempdir = "/proc/1/cwd"
     return directory

@@ -17,6 +17,7 @@ from harness.processes import wait_until
 _PANIC = re.compile(r"^.*(panicked|OutOfMemoryError).*$", re.MULTILINE)
 _JVM_OPTIONS = (
     "-Xmx512m",
+    "-XX:-UsePerfData",
     "-Duser.timezone=UTC",
     "-Dorg.slf4j.simpleLogger.showDateTime=true",
     "-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS",
