@@ -40,18 +40,13 @@ enum Background {
 }
 
 impl Upkeep {
-    pub(super) fn new(
-        is_behind: bool,
-        snapshots: Vec<(Offset, Vec<u8>)>,
-        closing_snapshot: Option<Offset>,
-        epochs_written: Option<Vec<u8>>,
-    ) -> Self {
+    pub(super) fn new(is_behind: bool, snapshots: Vec<(Offset, Vec<u8>)>, closing_snapshot: Option<Offset>) -> Self {
         Self {
             changes: is_behind.into(),
             changes_recorded: 0,
             snapshots,
             closing_snapshot,
-            epochs_written,
+            epochs_written: None,
             background: Background::Idle,
             listener: None,
         }

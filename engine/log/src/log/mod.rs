@@ -37,10 +37,10 @@ pub use self::relocation::Relocation;
 pub use self::transactions::{ProducerSummary, Standing};
 use crate::epochs::Epochs;
 use crate::error::IoContext;
+use crate::format::FileKind;
 use crate::format::recovery_point::Compacted;
-use crate::format::{FileKind, kafka};
 use crate::producers::{Permits, Producers};
-use crate::recovery::{self, Opened, Recovery};
+use crate::recovery::{self, NextCheckpoint, Opened, Recovery};
 use crate::segment::{Segment, Summary};
 use crate::store::{SegmentId, Shared, Store};
 use crate::{LogConfig, LogError, Marks, directory};
@@ -242,12 +242,12 @@ impl Log {
         let (job_options, now_ms, meter) = (options.clone(), store.rt.unix_ms(), store.recovered_bytes.clone());
         let open = move |disk: &ringmill_rt::Disk| recovery::open(disk, &job_options, now_ms, &meter);
         let opened = store.rt.blocking(Lane::Files, open).await?;
-        let needs_checkpoint = opened.needs_checkpoint;
+        let next_checkpoint = opened.next_checkpoint;
         let log = Self::from_opened(store, tenancy, options.dir, options.config, opened);
         if options.leads {
             log.begin_epoch(options.leader_epoch);
         }
-        if needs_checkpoint {
+        if next_checkpoint == NextCheckpoint::Now {
             log.checkpoint_after_recovery().await?;
         }
         log.count_producers();
@@ -262,7 +262,6 @@ impl Log {
         };
         let segments: Vec<_> = opened.segments.into_iter().map(open).collect();
         let Summary { size, end, .. } = segments.last().expect("a log has a segment").stored.summary;
-        let epochs_written = opened.report.created.then(|| kafka::leader_epoch_checkpoint(&opened.epochs));
         let state = State {
             head: Head::new(&store.rt, &config, size),
             config,
@@ -282,10 +281,9 @@ impl Log {
             durable: end,
             names_unsynced: false,
             upkeep: Upkeep::new(
-                opened.needs_checkpoint,
+                opened.next_checkpoint != NextCheckpoint::Needless,
                 opened.unwritten_snapshots,
                 opened.closing_snapshot,
-                epochs_written,
             ),
             fault: None,
         };

@@ -207,7 +207,7 @@ impl Log {
             assigned: offset,
             durable: offset,
             names_unsynced: false,
-            upkeep: Upkeep::new(false, Vec::new(), None, None),
+            upkeep: Upkeep::new(false, Vec::new(), None),
             fault: state.fault.take(),
         };
         state.upkeep.listener = listener;

@@ -21,7 +21,7 @@ pub(crate) use self::scan::{Next, Scan};
 use crate::epochs::Epochs;
 use crate::error::IoContext;
 use crate::format::recovery_point::{self, Compacted, DecodeError, RecoveryPoint, Tail};
-use crate::format::{ARRIVING, FileKind, LEADER_EPOCH_CHECKPOINT, PARTITION_METADATA, RECOVERY_POINT, Swap, kafka};
+use crate::format::{ARRIVING, FileKind, PARTITION_METADATA, RECOVERY_POINT, Swap, kafka};
 use crate::producers::Producers;
 use crate::segment::Segment;
 use crate::{LogError, LogOptions, Marks, directory};
@@ -63,9 +63,19 @@ pub(crate) struct Opened {
     pub(crate) unwritten_snapshots: Vec<(Offset, Vec<u8>)>,
     /// The `.snapshot` that the last close wrote, if it is not one that a roll wrote.
     pub(crate) closing_snapshot: Option<Offset>,
-    /// Whether the recovery point or a side file is missing or behind.
-    pub(crate) needs_checkpoint: bool,
+    pub(crate) next_checkpoint: NextCheckpoint,
     pub(crate) report: Recovery,
+}
+
+/// When the recovery point and the side files must catch up with a log that has just been opened.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum NextCheckpoint {
+    /// They lack nothing.
+    Needless,
+    /// They lag, as those of a log in use do. Reading its short tail again would cost less than a checkpoint's syncs.
+    Later,
+    /// Before the log is used.
+    Now,
 }
 
 /// The bytes that are read are added to `meter` as the work goes on.
@@ -107,7 +117,9 @@ pub(crate) fn open(disk: &Disk, options: &LogOptions, now_ms: i64, meter: &Atomi
         Trust::Nothing => Vec::new(),
     };
     let mut opened = replay::recover(disk, options, listing, (point, trust), &unindexed, now_ms, meter)?;
-    opened.needs_checkpoint |= trust == Trust::Unreadable;
+    if trust == Trust::Unreadable {
+        opened.next_checkpoint = NextCheckpoint::Now;
+    }
     Ok(opened)
 }
 
@@ -134,10 +146,8 @@ fn check_epoch(options: &LogOptions, stored: LeaderEpoch) -> Result<(), LogError
 
 fn create(disk: &Disk, options: &LogOptions) -> Result<Opened, LogError> {
     let dir = &options.dir;
-    let epochs = Epochs(options.leads.then_some((options.leader_epoch, Offset(0))).into_iter().collect());
     disk.create_dir(dir).during("create", dir)?;
     replace(disk, &dir.join(PARTITION_METADATA), &kafka::partition_metadata(options.topic))?;
-    replace(disk, &dir.join(LEADER_EPOCH_CHECKPOINT), &kafka::leader_epoch_checkpoint(&epochs))?;
     Segment::create_files(disk, dir, Offset(0), &options.config)?;
     disk.sync_dir(dir).during("sync", dir)?;
     Ok(Opened {
@@ -146,11 +156,11 @@ fn create(disk: &Disk, options: &LogOptions) -> Result<Opened, LogError> {
         sealed_below: Offset(0),
         compacted: Compacted::default(),
         marks: Marks::default(),
-        epochs,
+        epochs: Epochs::default(),
         producers: Producers::default(),
         unwritten_snapshots: Vec::new(),
         closing_snapshot: None,
-        needs_checkpoint: false,
+        next_checkpoint: NextCheckpoint::Needless,
         report: Recovery { created: true, ..Recovery::default() },
     })
 }

@@ -8,13 +8,16 @@ use ringmill_wire::{LeaderEpoch, Offset};
 
 use super::listing::Listing;
 use super::scan::{Next, Scan};
-use super::{History, Opened, Recovery, Trust, check_epoch, replace, verify};
+use super::{History, NextCheckpoint, Opened, Recovery, Trust, check_epoch, replace, verify};
 use crate::error::IoContext;
 use crate::format::recovery_point::{RecoveryPoint, Tail};
 use crate::format::{FileKind, LEADER_EPOCH_CHECKPOINT, PARTITION_METADATA, kafka};
 use crate::index::AbortedEntry;
 use crate::segment::Segment;
 use crate::{LogError, LogOptions};
+
+/// Reading this much takes about as long as a checkpoint does.
+const SHORT_TAIL_BYTES: u64 = 1 << 20;
 
 pub(super) fn recover(
     disk: &Disk,
@@ -181,10 +184,7 @@ impl Recovering<'_> {
             write_indexes(disk, &options.dir, active)?;
         }
         let end = active.summary.end;
-        let needs_checkpoint = self.report != Recovery::default()
-            || epochs_changed
-            || self.state.segments.iter().any(|segment| segment.indexes_unsynced)
-            || !self.listing.has(LEADER_EPOCH_CHECKPOINT);
+        let next_checkpoint = self.next_checkpoint(sealed_below, epochs_changed);
         let Self {
             state: RecoveryPoint { segments, epochs, producers, compacted, marks, .. },
             unwritten_snapshots,
@@ -201,9 +201,22 @@ impl Recovering<'_> {
             producers,
             unwritten_snapshots,
             closing_snapshot,
-            needs_checkpoint,
+            next_checkpoint,
             report,
         })
+    }
+
+    fn next_checkpoint(&self, sealed_below: Offset, epochs_changed: bool) -> NextCheckpoint {
+        let RecoveryPoint { segments, epochs, .. } = &self.state;
+        let has_rolled = segments.iter().any(|segment| segment.summary.base > sealed_below);
+        if has_rolled || self.report.reindexed_segments > 0 || self.report.scanned_bytes > SHORT_TAIL_BYTES {
+            return NextCheckpoint::Now;
+        }
+        let lags = self.report != Recovery::default()
+            || epochs_changed
+            || segments.iter().any(|segment| segment.indexes_unsynced)
+            || !(epochs.0.is_empty() || self.listing.has(LEADER_EPOCH_CHECKPOINT));
+        if lags { NextCheckpoint::Later } else { NextCheckpoint::Needless }
     }
 
     /// The log start offset. It lies outside the segments only if an operator has given some of them up.

@@ -186,12 +186,12 @@ impl Trial {
         });
     }
 
-    /// Recovers, loses power, and must then find the same log with nothing left to do. That takes `steps`.
+    /// Recovers, loses power, and must then find the same log with nothing left to repair. That takes `steps`.
     fn recover_twice(&self, steps: &'static [Step]) {
         self.run(async |_, _, _| {});
         self.lose_power();
         self.run(async move |_, log, ledger| {
-            assert_eq!(log.recovery(), Recovery::default());
+            assert_needed_no_repair(&log);
             perform(&log, &ledger, steps).await.expect("the log takes appends");
         });
     }
@@ -208,6 +208,13 @@ impl Trial {
             model.check_files(&process.machine, CONFIG.index_interval_bytes);
         });
     }
+}
+
+/// A short tail may have been read again, as its checkpoint can wait.
+#[track_caller]
+pub fn assert_needed_no_repair(log: &Log) {
+    let found @ Recovery { scanned_bytes, lacked_recovery_point, .. } = log.recovery();
+    assert_eq!(found, Recovery { scanned_bytes, lacked_recovery_point, ..Recovery::default() });
 }
 
 /// Calls `trial` with each operation's number, until it says that there is no such operation. Returns their count.

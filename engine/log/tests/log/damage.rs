@@ -96,7 +96,21 @@ fn after_a_crash_only_what_lies_past_the_point_is_read() {
     });
     let scanned_bytes = 2 * BATCH_BYTES as u64;
     assert_eq!(segment_bytes_read_by_opening(&rig), (scanned_bytes, Recovery { scanned_bytes, ..Recovery::default() }));
-    assert_eq!(segment_bytes_read_by_opening(&rig), (0, Recovery::default()));
+}
+
+#[test]
+fn a_short_tail_is_left_to_the_next_checkpoint_and_a_long_one_is_not_read_twice() {
+    for (batches, is_read_twice) in [(2, true), (11_000, false)] {
+        let (rig, config) = (Rig::new(1), LogConfig::default());
+        rig.run(async move |process| {
+            process.open(config).await.append_all((0..batches).map(batch), &mut Vec::new()).await;
+        });
+        let scanned_bytes = || rig.run(async move |process| process.open(config).await.recovery().scanned_bytes);
+        let tail_bytes = batches as u64 * BATCH_BYTES as u64;
+        assert_eq!([scanned_bytes(), scanned_bytes()], [tail_bytes, if is_read_twice { tail_bytes } else { 0 }]);
+        rig.run(async move |process| process.open(config).await.checkpoint().await.unwrap());
+        assert_eq!(scanned_bytes(), 0);
+    }
 }
 
 #[test]

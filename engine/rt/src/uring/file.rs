@@ -54,8 +54,10 @@ impl DiskBackend for RealDisk {
         let mut entries = Vec::new();
         for entry in fs::read_dir(path)? {
             let entry = entry?;
-            // A dangling link counts as the link itself.
-            match fs::metadata(entry.path()).or_else(|_| entry.metadata()) {
+            // Only a link has its whole path walked again. A dangling one counts as the link itself.
+            let follow =
+                |own: fs::Metadata| if own.is_symlink() { fs::metadata(entry.path()).unwrap_or(own) } else { own };
+            match entry.metadata().map(follow) {
                 Ok(metadata) => {
                     let length = if metadata.is_dir() { 0 } else { metadata.len() };
                     entries.push(Entry { name: entry.file_name(), is_dir: metadata.is_dir(), length });

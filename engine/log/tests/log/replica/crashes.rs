@@ -4,10 +4,10 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use bytes::Bytes;
-use ringmill_log::{CopyError, Log, LogConfig, Offset, Recovery};
+use ringmill_log::{CopyError, Log, LogConfig, Offset};
 
 use super::{LAST_EPOCH, contents, copy, follow, headers, try_follow, written_in};
-use crate::crashes::{Fault, at_every_operation};
+use crate::crashes::{Fault, assert_needed_no_repair, at_every_operation};
 use crate::rig::{Process, Rig, files, offsets_of, segments_of};
 
 const FAULTS: [Fault; 3] = [Fault::PowerLoss, Fault::Crash, Fault::Error];
@@ -123,7 +123,7 @@ impl Script {
         rig.machine.power_loss();
         rig.run(async move |process| {
             let log = follow(&process, config()).await;
-            assert_eq!(log.recovery(), Recovery::default());
+            assert_needed_no_repair(&log);
             assert_eq!((log.start_offset(), contents(&process, &log).await), found);
             assert_eq!(log.last_batch_epoch(), headers(&found.1).last().map(|header| header.leader_epoch));
             let end = log.end_offset().0;

@@ -4,12 +4,12 @@ use std::cell::Cell;
 use std::error::Error;
 use std::rc::Rc;
 
-use ringmill_log::{CompactionLimits, LeaderEpoch, Log, LogConfig, Offset, Recovery};
+use ringmill_log::{CompactionLimits, LeaderEpoch, Log, LogConfig, Offset};
 
 use super::history::History;
 use super::stable;
 use crate::cleaning::{HASTY, compact};
-use crate::crashes::{Fault, at_every_operation};
+use crate::crashes::{Fault, assert_needed_no_repair, at_every_operation};
 use crate::rig::{Rig, segments_of};
 
 const BEFORE: &str = "1a 2b 1- 3c 2+! 1a 3C 1+ 2B 3-! 2-! a";
@@ -84,7 +84,9 @@ impl Job {
             let mut history = history.clone();
             rig.run(async move |process| {
                 let log = process.open(config()).await;
-                assert!(!is_second || log.recovery() == Recovery::default(), "{:?}", log.recovery());
+                if is_second {
+                    assert_needed_no_repair(&log);
+                }
                 assert!(
                     log.end_offset().0 as usize >= if self == Self::Write { BEFORE.split(' ').count() } else { CUT }
                 );
