@@ -46,6 +46,10 @@ impl Layout {
         self.address_in(0, id)
     }
 
+    pub(super) fn http_address(&self, id: u16) -> String {
+        self.address_in(HTTP_PORTS, id)
+    }
+
     pub(super) fn file(&self, id: u16) -> PathBuf {
         self.dir.join(format!("node-{id}.properties"))
     }
@@ -99,7 +103,7 @@ impl Layout {
             ("min.insync.replicas", (replicas - 1).max(1).to_string()),
             ("ringmill.cpus", "none".to_owned()),
             ("ringmill.shards", (cpus / usize::from(self.nodes)).max(1).to_string()),
-            ("ringmill.http.listener", self.address_in(HTTP_PORTS, id)),
+            ("ringmill.http.listener", self.http_address(id)),
         ];
         settings.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
     }

@@ -113,7 +113,8 @@ impl Cluster {
         let mut text = String::from("The cluster is ready. Ctrl-C stops it.\n");
         for child in &self.children {
             let (id, pid) = (child.id(), child.pid());
-            text += &format!("node {id}: pid {pid}, {}, {}\n", self.layout.address(id), self.layout.file(id).display());
+            let (address, http, file) = (self.layout.address(id), self.layout.http_address(id), self.layout.file(id));
+            text += &format!("node {id}: pid {pid}, {address}, console at http://{http}, {}\n", file.display());
         }
         let addresses: Vec<_> = self.layout.ids().map(|id| self.layout.address(id)).collect();
         writeln!(out, "{text}bootstrap.servers={}", addresses.join(","))
