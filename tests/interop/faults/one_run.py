@@ -62,6 +62,8 @@ def topic_configs(plan: Plan) -> dict[str, str]:
     if plan.broker == "kafka":
         # It drops a tombstone that an absent replica has not seen, whose key then comes back.
         configs["delete.retention.ms"] = "86400000"
+        # After a power loss, it can date synced segments in 1970, and delete them as expired.
+        configs["retention.ms"] = "-1"
     return configs
 
 

@@ -31,6 +31,8 @@ def _settings(plan: Plan) -> Settings:
         "replica.lag.time.max.ms": 3000 * plan.pace,
         # So that a node which is back soon has leaderships to lose again.
         "leader.imbalance.check.interval.seconds": 2 * plan.pace,
+        # Nothing is old enough to expire, unless a fault has spoilt a segment's timestamps.
+        "log.retention.check.interval.ms": 1000,
         "ringmill.shards": plan.shards,
         **BROKER_SETTINGS,
     }

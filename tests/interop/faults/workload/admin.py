@@ -27,7 +27,7 @@ from faults.history import HistoryWriter, Partition
 from faults.workload import topics
 from faults.workload.remote import ClientError
 
-MARK = "retention.ms"
+MARK = "retention.bytes"
 """A topic's key that takes a new, harmless value with each change, and with each creation."""
 
 _LIMIT_S = 4
