@@ -10,7 +10,7 @@ from measuring.deployment import Deployment, settle
 from measuring.figures import CPU_PER_GB
 from measuring.load import Load, Run
 from measuring.programs import say
-from measuring.rows import Row
+from measuring.rows import BREAKING_IN, Row
 from measuring.series import Outcome, Series
 from measuring.tables import rounded
 from measuring.testbed import KAFKA, RINGMILL, Testbed
@@ -20,6 +20,8 @@ _PROFILE_HERTZ = 4999
 # Of a round in which the machine stood still, and of all the rounds of a case on one broker.
 _MOST_REPEATS = 2
 _MOST_REPEATS_IN_ALL = 3
+# A cluster takes longer over a run's topic than over a window of the usual length.
+_LONG_WARMING: Load = {"duration": "15s", "bytes": "800MB"}
 
 
 class Rounds:
@@ -88,7 +90,11 @@ class Rounds:
 
         # The compiler goes by counts of calls, which a low rate takes minutes to reach.
         hurry: Load = {"rate": False, "duration": "1500ms"} if "rate" in case.load else {}
-        peak = Series(KAFKA, replace(case, name="", load={**case.load, **hurry}))
+        lengthened = _LONG_WARMING if case.nodes > 1 else {}
+        peak = Series(KAFKA, replace(case, name="", load={**case.load, **hurry, **lengthened}))
+        if case.nodes > 1 and not warmed_on:
+            small = Series(KAFKA, replace(case, name="", load=BREAKING_IN))
+            warming.break_in(self._testbed, exercise(small, "breaking in"))
         if repr(peak.case.load) not in warmed_on:
             of_cluster = warming.WARM_CLUSTER if warmed_on else warming.COLD_CLUSTER
             patience = warming.ONE_NODE if case.nodes == 1 else of_cluster
@@ -152,7 +158,8 @@ class Rounds:
                 replay.evict(broker, backlog)
             settle(*deployment.nodes)
             # Those runs write little, and a host may pause its guest to take freed memory back.
-            self._testbed.warm_memory(megabytes=30 if series.case.is_about_latency else 1000)
+            megabytes = 30 if series.case.is_about_latency else 1000 * series.case.nodes
+            self._testbed.warm_memory(megabytes)
             sampled = perf.cpu_samples(_PROFILE_HERTZ)
             with perf.recording(pids, sampled, recording) if recording else nullcontext():
                 if backlog:

@@ -84,7 +84,8 @@ class Row:
     """Another judgement, whose cases take their turns in the same rounds."""
 
 
-# A run writes about 750 MB at most, warm-up included, so that the kernel starts no writeback.
+# A run on one node writes about 750 MB at most, warm-up included, so that the kernel starts no
+# writeback.
 BULK: Load = {
     "partitions": 16,
     "producers": 4,
@@ -131,13 +132,23 @@ QUIET: Load = {**_ONE_RECORD, "partitions": 1, "producers": 1, "rate": 4000, "du
 STEADY: Load = {**QUIET, "consumers": 1, "rate": 2000}
 BUSY: Load = {**STEADY, "rate": 8000}
 
-_REPLICATED: Load = {"replication-factor": 3}
-# Each byte is written three times. The warm-up outlasts Kafka's work on the new topic.
-REPLICATED_BULK: Load = {**BULK, **_REPLICATED, "warm-up": "500ms", "bytes": "200MB"}
 # The followers of a new topic may take a second to begin.
-_FOLLOWED: Load = {**_REPLICATED, "warm-up": "1s"}
+_FOLLOWED: Load = {"replication-factor": 3, "warm-up": "1500ms"}
+# In the first seconds of a topic, each byte costs Kafka twice as much as later.
+REPLICATED_BULK: Load = {**BULK, **_FOLLOWED, "warm-up": "4s", "bytes": "400MB", "duration": "10s"}
 REPLICATED_STEADY: Load = {**STEADY, **_FOLLOWED, "rate": 500, "duration": "5s"}
 REPLICATED_FSYNC: Load = {**FSYNC, **_FOLLOWED, "duration": "3s", "bytes": "100MB"}
+# Compilers go by counts of calls, and this makes the most of them on the paths that every row takes.
+BREAKING_IN: Load = {
+    **BULK,
+    **_FOLLOWED,
+    "partitions": 4,
+    "consumers": 1,
+    "record-bytes": 100,
+    "batch-records": 4,
+    "request-batches": 1,
+    "duration": "60s",
+}
 # With few producers, Kafka would mostly wait out its back-off for each one's last markers.
 TRANSACTIONS: Load = {
     **BULK,
@@ -363,7 +374,7 @@ _ALL = (
         Kind.LIFECYCLE,
         targets={CREATION: 5, FAILOVER: 5, RESTART: 10, RECOVERY: 10, RESIDENT: 5},
         caveat="a time ends when every partition has taken a write, and memory is of all three "
-        "nodes. Kafka has one round, unless --rounds is given",
+        "nodes, each of Kafka's with a heap of 1 GiB. Kafka has one round, unless --rounds is given",
     ),
     Row("idle", "time to ready, and memory and CPU at rest, with 16 partitions", Kind.AT_REST),
 )

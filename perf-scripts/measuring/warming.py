@@ -42,6 +42,11 @@ class Exercise:
     """Makes the run with this number."""
 
 
+def break_in(testbed: Testbed, exercise: Exercise) -> None:
+    with _compiling_on_the_other_cpu(testbed, exercise.pids):
+        _run(exercise, 1)
+
+
 def at_peak(testbed: Testbed, exercise: Exercise, patience: Patience) -> list[str]:
     """Returns a warning if the time ran out first."""
     deadline = time.monotonic() + (testbed.warming_limit_s or patience.limit_s)
