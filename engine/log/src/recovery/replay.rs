@@ -209,7 +209,10 @@ impl Recovering<'_> {
     fn next_checkpoint(&self, sealed_below: Offset, epochs_changed: bool) -> NextCheckpoint {
         let RecoveryPoint { segments, epochs, .. } = &self.state;
         let has_rolled = segments.iter().any(|segment| segment.summary.base > sealed_below);
-        if has_rolled || self.report.reindexed_segments > 0 || self.report.scanned_bytes > SHORT_TAIL_BYTES {
+        // With no point, a gap is told from a torn tail by the names of later files, and those may just have gone.
+        let has_unvouched_gap = self.report.lacked_recovery_point && segments.iter().any(|it| it.summary.has_gaps);
+        let was_costly = self.report.reindexed_segments > 0 || self.report.scanned_bytes > SHORT_TAIL_BYTES;
+        if has_rolled || has_unvouched_gap || was_costly {
             return NextCheckpoint::Now;
         }
         let lags = self.report != Recovery::default()

@@ -80,6 +80,8 @@ async fn convert_log(rt: &Rt, store: &Store, plan: &Arc<Plan>, place: usize) -> 
     let PlannedLog { id, dir, leader_epoch, segments, .. } = planned;
     let options = LogOptions { topic: id.topic, leader_epoch: *leader_epoch, ..LogOptions::new(dir) };
     let log = Log::open(store, options).await?;
+    // The recovery point is how a later attempt tells a torn append of ours from damage to Kafka's batches.
+    log.checkpoint().await?;
     let ended = match (log.start_offset(), log.end_offset()) == (segments.start, segments.end) {
         true => end_transactions(&log, plan, planned, rt.unix_ms()).await,
         false => Err(MigrationError::Changed(dir.clone())),

@@ -188,6 +188,27 @@ fn a_log_is_doubtful_unless_its_recovery_point_vouches_for_its_end() {
 }
 
 #[test]
+fn what_is_salvaged_around_a_gap_outlasts_the_next_crash() {
+    let rig = Rig::new(1);
+    rig.run(async |process| {
+        let log = follow(&process, segments_of(3)).await;
+        copy(&log, written_in(0, [0, 2, 3, 4, 5])).await;
+        log.close().await.expect("the disk is sound");
+    });
+    rig.machine.flip_bit(path(&name(0, "log")), BytePosition(3 * BATCH_BYTES as u64 - 1), 0);
+    rig.remove("recovery-point");
+    rig.run(async |process| {
+        let log = follow(&process, segments_of(3)).await;
+        assert_eq!(contents(&process, &log).await, written_in(0, [0, 2]));
+        copy(&log, written_in(1, [3])).await;
+        log.sync().await.expect("the disk is sound");
+    });
+    rig.machine.power_loss();
+    let kept = rig.run(async |process| contents(&process, &follow(&process, segments_of(3)).await).await);
+    assert_eq!(kept, [written_in(0, [0, 2]), written_in(1, [3])].concat());
+}
+
+#[test]
 fn a_damaged_log_is_set_aside_whole_and_copied_afresh() {
     let rig = closed_log();
     rig.edit(&name(2, "log"), |bytes| bytes.truncate(150));
