@@ -91,7 +91,8 @@ impl Shard {
 
     async fn update_settings(&self, delta: &Delta) {
         for (topic, config) in self.changed_topics(delta).await {
-            for (index, _) in topic.partitions().filter(|(_, state)| self.is_home_of(state)) {
+            // Also those that `delta` has on other nodes: one that is added again before it is deleted stays open.
+            for (index, _) in topic.partitions().filter(|(_, state)| self.owns_slot_of(state)) {
                 let (id, settings) =
                     (PartitionId { topic: topic.id(), index }, Settings::new(&config, topic.name(), index));
                 let hosted = self.partitions.borrow().get(&id).cloned();
@@ -122,7 +123,11 @@ impl Shard {
     }
 
     fn is_home_of(&self, state: &ringmill_cluster::Partition) -> bool {
-        state.slot.shard(self.shard_count()) == self.id().0 && state.replicas.contains(&self.node_id())
+        self.owns_slot_of(state) && state.replicas.contains(&self.node_id())
+    }
+
+    fn owns_slot_of(&self, state: &ringmill_cluster::Partition) -> bool {
+        state.slot.shard(self.shard_count()) == self.id().0
     }
 
     async fn open_partition(

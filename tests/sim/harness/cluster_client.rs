@@ -15,7 +15,7 @@ use super::{Broker, Client, Committer, OffsetQuestion, Position, Scenario, milli
 /// How long an operation is retried before the test fails.
 const PATIENCE: Duration = secs(120);
 const BACKOFF: Duration = millis(50);
-const TOPIC_RESOURCE: i8 = 2;
+pub const TOPIC_RESOURCE: i8 = 2;
 const BROKER_RESOURCE: i8 = 4;
 const GROUP_KEY: i8 = 0;
 const TRANSACTION_KEY: i8 = 1;
@@ -325,7 +325,12 @@ impl ClusterClient {
     }
 }
 
-async fn set_configs(client: &mut Client, kind: i8, name: &str, configs: &[(&str, &str)]) -> Result<(), ClientError> {
+pub async fn set_configs(
+    client: &mut Client,
+    kind: i8,
+    name: &str,
+    configs: &[(&str, &str)],
+) -> Result<(), ClientError> {
     let set = |&(key, value)| {
         AlterableConfig::default().with_name(requests::text(key)).with_value(Some(requests::text(value)))
     };

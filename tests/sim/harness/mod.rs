@@ -17,7 +17,7 @@ use std::time::Duration;
 
 pub use self::broker::{Broker, Client, DATA_DIR, Death, SECOND_DIR, TWO_DIRS};
 pub use self::cluster::{Cluster, NodePlan, Roles};
-pub use self::cluster_client::{ClusterClient, Target, checked, is_retriable};
+pub use self::cluster_client::{ClusterClient, TOPIC_RESOURCE, Target, checked, is_retriable, set_configs};
 pub use self::load::Load;
 pub use self::messages::{batch, batch_of, idempotent_batch, outcomes, refusal, values, waiting_fetch};
 pub use self::moving::{elect_preferred, reassign, relocate};

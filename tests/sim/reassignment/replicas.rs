@@ -3,7 +3,7 @@ use ringmill_wire::messages::{ListPartitionReassignmentsRequest, UnregisterBroke
 use ringmill_wire::topic::CONSUMER_OFFSETS;
 
 use super::{ONE, THREE, TWO, Writer};
-use crate::harness::{Cluster, Death, batch, checked, millis, scenario};
+use crate::harness::{Cluster, Death, TOPIC_RESOURCE, batch, checked, millis, reassign, scenario, set_configs};
 
 #[test]
 fn a_partition_moves_to_other_brokers_and_back_with_no_loss_even_at_acks_1() {
@@ -93,11 +93,29 @@ fn a_replica_that_is_removed_and_added_again_before_its_disk_has_caught_up_loses
         client.produce(&topic, 0, batch("a")).await.unwrap();
         cluster.node(TWO).machine.stall_disk(world.pick_time(millis(200)));
         for target in [&[1, 2][..], &[1], &[1, 2], &[1], &[1, 2]] {
-            crate::harness::reassign(&mut admin, "t", 0, Some(target)).await.unwrap();
+            reassign(&mut admin, "t", 0, Some(target)).await.unwrap();
         }
         cluster.until_on(&topic, 0, &[1, 2]).await;
         cluster.node(ONE).kill(Death::Crash);
         assert_eq!(client.values(&topic, 0).await, ["a"]);
+    });
+}
+
+#[test]
+fn a_replica_that_is_added_again_before_it_was_deleted_has_the_configs_that_changed_meanwhile() {
+    scenario(6, async |world| {
+        let cluster = Cluster::dedicated(&world, 2, 1, &[]).await;
+        let (mut client, mut admin) = (cluster.client(), cluster.node(ONE).connect().await);
+        let topic = client.create_assigned("t", &[&[1]], &[]).await;
+        cluster.node(TWO).machine.stall_disk(millis(200));
+        for target in [&[1, 2][..], &[1]] {
+            reassign(&mut admin, "t", 0, Some(target)).await.unwrap();
+        }
+        set_configs(&mut admin, TOPIC_RESOURCE, "t", &[("flush.messages", "1")]).await.unwrap();
+        reassign(&mut admin, "t", 0, Some(&[1, 2])).await.unwrap();
+        cluster.until_on(&topic, 0, &[1, 2]).await;
+        client.produce(&topic, 0, batch("a")).await.unwrap();
+        world.until("it has the config", || cluster.replica(TWO, &topic, 0).is_some_and(|it| it.syncs_first)).await;
     });
 }
 
