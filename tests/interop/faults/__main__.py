@@ -1,6 +1,7 @@
 """`run faults`."""
 
 import math
+import os
 import sys
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
@@ -16,6 +17,7 @@ from faults.isolation import obstacle
 from faults.plan import REASSIGN, Plan
 from faults.report import COMMITS, ELECTIONS, RECORDS, Report
 from harness.brokers import BROKERS
+from harness.processes import run
 
 _FAULTS = [*INJECTIONS, REASSIGN]
 _FAILURES_SHOWN = 10
@@ -70,6 +72,8 @@ def _run(plan: Plan, parent: Path) -> Report:
         rmtree(directory, ignore_errors=True)
         raise
     if report.failures:
+        if user := os.environ.get("SUDO_UID"):
+            run(["chown", "--recursive", f"{user}:{os.environ['SUDO_GID']}", str(directory)])
         print(f"FAILED; the evidence is in {directory}")
         print(*(f"  {one}" for one in report.failures[:_FAILURES_SHOWN]), sep="\n", flush=True)
     else:
@@ -77,8 +81,8 @@ def _run(plan: Plan, parent: Path) -> Report:
         elections, records, commits = (report.counts[one] for one in (ELECTIONS, RECORDS, COMMITS))
         figures = f"{elections} elections, {records} records, {commits} commits"
         print(f"ok: {sum(report.faults.values())} faults, {figures}", flush=True)
-    for one in report.tolerated[:_FAILURES_SHOWN]:
-        print(f"  excused: {one}", flush=True)
+    for excuse, anomalies in report.tolerated.items():
+        print(f"  {len(anomalies)} excused, as {excuse}. The first: {anomalies[0]}", flush=True)
     return report
 
 

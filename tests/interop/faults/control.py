@@ -19,6 +19,7 @@ View: TypeAlias = dict[Partition, Leadership]
 _PREFERRED = 0
 _TOPIC = 2
 _LATEST = -1
+_ANY_EPOCH = -1
 
 
 class Control:
@@ -81,14 +82,25 @@ class Control:
         return {group["group_id"]: group["group_state"] for group in answer["groups"]}
 
     def latest_offset(self, leader: int, partition: Partition, read_committed: bool) -> int | None:
-        topics = _by_topic(
-            [partition], lambda p: {"partition_index": p.number, "timestamp": _LATEST}
-        )
+        return self.latest_offsets(leader, {partition: _ANY_EPOCH}, read_committed).get(partition)
+
+    def latest_offsets(
+        self, leader: int, epochs: Mapping[Partition, int], read_committed: bool
+    ) -> dict[Partition, int]:
+        """Of those partitions that it leads in the given epoch."""
+
+        def entry(partition: Partition) -> Fields:
+            latest = {"timestamp": _LATEST, "current_leader_epoch": epochs[partition]}
+            return {"partition_index": partition.number, **latest}
+
         question = request("ListOffsets", replica_id=-1, isolation_level=int(read_committed))
-        if (answer := self._ask(leader, question.but(topics=topics), 5)) is None:
-            return None
-        found = answer["topics"][0]["partitions"][0]
-        return None if found["error_code"] else int(found["offset"])
+        answer = self._ask(leader, question.but(topics=_by_topic(epochs, entry)), 5)
+        return {
+            Partition(topic["name"], one["partition_index"]): one["offset"]
+            for topic in (answer["topics"] if answer else [])
+            for one in topic["partitions"]
+            if not one["error_code"]
+        }
 
     def is_compacted(self, node: int, topic: str) -> bool:
         keys = ["cleanup.policy"]

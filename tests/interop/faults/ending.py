@@ -27,8 +27,10 @@ class Ending:
     history: HistoryWriter
 
     def record(self) -> None:
+        faults_ended = time.monotonic_ns()
         self.healer.wait_until_whole()
         self.healer.wait_until_flowing(self.workload.topics)
+        _give_time(lambda: not self.workload.progress.lacking(since=faults_ended))
         self._record_groups()
         self.workload.stop()
         settled = self._record_partitions()
@@ -129,6 +131,6 @@ class Ending:
 
 
 def _give_time(condition: Callable[[], bool]) -> None:
-    """If it never holds, the checker says what is wrong."""
+    """If it never holds, the report says what is wrong."""
     with suppress(AssertionError):
         wait_until("the cluster is at rest", condition, interval_s=0.2)

@@ -80,6 +80,7 @@ class Result(Event):
     offset: int | None = None
     """Where a `Send` landed. None or negative if the library does not say."""
     error: str = ""
+    """In the library's own words."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,8 +149,22 @@ class Initialized(Observation):
 
     transactional_id: str | None = None
     producer_id: int | None = None
-    old_protocol: bool = False
-    """It does not bump its epoch with each transaction (KIP-890)."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class InitializationFailed(Event):
+    """A producer asked for its id at `began`, and got none. It may fence others all the same."""
+
+    began: int
+    transactional_id: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Restart(Event):
+    """A role gave up its client, and started again with another."""
+
+    role: str
+    error: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -212,7 +227,9 @@ class LatestOffset(Observation):
     partition: Partition
     offset: int
     read_committed: bool = False
-    leader_epoch: int | None = None
+    node: int
+    leader_epoch: int
+    """That in which the node led as it answered."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -249,8 +266,12 @@ class Fault(Event):
     began: int
     name: str
     detail: str = ""
+    nodes: tuple[int, ...] = ()
+    """Those that it was aimed at."""
+    hits_controller: bool = False
+    """The active controller was one of them, or lost its majority with them."""
     hides_elections: bool = False
-    """A live broker may have been kept from the controller's news, as by a pause or a partition."""
+    """It may keep a live node from the controller's news, as a pause or a partition does."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -341,7 +362,10 @@ class History:
 class HistoryWriter:
     """One new file of a history. Threads may share it, and a kill loses no event it has written."""
 
-    def __init__(self, directory: Path, name: str) -> None:
+    def __init__(
+        self, directory: Path, name: str, listener: Callable[[Event], None] | None = None
+    ) -> None:
+        self._listener = listener
         self._file = (directory / f"{name}.jsonl").open("x", buffering=1, encoding="utf-8")
         self._lock = threading.Lock()
         self._file.write(json.dumps({"format": FORMAT}) + "\n")
@@ -350,6 +374,8 @@ class HistoryWriter:
         line = json.dumps({"type": type(event).__name__, **vars(event)}, separators=(",", ":"))
         with self._lock:
             self._file.write(line + "\n")
+            if self._listener:
+                self._listener(event)
 
     def close(self) -> None:
         with self._lock:

@@ -9,6 +9,20 @@ from shutil import which
 
 from harness.processes import run, tied_to_us
 
+_TRIALS = {
+    "make network, mount and process namespaces": "true",
+    "mount ext4 on a loop device": """
+        mount -t tmpfs scratch "$1"; cd "$1"; mkdir disk
+        truncate --size 8M image; mkfs.ext4 -q image; mount -o loop image disk
+    """,
+    "make a tun device": "ip tuntap add mode tun name relay",
+    "make veth links and route between them": """
+        ip link add left type veth peer name right; ip rule add blackhole
+        echo 1 >/proc/sys/net/ipv4/ip_forward
+    """,
+}
+"""Root in a container or a user namespace may lack any of these."""
+
 
 def obstacle() -> str | None:
     """Why this machine cannot run the campaign, if it cannot."""
@@ -20,10 +34,12 @@ def obstacle() -> str | None:
     for program in ("ip", "mkfs.ext4", "mount", "nsenter", "unshare"):
         if which(program) is None:
             return f"it needs {program} on PATH"
-    try:
-        run(isolated("-c", ""))
-    except AssertionError:
-        return "it needs to make network, mount and process namespaces, which `unshare` cannot"
+    with tempfile.TemporaryDirectory() as directory:
+        for need, trial in _TRIALS.items():
+            try:
+                run(_in_namespaces("sh", "-ec", trial, "sh", directory))
+            except AssertionError:
+                return f"it needs the right to {need}"
     return None
 
 
@@ -33,8 +49,12 @@ def isolated(*python_arguments: str) -> list[str]:
     It dies with this process, even by `kill -9`. The kernel then ends all that it has started, and
     with those go its links, its mounts and their loop devices.
     """
+    return _in_namespaces(sys.executable, *python_arguments)
+
+
+def _in_namespaces(*command: str) -> list[str]:
     namespaces = ["--net", "--mount", "--pid", "--mount-proc", "--kill-child"]
-    return tied_to_us(["unshare", *namespaces, sys.executable, *python_arguments])
+    return tied_to_us(["unshare", *namespaces, *command])
 
 
 def mount_scratch(directory: Path) -> Path:

@@ -1,4 +1,4 @@
-"""Watches the nodes all through the faults: who leads, and what each process holds."""
+"""Watches the nodes all through the faults: who leads, what they tell, and what they hold."""
 
 import os
 import time
@@ -9,7 +9,7 @@ from pathlib import Path
 from threading import Event, Lock
 
 from faults.control import Control, View
-from faults.history import HistoryWriter, NodeUsage
+from faults.history import HistoryWriter, LatestOffset, NodeUsage
 from faults.plan import REPLICAS
 from faults.testbed import Testbed
 from harness.answers import NO_LEADER, Leadership
@@ -77,6 +77,25 @@ class Observer(AbstractContextManager["Observer"]):
                 if now.leader != NO_LEADER and now.leader_epoch >= before.leader_epoch:
                     self.elections += is_failover(before, now, self.struck)
                     self._led[partition] = now
+        self._record_latest_offsets(node, view)
+
+    def _record_latest_offsets(self, node: int, view: View) -> None:
+        """Of all that it believes it leads, so a replaced leader is asked too."""
+        epochs = {key: one.leader_epoch for key, one in view.items() if one.leader == node}
+        for read_committed in (False, True) if epochs else ():
+            began = time.monotonic_ns()
+            offsets = self._control.latest_offsets(node, epochs, read_committed)
+            for partition, offset in offsets.items():
+                latest = LatestOffset(
+                    at=time.monotonic_ns(),
+                    began=began,
+                    partition=partition,
+                    offset=offset,
+                    read_committed=read_committed,
+                    node=node,
+                    leader_epoch=epochs[partition],
+                )
+                self._history.write(latest)
 
     def _look_at_quorum(self, node: int) -> None:
         if (quorum := self._control.quorum(node)) is not None:

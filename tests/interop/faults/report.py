@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Self
 
 from faults.checks import Verdict
-from faults.history import EndTransaction, Fault, History, Result, Send
+from faults.history import EndTransaction, Fault, History, Restart, Result, Send
+from faults.workload.progress import Progress
 
 ELECTIONS = "elections caused by faults"
 RECORDS = "records acknowledged"
@@ -22,9 +23,12 @@ _LEAST_RECORDS_UNDER_FAULTS = 100
 class Report:
     faults: dict[str, int] = field(default_factory=dict)
     counts: dict[str, int] = field(default_factory=dict)
+    restarts: dict[str, int] = field(default_factory=dict)
+    """How often each role gave up its client."""
     examined: dict[str, int] = field(default_factory=dict)
     """How much each check had to go on."""
-    tolerated: list[str] = field(default_factory=list)
+    tolerated: dict[str, list[str]] = field(default_factory=dict)
+    """By their excuse."""
     failures: list[str] = field(default_factory=list)
     """Anomalies, or why the run proves nothing."""
 
@@ -33,10 +37,11 @@ class Report:
         report = cls(
             faults=dict(Counter(fault.name for fault in history.of(Fault))),
             counts={**_traffic(history), **counts},
+            restarts=dict(Counter(restart.role for restart in history.of(Restart))),
             examined={kind.name.lower(): count for kind, count in verdict.examined.items()},
-            tolerated=list(map(str, verdict.tolerated)),
+            tolerated={excuse: list(map(str, its)) for excuse, its in verdict.tolerated.items()},
         )
-        report.failures = [*map(str, verdict.anomalies), *report._shortfalls()]
+        report.failures = [*map(str, verdict.anomalies), *report._shortfalls(history)]
         return report
 
     @classmethod
@@ -50,32 +55,43 @@ class Report:
         for mine, theirs in [
             (self.faults, other.faults),
             (self.counts, other.counts),
+            (self.restarts, other.restarts),
             (self.examined, other.examined),
         ]:
             mine.update({name: mine.get(name, 0) + count for name, count in theirs.items()})
-        self.tolerated += other.tolerated
+        for excuse, anomalies in other.tolerated.items():
+            self.tolerated.setdefault(excuse, []).extend(anomalies)
         self.failures += other.failures
 
+    def unexercised(self) -> list[str]:
+        """The checks that had nothing to examine, and so say nothing."""
+        return [name for name, count in self.examined.items() if count == 0]
+
     def __str__(self) -> str:
-        faults = ", ".join(f"{name} {count}" for name, count in sorted(self.faults.items()))
         rows = {
-            f"faults: {faults}": sum(self.faults.values()),
+            f"faults: {_listed(self.faults)}": sum(self.faults.values()),
             **self.counts,
-            "anomalies that a documented limit excuses": len(self.tolerated),
+            f"restarts of clients: {_listed(self.restarts)}": sum(self.restarts.values()),
+            **{f"excused, as {excuse}": len(its) for excuse, its in self.tolerated.items()},
             "failures": len(self.failures),
         }
         lines = [f"{count:10,}  {name}" for name, count in rows.items()]
-        if idle := [name for name, count in self.examined.items() if count == 0]:
+        if idle := self.unexercised():
             lines.append(f"checks that had nothing to examine: {', '.join(idle)}")
         return "\n".join(lines)
 
-    def _shortfalls(self) -> Iterable[str]:
+    def _shortfalls(self, history: History) -> Iterable[str]:
         if not self.counts.get(ELECTIONS):
             yield "the run proves nothing: its faults caused no election"
         if (records := self.counts[RECORDS_UNDER_FAULTS]) < _LEAST_RECORDS_UNDER_FAULTS:
             yield f"the run proves nothing: only {records} records were acknowledged under faults"
-        if not self.counts[COMMITS]:
-            yield "the run proves nothing: no transaction was committed"
+        last = max((fault.at for fault in history.of(Fault)), default=0)
+        for lack in Progress(history.events).lacking(since=last):
+            yield f"no progress after the faults: {lack}"
+
+
+def _listed(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{name} {count}" for name, count in sorted(counts.items())) or "none"
 
 
 def _traffic(history: History) -> dict[str, int]:

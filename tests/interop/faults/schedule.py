@@ -84,16 +84,26 @@ def _play(episode: list[Injection], stage: Stage, history: HistoryWriter) -> Non
 @contextmanager
 def _recorded(injection: Injection, stage: Stage, history: HistoryWriter) -> Iterator[None]:
     began = time.monotonic_ns()
+    controllers = {stage.observer.controller()}
+    stage.victims.clear()
     with contextmanager(injection.act)(stage) as detail:
+        victims = tuple(stage.victims)
         print(f"{datetime.now(UTC):%T.%f} {injection.name}: {detail}", flush=True)
         yield
     print(f"{datetime.now(UTC):%T.%f} end of {injection.name}", flush=True)
+    controllers.add(stage.observer.controller())
+    voters = set(stage.testbed.voters)
+    ends_quorum = (
+        injection.target is Target.PROCESSES and len(voters & {*victims}) > len(voters) / 2
+    )
     history.write(
         Fault(
             began=began,
             at=time.monotonic_ns(),
             name=injection.name,
             detail=detail,
+            nodes=victims,
+            hits_controller=ends_quorum or not controllers.isdisjoint(victims),
             hides_elections=injection.hides_elections,
         )
     )

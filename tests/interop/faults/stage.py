@@ -28,10 +28,13 @@ class Stage:
     random: Random
     effects: Counter[str] = field(default_factory=Counter)
     """Evidence for the report that the faults have bitten."""
+    victims: list[int] = field(default_factory=list)
+    """Whom the latest fault was aimed at."""
 
     def strike(self, *nodes: int) -> list[int]:
         """Notes whom a fault is aimed at, so that the elections which follow are put down to it."""
         self.observer.struck.update(nodes)
+        self.victims += nodes
         return list(nodes)
 
     def victim(self) -> int:

@@ -1,8 +1,10 @@
 """A cluster whose nodes each have a host and a disk of their own, and whose exits are recorded."""
 
+import os
 import re
 import signal
 import time
+from collections.abc import Container
 from pathlib import Path
 
 from faults.disk import Disk
@@ -13,6 +15,8 @@ from faults.workload import BROKER_SETTINGS
 from harness.brokers import BROKERS, Broker, Kafka, Settings
 from harness.cluster import Cluster
 from harness.processes import wait_until
+
+ANY_STATUS = range(-signal.NSIG, 256)
 
 _PANIC = re.compile(r"^.*(panicked|OutOfMemoryError).*$", re.MULTILINE)
 _JVM_OPTIONS = (
@@ -49,6 +53,22 @@ def _settings(plan: Plan) -> Settings:
     }
 
 
+def _end(node: Broker) -> tuple[int, bool]:
+    """Its status, and whether the kill caused that. It may exit by itself at any moment."""
+    if (status := node.exit_status()) is not None:
+        return status, False
+    os.kill(node.pid, signal.SIGKILL)
+    statuses: list[int] = []
+
+    def has_ended() -> bool:
+        if (status := node.exit_status()) is not None:
+            statuses.append(status)
+        return bool(statuses)
+
+    wait_until("a killed node has ended", has_ended, interval_s=0.005)
+    return statuses[0], statuses[0] == -signal.SIGKILL
+
+
 class Testbed(Cluster):
     __test__ = False
 
@@ -66,16 +86,14 @@ class Testbed(Cluster):
         super().launch(*nodes)
         self.pids.update({node: self.nodes[node].pid for node in nodes})
 
-    def crash(self, *nodes: int, may_have_ended: bool = False) -> None:
-        """`kill -9`, so that none of them sees another die."""
+    def crash(self, *nodes: int, or_ended_with: Container[int] = ()) -> None:
+        """`kill -9`, so that none of them sees another die. They may have had cause to exit."""
         for node in nodes:
             self.nodes[node].freeze()
         for node in nodes:
-            if (status := self.nodes[node].exit_status()) is not None:
-                self._record_exit(node, status, expected=may_have_ended)
-            elif self.nodes[node].is_running:
-                self.nodes[node].kill()
-                self._record_exit(node, -signal.SIGKILL, expected=True)
+            if self.nodes[node].is_running:
+                status, was_killed = _end(self.nodes[node])
+                self._record_exit(node, status, expected=was_killed or status in or_ended_with)
 
     def stop(self, *nodes: int) -> None:
         """A planned stop, of all of them at once."""

@@ -1,21 +1,31 @@
 """The fault campaign: short runs of it, and proof that its faults bite and its guards hold."""
 
+import signal
 import subprocess
 import sys
+from contextlib import closing, nullcontext
 from pathlib import Path
 from textwrap import dedent
+from unittest.mock import Mock
 
 import pytest
 
 from faults.campaign import carry_out
 from faults.checks import Verdict
-from faults.history import EndTransaction, Event, Fault, History, Partition, Result, Send
+from faults.checks.story import LEFT, Story
+from faults.history import Assigned, Fault, History, HistoryWriter, Restart, Result
 from faults.injections import INJECTIONS
 from faults.injections.disks import LOST_TO_POWER
+from faults.injections.flipped_bits import RECORDS, flaw_of_a_read
+from faults.injections.processes import statuses_of_a_stop
 from faults.isolation import isolated, mount_scratch, obstacle
 from faults.observer import is_failover
 from faults.plan import REASSIGN, Plan
 from faults.report import ELECTIONS, Report
+from faults.workload import topics
+from faults.workload.client import Client
+from faults.workload.records import Draft
+from faults.workload.remote import JAVA, LIBRARIES, LIBRDKAFKA, ClientError, Library, LibraryProcess
 from harness.answers import Leadership
 from harness.processes import LIMIT_S, run, wait_until
 
@@ -53,7 +63,7 @@ def test_a_run_of_every_fault_shows_no_anomaly(directory: Path, is_synced: bool)
     report = passing(Plan("ringmill", seed=2, seconds=0, only=only), directory)
     assert is_synced or report.counts[LOST_TO_POWER] > 0
     assert report.counts["reassignments"] > 0
-    assert [check for check, count in report.examined.items() if count == 0] == []
+    assert report.unexercised() == []
 
 
 @pytest.mark.slow
@@ -88,25 +98,115 @@ def test_a_blackout_without_flush_messages_is_caught_losing_records(directory: P
     assert any(one.startswith(("lost write", "unseen", "inconsistent offset")) for one in found)
 
 
-def failures(acknowledged_at: int, records: int, elections: int) -> list[str]:
-    """Of a run with one commit, and one fault from the time 10 to 20."""
-    events: list[Event] = [
-        Fault(began=10, at=20, name="kill"),
-        EndTransaction(at=0, id="t", commit=True),
-        Result(at=1, id="t", outcome="ok"),
-    ]
-    for name in map(str, range(records)):
-        events.append(Send(at=0, id=name, partition=Partition("t", 0), digest=""))
-        events.append(Result(at=acknowledged_at, id=name, outcome="ok"))
-    return Report.of(History(events), Verdict(), {ELECTIONS: elections}).failures
+def report_of(records: int = 100, elections: int = 1, stuck: str = "") -> Report:
+    """Of a run in which all clients get on, but for one library or group after the fault."""
+    story = Story()
+
+    def get_on(but: str) -> None:
+        for name in (library.name for library in LIBRARIES):
+            story.send(
+                f"{name} {story.now}", 0, "unknown" if name == but else "ok", client=f"{name}-1"
+            )
+            story.end(f"{name} {story.now}", commit=name != but, client=f"{name}-1")
+        for group in topics.GROUPS:
+            transaction = f"{group} {story.now}"
+            story.commit(1, group=group, transaction=transaction)
+            story.end(transaction, commit=group != but)
+
+    for group in topics.GROUPS:
+        story.add(Assigned, group=group, partitions=() if group == stuck else (LEFT,))
+    get_on(but="")
+    began = story.now + 1
+    for number in range(records):
+        story.send(str(number), number)
+    story.add(Restart, role="java-writer", error="")
+    story.add(Fault, began=began, name="kill")
+    get_on(but=stuck)
+    return Report.of(History(story.events), Verdict(), {ELECTIONS: elections})
 
 
 def test_a_run_fails_without_an_election_or_enough_records_under_faults() -> None:
-    too_few = "the run proves nothing: only {} records were acknowledged under faults"
-    assert failures(acknowledged_at=15, records=100, elections=1) == []
-    assert failures(acknowledged_at=15, records=100, elections=0) == [NO_ELECTION]
-    assert failures(acknowledged_at=15, records=99, elections=1) == [too_few.format(99)]
-    assert failures(acknowledged_at=21, records=100, elections=1) == [too_few.format(0)]
+    too_few = "the run proves nothing: only 99 records were acknowledged under faults"
+    assert report_of().failures == []
+    assert report_of(elections=0).failures == [NO_ELECTION]
+    assert report_of(records=99).failures == [too_few]
+
+
+@pytest.mark.parametrize(
+    ("stuck", "lacks"),
+    [
+        ("franz-go", ["franz-go had no record acknowledged", "franz-go committed no transaction"]),
+        (
+            "copiers",
+            ["group copiers committed no offset", "group copiers was never given a partition"],
+        ),
+    ],
+)
+def test_a_run_fails_if_one_library_or_group_is_stuck(stuck: str, lacks: list[str]) -> None:
+    failures = [f"no progress after the faults: {lack}" for lack in lacks]
+    assert report_of(stuck=stuck).failures == failures
+
+
+def test_reports_add_up_the_restarts_of_each_role() -> None:
+    total = report_of()
+    total.add(report_of())
+    assert "2  restarts of clients: java-writer 2" in str(total)
+
+
+@pytest.fixture
+def session(monkeypatch: pytest.MonkeyPatch) -> Mock:
+    """Stands in for the library of every `Client`."""
+    session = Mock()
+    monkeypatch.setattr("faults.workload.client.Session", lambda _: session)
+    return session
+
+
+@pytest.mark.parametrize("library", [JAVA, LIBRDKAFKA], ids=lambda library: library.name)
+@pytest.mark.parametrize("is_slow", [False, True])
+@pytest.mark.usefixtures("session")
+def test_a_slow_end_retires_only_a_client_of_the_explicit_protocol(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch, library: Library, is_slow: bool
+) -> None:
+    monkeypatch.setattr(topics, "REQUEST_TIMEOUT_MS", 0 if is_slow else LIMIT_S * 1000)
+    with closing(HistoryWriter(tmp_path, "clients")) as writer:
+        client = Client(LibraryProcess(library, tmp_path, tmp_path), "client", writer)
+        client.begin()
+        retires = is_slow and library is LIBRDKAFKA
+        with pytest.raises(ClientError, match="new epoch") if retires else nullcontext():
+            client.end(commit=True)
+    assert [result.outcome for result in History.read(tmp_path).of(Result)] == ["ok"]
+
+
+def test_an_error_that_a_send_raises_reaches_the_history(tmp_path: Path, session: Mock) -> None:
+    session.call.side_effect = ClientError("fatal")
+    with closing(HistoryWriter(tmp_path, "clients")) as writer:
+        client = Client(LibraryProcess(LIBRDKAFKA, tmp_path, tmp_path), "client", writer)
+        with pytest.raises(ClientError, match="fatal"):
+            client.send([Draft(LEFT)])
+    assert [result.error for result in History.read(tmp_path).of(Result)] == ["fatal"]
+
+
+def test_ringmill_may_answer_a_stop_only_with_a_clean_exit_or_its_signal() -> None:
+    statuses = [0, 1, 101, -signal.SIGTERM, -signal.SIGABRT, -signal.SIGSEGV]
+    allowed = [status for status in statuses if status in statuses_of_a_stop("ringmill")]
+    assert allowed == [0, -signal.SIGTERM]
+
+
+def test_a_flipped_bit_must_fail_a_crc_unless_a_sound_copy_was_read() -> None:
+    assert flaw_of_a_read(RECORDS[:10], failed_crc=True, may_be_of_a_sound_copy=False) is None
+    assert flaw_of_a_read(RECORDS, failed_crc=False, may_be_of_a_sound_copy=True) is None
+    assert flaw_of_a_read(RECORDS, failed_crc=False, may_be_of_a_sound_copy=False)
+    assert flaw_of_a_read([], failed_crc=False, may_be_of_a_sound_copy=True)
+    assert flaw_of_a_read([(0, b"altered")], failed_crc=True, may_be_of_a_sound_copy=False)
+
+
+@pytest.mark.usefixtures("directory")
+def test_root_of_a_user_namespace_is_told_what_it_lacks() -> None:
+    as_false_root = ["unshare", "--map-root-user"]
+    if subprocess.run([*as_false_root, "true"], timeout=LIMIT_S).returncode:
+        pytest.skip("NOT CHECKED: this machine has no user namespaces")
+    program = "from faults.isolation import obstacle; print(obstacle())"
+    assert run([*as_false_root, sys.executable, "-c", program]).startswith(b"it needs the right")
 
 
 def test_only_elections_that_faults_cause_are_counted() -> None:

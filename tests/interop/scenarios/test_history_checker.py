@@ -34,7 +34,7 @@ def sound_story() -> Story:
     story = Story()
     story.add(Initialized, client="zombie", transactional_id="id", producer_id=7)
     story.add(Initialized, client="producer", transactional_id="id", producer_id=7)
-    story.send("refused", None, "failed", client="zombie", transaction="t0")
+    story.refuse("refused", "PRODUCER_FENCED", client="zombie", transaction="t0")
     inputs = story.send_each("ab", transaction="t1")
     story.end("t1")
     story.latest(3, leader_epoch=0)
@@ -62,12 +62,12 @@ def sound_story() -> Story:
 
 def test_a_sound_history_exercises_every_check_and_shows_nothing() -> None:
     verdict = sound_story().verdict(compacted={TABLE.topic})
-    assert (verdict.anomalies, verdict.tolerated, verdict.unexercised()) == ([], [], [])
-    assert verdict.acknowledged == 6
+    assert (verdict.anomalies, verdict.tolerated) == ([], {})
+    assert [kind for kind in Kind if not verdict.examined[kind]] == []
 
 
 def test_an_empty_history_exercises_no_check() -> None:
-    assert Story().verdict().unexercised() == list(Kind)
+    assert Story().verdict().examined == dict.fromkeys(Kind, 0)
 
 
 @pytest.mark.parametrize(
@@ -162,7 +162,6 @@ def test_a_lost_write_is_caught() -> None:
     story.send_each("ab")
     story.finish((1, "b"))
     assert story.found() == {Kind.LOST_WRITE}
-    assert story.found(unclean=ONLY_LEFT) == set()
 
 
 @pytest.mark.parametrize("offset", [1, None, -1])
@@ -203,7 +202,7 @@ def test_an_unknown_send_may_land_late_or_never(outcome: Outcome | None) -> None
     assert story.found() == set()
 
 
-def test_the_start_moves_only_by_retention_or_as_far_as_was_asked() -> None:
+def test_the_start_moves_only_as_far_as_was_asked() -> None:
     story = Story()
     story.send_each("abc")
     story.call(DeleteRecords, "unknown", partition=LEFT, offset=1)
@@ -212,7 +211,6 @@ def test_the_start_moves_only_by_retention_or_as_far_as_was_asked() -> None:
         "lost write: record b at 1 of left-0 was acknowledged, "
         "and the final reads of replicas [1, 2] lack it"
     ]
-    assert story.found(expiring=ONLY_LEFT) == set()
 
 
 def test_a_failed_send_that_shows_is_caught() -> None:
@@ -312,7 +310,6 @@ def test_only_a_deleted_position_is_lost(reason: str, offset: int, kinds: set[Ki
     story.add(PositionLost, partition=LEFT, reason=reason, offset=offset)
     story.finish((1, "b"), start=1)
     assert story.found() == kinds
-    assert story.found(unclean=ONLY_LEFT) == set()
 
 
 @pytest.mark.parametrize(
@@ -372,14 +369,16 @@ def test_replicas_may_compact_in_their_own_time() -> None:
     assert story.found(compacted=ONLY_LEFT) == set()
 
 
-@pytest.mark.parametrize("compacted", [frozenset(), ONLY_LEFT])
-def test_replicas_must_end_alike_even_after_unclean_elections(compacted: frozenset[str]) -> None:
+@pytest.mark.parametrize(
+    ("compacted", "loss"), [(frozenset(), Kind.LOST_WRITE), (ONLY_LEFT, Kind.BROKEN_COMPACTION)]
+)
+def test_replicas_that_end_differently_are_caught(compacted: frozenset[str], loss: Kind) -> None:
     story = Story()
     log = story.send_each("ab", key="k")
     story.settle()
     story.read(1, log)
     story.read(2, log[:1])
-    assert story.found(unclean=ONLY_LEFT, compacted=compacted) == {Kind.REPLICAS_DIFFER}
+    assert story.found(compacted=compacted) == {Kind.REPLICAS_DIFFER, loss}
 
 
 def test_replicas_whose_files_differ_are_caught() -> None:

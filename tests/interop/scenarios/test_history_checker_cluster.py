@@ -47,28 +47,47 @@ def test_answers_that_overlap_may_come_in_either_order() -> None:
     assert story.found() == set()
 
 
+CUT_OFF = {"nodes": (1,), "hides_elections": True}
+
+
 @pytest.mark.parametrize(
-    ("offset", "epoch", "is_cut_off", "is_excused"),
+    ("answer", "fault", "is_excused"),
     [
-        pytest.param(5, 1, True, True, id="cut off"),
-        pytest.param(5, None, True, True, id="cut off, with no epoch"),
-        pytest.param(5, 1, False, False, id="long in touch"),
-        pytest.param(4, None, True, False, id="below what it knew"),
-        pytest.param(5, 2, True, False, id="the present leader"),
+        pytest.param({}, CUT_OFF, True, id="cut off"),
+        pytest.param({}, CUT_OFF | {"nodes": (3,)}, False, id="another is cut off"),
+        pytest.param({}, CUT_OFF | {"nodes": (3,), "hits_controller": True}, True, id="no news"),
+        pytest.param({}, {"nodes": (3,), "hits_controller": True}, False, id="long in touch"),
+        pytest.param({"offset": 4}, CUT_OFF, False, id="below what it knew"),
+        pytest.param({"leader_epoch": 3}, CUT_OFF, False, id="the present leader"),
+        pytest.param({"node": 2}, CUT_OFF | {"nodes": (2,)}, False, id="it knew a later epoch"),
     ],
 )
 def test_only_a_replaced_leader_with_no_news_may_give_an_old_offset(
-    offset: int, epoch: int | None, is_cut_off: bool, is_excused: bool
+    answer: dict[str, Any], fault: dict[str, Any], is_excused: bool
 ) -> None:
     story = Story()
     story.latest(5, leader_epoch=1)
     story.wait(20)
     cut_at = story.now
-    story.latest(8, leader_epoch=2)
+    story.latest(8, node=2, leader_epoch=2)
     story.wait(20)
-    story.latest(offset, leader_epoch=epoch)
-    story.add(Fault, began=cut_at, name="fault", hides_elections=is_cut_off)
+    story.latest(**{"offset": 5, "leader_epoch": 1, **answer})
+    story.add(Fault, began=cut_at, name="fault", **fault)
     assert (story.found(), story.tolerated()) == ((set(), FALLS) if is_excused else (FALLS, set()))
+
+
+@pytest.mark.parametrize(("hits_controller", "kinds"), [(True, set()), (False, FALLS)])
+def test_a_replaced_leader_hears_nothing_while_the_controller_is_away(
+    hits_controller: bool, kinds: set[Kind]
+) -> None:
+    story = Story()
+    story.latest(8, node=2, leader_epoch=2)
+    story.add(Fault, began=0, name="isolate", **CUT_OFF)
+    killed_at = story.now
+    story.wait(20)
+    story.add(Fault, began=killed_at, name="kill", nodes=(3,), hits_controller=hits_controller)
+    story.latest(5, leader_epoch=1)
+    assert story.found() == kinds
 
 
 @pytest.mark.parametrize(("last_epoch", "kinds"), [(1, FALLS), (2, set())])
@@ -90,7 +109,8 @@ def test_a_new_leader_may_not_lag_though_it_is_replaced_later(proof: str) -> Non
     story.latest(0, leader_epoch=2)
     story.send("b", 1)
     story.latest(2, leader_epoch=2 if proof == "a later send" else 3)
-    story.add(Fault, began=0, name="pause", hides_elections=True)
+    story.add(Fault, began=0, name="pause", **CUT_OFF)
+    story.settle(leader_epoch=4)
     story.finish((0, "a"), (1, "b"))
     assert story.found() == FALLS
 
@@ -188,9 +208,9 @@ def test_a_node_that_fails_or_grows_is_caught(kind: type[Event], fields: dict[st
 
 def test_a_fault_that_is_long_over_excuses_no_old_offset() -> None:
     story = Story()
-    story.add(Fault, began=0, name="pause", hides_elections=True)
+    story.add(Fault, began=0, name="pause", **CUT_OFF)
+    story.latest(5, node=2, leader_epoch=1)
     story.wait(20)
-    story.latest(5)
     story.latest(4)
     assert story.found() == FALLS
 

@@ -99,22 +99,15 @@ def test_a_transactions_offset_goes_with_its_records(has_offset: bool, has_recor
     assert story.found() == (set() if has_offset == has_record else {Kind.TORN_TRANSACTION})
 
 
-@pytest.mark.parametrize("old_protocol", [False, True])
-@pytest.mark.parametrize("was_resent", [False, True])
-def test_only_a_late_end_of_the_old_protocol_excuses_a_tear(
-    old_protocol: bool, was_resent: bool
-) -> None:
+def test_a_slow_end_excuses_no_later_tear() -> None:
     story = Story()
-    story.add(Initialized, client="producer", transactional_id="id", old_protocol=old_protocol)
     story.end("first", None, commit=False)
-    story.wait(5 if was_resent else 0)
+    story.wait(5)
     story.add(Result, id="first", outcome="ok")
     story.send_each("ab", transaction="second")
     story.end("second")
     story.finish((1, "b"))
-    tear = {Kind.TORN_TRANSACTION, Kind.LOST_WRITE}
-    expected = (set(), tear) if old_protocol and was_resent else (tear, set())
-    assert (story.found(), story.tolerated()) == expected
+    assert story.found() == {Kind.TORN_TRANSACTION, Kind.LOST_WRITE}
 
 
 @pytest.mark.parametrize("step", ["send", "offset", "commit", "nothing"])
@@ -265,13 +258,12 @@ def test_an_input_is_done_again_only_if_an_unknown_commit_did_not_land(landed: b
     assert story.found() == ({Kind.NOT_EXACTLY_ONCE} if landed else set())
 
 
-@pytest.mark.parametrize("how", ["compacted", "expiring", "unclean"])
-def test_a_record_that_may_go_tears_no_transaction(how: str) -> None:
+def test_a_record_that_compaction_removes_tears_no_transaction() -> None:
     story = Story()
     story.send_each("ab", transaction="t", key="k")
     story.end("t")
-    story.finish((1, "b"), start=1 if how == "expiring" else 0)
-    assert story.found(**{how: {LEFT.topic}}) == set()
+    story.finish((1, "b"))
+    assert story.found(compacted={LEFT.topic}) == set()
 
 
 def test_readers_of_uncommitted_records_make_no_cycle() -> None:

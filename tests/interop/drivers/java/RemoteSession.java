@@ -56,12 +56,6 @@ final class RemoteSession implements AutoCloseable, ConsumerRebalanceListener {
                         .forEach((partition, at) -> found.add(fields(partition, "offset", at == null ? -1 : at.offset())));
                 return Map.of("offsets", found);
             }
-            case "latest" -> {
-                var found = new ArrayList<Map<String, ?>>();
-                consumer.endOffsets(parse(request.get("partitions")).keySet(), requestTimeout())
-                        .forEach((partition, offset) -> found.add(fields(partition, "offset", offset)));
-                return Map.of("offsets", found);
-            }
             default -> throw new IllegalArgumentException("unknown call " + request);
         }
         return Map.of();

@@ -64,11 +64,14 @@ class Session:
             self._producer.init_transactions(self._call_s)
 
     def send(self, records: list[Fields]) -> Fields:
-        for record in records:
-            headers = [tuple(header) for header in record.pop("headers")]
-            delivered = partial(self._delivered, headers[0][1])
-            self._producer.produce(**record, headers=headers, on_delivery=delivered)
-        self._producer.poll(0)
+        try:
+            for record in records:
+                headers = [tuple(header) for header in record.pop("headers")]
+                delivered = partial(self._delivered, headers[0][1])
+                self._producer.produce(**record, headers=headers, on_delivery=delivered)
+        finally:
+            # After a fatal error `produce` raises too, but only this names the cause.
+            self._producer.poll(0)
         deliveries, self._deliveries = self._deliveries, []
         return {"deliveries": deliveries}
 
@@ -125,11 +128,6 @@ class Session:
 
     def committed(self, partitions: list[Fields]) -> Fields:
         return {"offsets": checked(self._consumer.committed(parse(partitions), self._call_s))}
-
-    def latest(self, partitions: list[Fields]) -> Fields:
-        latest = [TopicPartition(one["topic"], one["partition"], -1) for one in partitions]
-        limit_s = self._settings["request_ms"] / 1000
-        return {"offsets": checked(self._consumer.offsets_for_times(latest, limit_s))}
 
     def _config(self) -> Fields:
         return {

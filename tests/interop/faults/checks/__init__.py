@@ -10,6 +10,7 @@ from faults.checks import (
     metadata,
     order,
     records,
+    refusals,
     replicas,
     transactions,
 )
@@ -35,6 +36,7 @@ _CHECKS = (
     fencing.check_fenced_producers,
     fencing.check_past_generations,
     fencing.check_one_owner,
+    refusals.check_refusals,
     committed_offsets.check_committed_offsets,
     exactly_once.check_exactly_once,
     log_ends.check_latest_offsets,
@@ -57,7 +59,7 @@ _CHECKS = (
 def check(history: History, promises: Promises) -> Verdict:
     """Raises `MalformedHistoryError` if the recording contradicts itself."""
     evidence = Evidence(history, promises)
-    verdict = Verdict(acknowledged=sum(sent.outcome == "ok" for sent in evidence.sent.values()))
+    verdict = Verdict()
     for one_check in _CHECKS:
         one_check(evidence, verdict)
     verdict.anomalies.sort(key=lambda anomaly: anomaly.kind)

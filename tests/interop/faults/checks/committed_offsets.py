@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from faults.checks.evidence import Evidence, Transaction, first_excuse
+from faults.checks.evidence import Evidence, Transaction
 from faults.checks.floor import NEVER
 from faults.checks.register import Register, Write
 from faults.checks.transactions import is_hidden
@@ -35,7 +35,6 @@ def _check_fetches(
 ) -> None:
     direct: list[Write] = []
     pending: list[tuple[Transaction, Write]] = []
-    excused: dict[int | None, str] = {}
     for commit in commits:
         if evidence.outcome(commit) == "failed":
             continue
@@ -45,8 +44,6 @@ def _check_fetches(
             direct.append(write)
             continue
         transaction = evidence.transactions[commit.transaction]
-        if transaction.excuse:
-            excused[commit.offset] = transaction.excuse
         if transaction.commit_asked is not None and transaction.fate != "aborted":
             binding = max(succeeded, transaction.committed_by)
             write = replace(write, readable_from=transaction.commit_asked, binding_from=binding)
@@ -56,9 +53,7 @@ def _check_fetches(
     unbound = [replace(write, binding_from=NEVER) for _, write in pending]
     plain = Register(direct + unbound, ((fetch.at, fetch.offset) for fetch in fetches))
     stable = Register(direct + [write for _, write in pending])
-    protected = Register(direct + unbound + [write for it, write in pending if not it.excuse])
     whole = Register(direct + [write for it, write in pending if not _lacks_records(evidence, it)])
-    excuse = first_excuse(transaction for transaction, _ in pending)
 
     for fetch in fetches:
         offset, span = fetch.offset, (fetch.began, fetch.at)
@@ -66,16 +61,15 @@ def _check_fetches(
         got = f"{fetch.client} fetched {offset} for {fetch.group} in {fetch.partition}"
         if not plain.was_written(offset, fetch.at):
             message = f"{got}, which nobody had committed"
-            verdict.flag(Kind.WRONG_COMMITTED_OFFSET, message, excused.get(offset))
+            verdict.flag(Kind.WRONG_COMMITTED_OFFSET, message)
         elif not whole.was_written(offset, fetch.at):
             message = f"{got}, from a transaction whose records do not show"
-            verdict.flag(Kind.TORN_TRANSACTION, message, excused.get(offset))
+            verdict.flag(Kind.TORN_TRANSACTION, message)
         elif plain.was_overwritten(offset, *span):
             verdict.flag(Kind.WRONG_COMMITTED_OFFSET, f"{got}, which had been replaced")
         elif fetch.stable and stable.was_overwritten(offset, *span):
             message = f"{got}, which a committed transaction had replaced"
-            is_firm = protected.was_overwritten(offset, *span)
-            verdict.flag(Kind.TORN_TRANSACTION, message, None if is_firm else excuse)
+            verdict.flag(Kind.TORN_TRANSACTION, message)
 
 
 def _lacks_records(evidence: Evidence, transaction: Transaction) -> bool:

@@ -31,7 +31,7 @@ def check_compaction(evidence: Evidence, verdict: Verdict) -> None:
                     problem = "has none"
                 ending = "was deleted by" if last.send.tombstone else "was last set by"
                 message = f"key {key} {ending} {last}, and replica {read.replica} {problem}"
-                verdict.flag(Kind.BROKEN_COMPACTION, message, last.excuse)
+                verdict.flag(Kind.BROKEN_COMPACTION, message)
 
 
 def last_by_key(evidence: Evidence, read: FinalRead) -> dict[str | None, Record]:

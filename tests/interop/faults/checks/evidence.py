@@ -1,7 +1,7 @@
 """A history joined up for the checks: each call with its result, each record with its readers."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -15,7 +15,6 @@ from faults.history import (
     Fault,
     FinalRead,
     History,
-    Initialized,
     Invocation,
     MalformedHistoryError,
     Outcome,
@@ -38,8 +37,6 @@ class Transaction:
     """By what its producer asked and was told."""
     committed_by: float = NEVER
     """When its producer or a reader first knew that it had committed."""
-    excuse: str | None = None
-    """Why no broker could keep it atomic."""
 
     @property
     def has_committed(self) -> bool:
@@ -73,10 +70,6 @@ class Sent:
         """A send that was given up on may land even between the final reads."""
         is_past_end = min(self.offsets, default=0) >= read.end
         return is_past_end and min(self.acknowledged_at, self.read_at) > read.at
-
-    @property
-    def excuse(self) -> str | None:
-        return self.transaction.excuse if self.transaction else None
 
     def __str__(self) -> str:
         where = ", ".join(map(str, sorted(self.offsets))) or "an unknown offset"
@@ -132,23 +125,25 @@ class Evidence:
 
     def keeps_records(self, partition: Partition) -> bool:
         """Whether an offset of it means one record for good."""
-        topic = partition.topic
-        return topic not in self.promises.unclean and topic not in self.deleted_topics
+        return partition.topic not in self.deleted_topics
 
     def highest_start(self, partition: Partition, at: float = NEVER) -> float:
         """How far the log start offset may rightly have moved by then."""
-        if partition.topic in self.promises.expiring:
-            return max((read.start for read in self.final_reads[partition]), default=0)
         return max(self._deleted[partition].before(at), 0) if partition in self._deleted else 0
 
-    def out_of_touch_since(self, at: int) -> int | None:
-        """The start of the faults that may have kept a broker from the news until that time."""
-        since = None
+    def out_of_touch_since(self, at: int, node: int | None = None) -> int | None:
+        """The start of the faults that may have kept that node, or any, from the news until then.
+
+        Losing the controller hides nothing by itself, but puts off the catching up.
+        """
+        since, reached = None, at
         for fault in reversed(self.history.of(Fault)):
-            reached = at if since is None else since
+            is_near = node is None or node in fault.nodes or fault.hits_controller
+            hides = fault.hides_elections and is_near
             lasts_until = fault.at + self.promises.election_news_ns
-            if fault.hides_elections and fault.began <= reached <= lasts_until:
-                since = fault.began
+            if (hides or fault.hits_controller) and fault.began <= reached <= lasts_until:
+                reached = fault.began
+                since = reached if hides else since
         return since
 
     def _transaction(self, name: str) -> Transaction:
@@ -182,31 +177,13 @@ class Evidence:
             if commit.transaction is not None:
                 self._transaction(commit.transaction).commits.append(commit)
         fates: dict[Outcome, Fate] = {"ok": "committed", "failed": "aborted", "unknown": "unknown"}
-        stray_end_since: dict[str, int] = {}
         for end in self.history.of(EndTransaction):
             transaction = self._transaction(end.id)
-            if self.landed_by(end) == NEVER:
-                stray_end_since.setdefault(end.client, end.at)
             if end.commit:
                 transaction.commit_asked = end.at
                 transaction.fate = fates[self.outcome(end)]
                 shown = (sent.shown_at for sent in transaction.sent)
                 transaction.committed_by = min([self.succeeded_at(end), *shown])
-        old_clients = {it.client for it in self.history.of(Initialized) if it.old_protocol}
-        for transaction in self.transactions.values():
-            parts: list[Send | Commit] = [sent.send for sent in transaction.sent]
-            parts += transaction.commits
-            if any(not self.keeps_records(part.partition) for part in parts):
-                transaction.excuse = "it spans a topic that may lose records"
-            elif any(
-                part.client in old_clients and part.at > stray_end_since.get(part.client, NEVER)
-                for part in parts
-            ):
-                transaction.excuse = "under the old protocol, a late EndTxn may have ended it"
-
-
-def first_excuse(parts: Iterable[Sent | Transaction]) -> str | None:
-    return next((part.excuse for part in parts if part.excuse), None)
 
 
 def _join_results(history: History) -> dict[str, Result]:

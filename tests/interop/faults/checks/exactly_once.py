@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from faults.checks.evidence import Evidence, Sent, first_excuse
+from faults.checks.evidence import Evidence, Sent
 from faults.checks.floor import NEVER
 from faults.checks.verdict import Kind, Verdict
 from faults.history import FetchedOffset, Partition
@@ -18,7 +18,7 @@ def check_exactly_once(evidence: Evidence, verdict: Verdict) -> None:
             outputs = [sent for sent in tried if _is_output(sent)]
             if len(outputs) > 1:
                 message = f"{group} made {' and '.join(map(str, outputs))} of {source}"
-                verdict.flag(Kind.NOT_EXACTLY_ONCE, message, first_excuse(tried))
+                verdict.flag(Kind.NOT_EXACTLY_ONCE, message)
         for partition, position in consumed[group].items():
             start = evidence.highest_start(partition)
             for sent in evidence.logs.get(partition, []):
@@ -28,7 +28,7 @@ def check_exactly_once(evidence: Evidence, verdict: Verdict) -> None:
                 tried = attempts.get(sent.send.id, [])
                 if not any(map(_is_output, tried)):
                     message = f"{group} has reached {position}, and made nothing of {sent}"
-                    verdict.flag(Kind.NOT_EXACTLY_ONCE, message, first_excuse(tried))
+                    verdict.flag(Kind.NOT_EXACTLY_ONCE, message)
 
 
 def _is_output(sent: Sent) -> bool:

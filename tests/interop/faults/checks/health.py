@@ -19,9 +19,7 @@ def check_partitions_heal(evidence: Evidence, verdict: Verdict) -> None:
                 f"{state.partition} is stable up to {state.last_stable_offset} "
                 f"of {state.high_watermark}"
             )
-            can_hang = state.partition.topic in evidence.promises.unclean
-            excuse = "an unclean election may have taken a marker" if can_hang else None
-            verdict.flag(Kind.NOT_HEALED, message, excuse)
+            verdict.flag(Kind.NOT_HEALED, message)
     measured = {state.partition: state.last_stable_offset is not None for state in settled}
     for partition, log in evidence.logs.items():
         if partition not in measured:

@@ -27,11 +27,11 @@ def check_latest_offsets(evidence: Evidence, verdict: Verdict) -> None:
                 continue
             name = "last stable offset" if answer.read_committed else "high watermark"
             message = (
-                f"{answer.client} was told in epoch {answer.leader_epoch} that the {name} "
+                f"node {answer.node} said in epoch {answer.leader_epoch} that the {name} "
                 f"of {partition} is {answer.offset}, after it had reached {reached}"
             )
             is_stale = leaders.may_be_replaced(answer, floor)
-            excuse = "a replaced leader may not have known" if is_stale else None
+            excuse = "a leader may not have known that it was replaced" if is_stale else None
             verdict.flag(Kind.LATEST_OFFSET_FALLS, message, excuse)
 
 
@@ -57,36 +57,33 @@ class _Leaders:
         self, evidence: Evidence, partition: Partition, answers: list[LatestOffset]
     ) -> None:
         self._evidence = evidence
-        self._answers = [
-            (answer.leader_epoch, answer)
-            for answer in answers
-            if answer.leader_epoch is not None and answer.leader_epoch >= 0
-        ]
+        self._answers = answers
         settled = evidence.history.of(SettledPartition)
-        self._last_epochs = {it.leader_epoch for it in settled if it.partition == partition}
+        epochs = [it.leader_epoch or 0 for it in settled if it.partition == partition]
+        self._last_epoch = max(epochs + [answer.leader_epoch for answer in answers])
         log = evidence.logs.get(partition, [])
         self._last_send_below = Floor((min(it.offsets), it.send.at) for it in log if it.offsets)
 
     def may_be_replaced(self, answer: LatestOffset, floor: Floor) -> bool:
         """Such a leader stands still where it was when it last had news."""
-        since = self._evidence.out_of_touch_since(answer.at)
-        if answer.leader_epoch is None or answer.leader_epoch < 0:
-            if since is None:
-                return False
-        elif self._knew_better(answer, answer.leader_epoch):
+        if self._knew_better(answer):
             return False
-        last_news = min(since or answer.began, answer.began)
+        since = self._evidence.out_of_touch_since(answer.at, answer.node)
+        last_news = answer.began if since is None else min(since, answer.began)
         return answer.offset >= floor.before(last_news - self._evidence.promises.election_news_ns)
 
-    def _knew_better(self, answer: LatestOffset, epoch: int) -> bool:
-        """It led to the end, or committed a later send, or it or a forerunner had said more."""
-        highest = max(other.offset for its_epoch, other in self._answers if its_epoch == epoch)
+    def _knew_better(self, answer: LatestOffset) -> bool:
+        """It led to the end, committed a later send, knew a later epoch, or is behind its past."""
+        epoch = answer.leader_epoch
+        highest = max(other.offset for other in self._answers if other.leader_epoch == epoch)
+        earlier = [other for other in self._answers if other.at < answer.began]
         return (
-            epoch in self._last_epochs
+            epoch >= self._last_epoch
             or self._last_send_below.before(highest) > answer.at
+            or any(other.node == answer.node and other.leader_epoch > epoch for other in earlier)
             or any(
-                its_epoch <= epoch and other.at < answer.began and other.offset > answer.offset
-                for its_epoch, other in self._answers
+                other.leader_epoch <= epoch and other.offset > answer.offset
+                for other in earlier
                 if other.read_committed or not answer.read_committed
             )
         )

@@ -61,7 +61,7 @@ def check_deleted_topics(evidence: Evidence, verdict: Verdict) -> None:
             and all(sent.send.at > heard_of for sent in old)
         )
         message = f"{read.client} read {old[0]} after its topic was deleted"
-        excuse = "its broker may not have known" if is_stale else None
+        excuse = "a broker may not have known of a deletion" if is_stale else None
         verdict.flag(Kind.LOST_METADATA, message, excuse)
 
 

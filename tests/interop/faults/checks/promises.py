@@ -7,14 +7,12 @@ from dataclasses import dataclass
 class Promises:
     compacted: frozenset[str] = frozenset()
     """Topics in which a record may go once a later one has its key."""
-    expiring: frozenset[str] = frozenset()
-    """Topics whose log start offset retention may move."""
-    unclean: frozenset[str] = frozenset()
-    """Topics that may lose acknowledged records, and give their offsets to others."""
     election_news_ns: int = 10_000_000_000
     """How long a broker that can hear the controller may take to learn what it has decided."""
     request_timeout_ns: int = 1_000_000_000
     """The clients' shortest. A slower call may have left a copy of its request on the way."""
+    transaction_timeout_ns: int = 60_000_000_000
+    """The clients' shortest. A longer transaction may be aborted, and its producer fenced."""
     memory_bytes: int = 1 << 30
     """The most resident memory that a node may have."""
     descriptors: int = 2_000

@@ -78,4 +78,4 @@ def check_nothing_is_lost(evidence: Evidence, verdict: Verdict) -> None:
             how = "read" if sent.read_at < NEVER else "acknowledged"
             replicas = [read.replica for read in lacked_by]
             message = f"{sent} was {how}, and the final reads of replicas {replicas} lack it"
-            verdict.flag(Kind.LOST_WRITE if is_passed else Kind.UNSEEN, message, sent.excuse)
+            verdict.flag(Kind.LOST_WRITE if is_passed else Kind.UNSEEN, message)

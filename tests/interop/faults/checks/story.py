@@ -90,7 +90,13 @@ class Story:
         self.add(FetchedOffset, group=GROUP, partition=LEFT, offset=offset, stable=stable)
 
     def latest(self, offset: int, **fields: Any) -> None:
-        self.add(LatestOffset, partition=LEFT, offset=offset, **fields)
+        defaults = {"node": 1, "leader_epoch": 0}
+        self.add(LatestOffset, partition=LEFT, offset=offset, **defaults | fields)
+
+    def refuse(self, name: str, error: str, client: str = "producer", **fields: Any) -> None:
+        """A send that ends in this error."""
+        self.send(name, None, None, client=client, **fields)
+        self.add(Result, id=name, client=client, outcome="unknown", error=error)
 
     def change(self, subject: str, value: str | None, outcome: Outcome = "ok") -> None:
         self.call(Change, outcome, subject=subject, value=value)
@@ -118,7 +124,8 @@ class Story:
         return {anomaly.kind for anomaly in self.verdict(**promises).anomalies}
 
     def tolerated(self, **promises: Any) -> set[Kind]:
-        return {anomaly.kind for anomaly in self.verdict(**promises).tolerated}
+        excused = self.verdict(**promises).tolerated.values()
+        return {anomaly.kind for anomalies in excused for anomaly in anomalies}
 
 
 def _records(placed: Placed) -> tuple[Record, ...]:

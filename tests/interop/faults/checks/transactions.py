@@ -19,7 +19,7 @@ def check_aborted_reads(evidence: Evidence, verdict: Verdict) -> None:
             continue
         verdict.examined[Kind.ABORTED_READ] += 1
         if sent.shown_at < NEVER:
-            verdict.flag(Kind.ABORTED_READ, f"{sent} was read, though {why}", sent.excuse)
+            verdict.flag(Kind.ABORTED_READ, f"{sent} was read, though {why}")
 
 
 def check_precommitted_reads(evidence: Evidence, verdict: Verdict) -> None:
@@ -32,7 +32,7 @@ def check_precommitted_reads(evidence: Evidence, verdict: Verdict) -> None:
             verdict.examined[Kind.PRECOMMITTED_READ] += 1
             if sent.shown_at < asked:
                 message = f"{sent} was read before transaction {transaction.id} asked to commit"
-                verdict.flag(Kind.PRECOMMITTED_READ, message, sent.excuse)
+                verdict.flag(Kind.PRECOMMITTED_READ, message)
 
 
 def check_dependency_cycles(evidence: Evidence, verdict: Verdict) -> None:
@@ -43,7 +43,7 @@ def check_dependency_cycles(evidence: Evidence, verdict: Verdict) -> None:
             continue
         for record in poll.records:
             sent = evidence.sent.get(record.id)
-            if sent and sent.transaction and not sent.excuse:
+            if sent and sent.transaction:
                 read_from[poll.transaction].add(sent.transaction.id)
     verdict.examined[Kind.DEPENDENCY_CYCLE] += len(read_from)
     graph = {reader: writers - {reader} for reader, writers in read_from.items()}
@@ -64,7 +64,7 @@ def check_atomic_records(evidence: Evidence, verdict: Verdict) -> None:
         hidden = next((sent for sent in transaction.sent if is_hidden(evidence, sent)), None)
         if shown and hidden:
             message = f"transaction {transaction.id} shows {shown}, and not {hidden}"
-            verdict.flag(Kind.TORN_TRANSACTION, message, transaction.excuse)
+            verdict.flag(Kind.TORN_TRANSACTION, message)
 
 
 def is_hidden(evidence: Evidence, sent: Sent) -> bool:

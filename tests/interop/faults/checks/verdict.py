@@ -30,6 +30,7 @@ class Kind(IntEnum):
     LOST_METADATA = 21  # final values, deletions and producer ids
     NOT_HEALED = 22  # partitions and groups
     UNHEALTHY_NODE = 23  # exits and samples
+    NEEDLESS_REFUSAL = 24  # producers that were fenced, or told of a broken sequence
 
 
 @dataclass(frozen=True)
@@ -44,21 +45,15 @@ class Anomaly:
 @dataclass
 class Verdict:
     anomalies: list[Anomaly] = field(default_factory=list)
-    tolerated: list[Anomaly] = field(default_factory=list)
-    """What would be an anomaly but for a documented limit, which its message names."""
+    tolerated: dict[str, list[Anomaly]] = field(default_factory=dict)
+    """What would be anomalies, by the documented limit that excuses them."""
     examined: dict[Kind, int] = field(default_factory=lambda: dict.fromkeys(Kind, 0))
-    acknowledged: int = 0
-    """Sends that succeeded."""
-
-    def unexercised(self) -> list[Kind]:
-        """The checks that had nothing to examine, and so say nothing."""
-        return [kind for kind, count in self.examined.items() if count == 0]
 
     def flag(self, kind: Kind, message: str, excuse: str | None = None) -> None:
         if excuse is None:
             self.anomalies.append(Anomaly(kind, message))
         else:
-            self.tolerated.append(Anomaly(kind, f"{message} ({excuse})"))
+            self.tolerated.setdefault(excuse, []).append(Anomaly(kind, message))
 
     def cannot_tell(self, kind: Kind, reason: str) -> None:
         """An observation that the check rests on is missing, which must not pass for soundness."""

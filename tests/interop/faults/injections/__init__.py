@@ -22,7 +22,7 @@ _ALL = [
     Injection("delay", Target.NETWORK, links.delay, hides_elections=True),
     Injection("power-loss", Target.PROCESSES, disks.power_loss, is_lossy=True),
     Injection("power-loss-all", Target.PROCESSES, disks.power_loss_all, is_lossy=True),
-    Injection("full-disk", Target.DISK, disks.fill),
+    Injection("full-disk", Target.DISK, disks.fill, hides_elections=True),
     Injection("wipe", Target.PROCESSES, disks.wipe, is_lossy=True),
     Injection("bit-flip", Target.PROCESSES, flipped_bits.flip, is_lossy=True, is_solitary=True),
 ]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from faults.network import CLIENTS, both_ways
 from faults.stage import Stage
+from faults.testbed import ANY_STATUS
 
 LOST_TO_POWER = "bytes of segments lost with the power"
 
@@ -53,7 +54,7 @@ def fill(stage: Stage) -> Iterator[str]:
         yield f"node {node}, but for {leaving_bytes} bytes"
         # Kafka takes a full disk for a failed one, and exits or goes on without it.
         if must_restart := stage.plan.broker == "kafka":
-            stage.testbed.crash(node, may_have_ended=True)
+            stage.testbed.crash(node, or_ended_with=ANY_STATUS)
     if must_restart:
         stage.testbed.launch(node)
 

@@ -21,18 +21,18 @@ from harness.segments import stored_batches
 
 FLIPPED = Partition("flipped", 0)
 CAUGHT = "flipped bits that a consumer's CRC caught"
+RECORDS = [(offset, f"record {offset} ".encode() * 10) for offset in range(100)]
 
-_VALUES = [f"record {offset} ".encode() * 10 for offset in range(100)]
 # A batch's offset, length, leader epoch and magic byte come first, and no checksum covers them.
 _UNCHECKED_BYTES = 17
-_DAMAGED_READ_LIMIT_S = 5
+_READING_ON_S = 3
 
 
 def prepare(cluster: Cluster) -> None:
     cluster.create_topic(FLIPPED.topic, [cluster.voters], {"flush.messages": 1})
     settings = {"enable.idempotence": True, "batch.num.messages": 10, "linger.ms": 50}
     producer = Producer({"bootstrap.servers": cluster.bootstrap, **settings})
-    for value in _VALUES:
+    for _, value in RECORDS:
         producer.produce(FLIPPED.topic, value)
     assert producer.flush(LIMIT_S) == 0, f"{FLIPPED} could not be written"
 
@@ -53,23 +53,36 @@ def flip(stage: Stage) -> Iterator[str]:
     segment.write_bytes(damaged)
 
     _start_as_leader(stage, node)
-    read, failed_crc = _read(testbed, _DAMAGED_READ_LIMIT_S * stage.plan.pace)
-    altered = [offset for offset, value in read if _VALUES[offset : offset + 1] != [value]]
-    assert not altered, f"byte {position} of {segment} altered the records at {altered} unnoticed"
+    epoch = stage.healer.view()[FLIPPED].leader_epoch
+    read, failed_crc = _read(testbed)
     stage.effects[CAUGHT] += failed_crc
     yield f"node {node}, byte {position}"
 
+    has_made_way = stage.healer.view()[FLIPPED].leader_epoch != epoch
     testbed.stop(node)
     # A node that has met the flaw itself has replaced the replica.
-    if segment.exists() and segment.read_bytes() == damaged:
+    is_damaged = segment.exists() and segment.read_bytes() == damaged
+    flaw = flaw_of_a_read(read, failed_crc, may_be_of_a_sound_copy=has_made_way or not is_damaged)
+    assert flaw is None, f"with a bit flipped in byte {position} of {segment}, {flaw}"
+    if is_damaged:
         if stage.plan.broker == "ringmill":
             command = [ringmill(), "log", "verify", str(directory)]
             verified = subprocess.run(command, capture_output=True, timeout=LIMIT_S)
             assert verified.returncode == 1, f"`log verify` missed byte {position} of {segment}"
         rmtree(directory)
     _start_as_leader(stage, node)
-    repaired = _read(testbed, LIMIT_S) == (list(enumerate(_VALUES)), False)
+    repaired = _read(testbed) == (RECORDS, False)
     assert repaired, f"node {node} does not serve all of {FLIPPED} after its repair"
+
+
+def flaw_of_a_read(
+    read: list[tuple[int, bytes]], failed_crc: bool, may_be_of_a_sound_copy: bool
+) -> str | None:
+    if altered := [offset for offset, value in read if (offset, value) not in RECORDS]:
+        return f"the records at {altered} were altered unnoticed"
+    if failed_crc or (may_be_of_a_sound_copy and read == RECORDS):
+        return None
+    return f"a consumer got {len(read)} of {len(RECORDS)} records, and no CRC failed"
 
 
 def _start_as_leader(stage: Stage, node: int) -> None:
@@ -78,12 +91,12 @@ def _start_as_leader(stage: Stage, node: int) -> None:
     stage.healer.make_leaders({FLIPPED: node})
 
 
-def _read(cluster: Cluster, limit_s: float) -> tuple[list[tuple[int, bytes]], bool]:
+def _read(cluster: Cluster) -> tuple[list[tuple[int, bytes]], bool]:
     """The offsets and values that were delivered, and whether a batch failed its CRC."""
     settings = {"group.id": "unused", "enable.auto.commit": False, "fetch.wait.max.ms": 50}
     checking = {"check.crcs": True, "enable.partition.eof": True, "log_level": 0}
     read, failed_crc = [], False
-    deadline = time.monotonic() + limit_s
+    deadline = time.monotonic() + LIMIT_S
     consumer = Consumer({"bootstrap.servers": cluster.bootstrap, **settings, **checking})
     with closing(consumer):
         consumer.assign([TopicPartition(*FLIPPED, 0)])
@@ -94,6 +107,7 @@ def _read(cluster: Cluster, limit_s: float) -> tuple[list[tuple[int, bytes]], bo
                 read.append((message.offset(), message.value()))
             elif error.code() == KafkaError._PARTITION_EOF:
                 break
-            else:
-                failed_crc |= error.code() == KafkaError._BAD_MSG
+            elif error.code() == KafkaError._BAD_MSG and not failed_crc:
+                # It may never get past that batch.
+                failed_crc, deadline = True, time.monotonic() + _READING_ON_S
     return read, failed_crc

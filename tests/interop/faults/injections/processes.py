@@ -1,10 +1,13 @@
 """Nodes that die, stop or freeze. Their disks keep all that they wrote."""
 
+import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from faults.network import CLIENTS, both_ways
 from faults.stage import Stage
+from faults.testbed import ANY_STATUS
+from harness.brokers import Ringmill
 
 
 def kill(stage: Stage) -> Iterator[str]:
@@ -70,9 +73,14 @@ def kill_during_stop(stage: Stage) -> Iterator[str]:
     stage.testbed.revive()
     stage.testbed.nodes[node].ask_to_stop()
     time.sleep(after_s)
-    stage.testbed.crash(node, may_have_ended=True)
+    stage.testbed.crash(node, or_ended_with=statuses_of_a_stop(stage.plan.broker))
     yield f"node {node}, after {after_s * 1000:.0f} ms"
     stage.testbed.launch(node)
+
+
+def statuses_of_a_stop(broker: str) -> Container[int]:
+    """A node that has just started has no handler yet, and Kafka fails a start that is stopped."""
+    return ANY_STATUS if broker == "kafka" else (Ringmill.CLEAN_EXIT, -signal.SIGTERM)
 
 
 def pause(stage: Stage) -> Iterator[str]:

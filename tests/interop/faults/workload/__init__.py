@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -14,6 +14,7 @@ from faults.workload import roles, topics
 from faults.workload.actor import Actor
 from faults.workload.administration import USERS, Administration
 from faults.workload.final import persist, read_replica
+from faults.workload.progress import Progress
 from faults.workload.remote import FRANZ_GO, JAVA, LIBRARIES, LIBRDKAFKA, Library, LibraryProcess
 from faults.workload.topics import BROKER_SETTINGS, COMPACTED, GROUPS
 
@@ -35,7 +36,6 @@ class Workload:
         history: Path,
         seed: int,
         *,
-        replication_factor: int = 3,
         topic_configs: Mapping[str, str] | None = None,
         acls: bool = False,
     ) -> None:
@@ -44,13 +44,13 @@ class Workload:
         self._random = Random(seed)
         self._resources = ExitStack()
         history.mkdir(parents=True, exist_ok=True)
-        self._writer = self._resources.enter_context(closing(HistoryWriter(history, "clients")))
+        self.progress = Progress()
+        self._writer = HistoryWriter(history, "clients", self.progress.note)
+        self._resources.callback(self._writer.close)
         # Not beside the history, since a socket's path must be short.
         sockets = Path(self._resources.enter_context(TemporaryDirectory(prefix="workload-")))
         self._processes = {one.name: LibraryProcess(one, sockets, history) for one in LIBRARIES}
-        self._administration = Administration(
-            bootstrap, self._writer, replication_factor, topic_configs or {}, acls
-        )
+        self._administration = Administration(bootstrap, self._writer, topic_configs or {}, acls)
         self._actors = [
             Actor(name, role, self._processes[library.name], bootstrap, self._writer, seed)
             for library, name, role in self._cast()

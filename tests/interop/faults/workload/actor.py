@@ -8,9 +8,9 @@ from itertools import count
 from random import Random
 from time import monotonic_ns
 
-from faults.history import HistoryWriter, Partition
+from faults.history import HistoryWriter, Partition, Restart
 from faults.workload.client import Client
-from faults.workload.remote import ClientError, LibraryProcess
+from faults.workload.remote import ClientError, LibraryAwayError, LibraryProcess
 
 _PAUSE_AFTER_ERROR_S = 0.3
 _CODECS = ("none", "gzip", "snappy", "lz4", "zstd")
@@ -46,8 +46,8 @@ class Actor(threading.Thread):
             try:
                 self._role(self)
             except ClientError as error:
-                with self._process.output.open("a") as output:
-                    print(monotonic_ns(), self.name, "starts again after", error, file=output)
+                if not isinstance(error, LibraryAwayError) and not self._must_stop.is_set():
+                    self._writer.write(Restart(at=monotonic_ns(), role=self.name, error=str(error)))
                 self.rests(_PAUSE_AFTER_ERROR_S)
             except Exception as defect:
                 self.defect = defect

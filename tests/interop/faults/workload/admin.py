@@ -24,6 +24,7 @@ from confluent_kafka.admin import (
 
 from faults import history
 from faults.history import HistoryWriter, Partition
+from faults.plan import REPLICAS
 from faults.workload import topics
 from faults.workload.remote import ClientError
 
@@ -51,8 +52,8 @@ class Admin:
         self._name = name
         self._writer = writer
 
-    def create_topic(self, topic: str, replicas: int, configs: Mapping[str, str]) -> None:
-        new = NewTopic(topic, len(topics.partitions(topic)), replicas, config=dict(configs))
+    def create_topic(self, topic: str, configs: Mapping[str, str]) -> None:
+        new = NewTopic(topic, len(topics.partitions(topic)), REPLICAS, config=dict(configs))
         self._change(f"topic/{topic}", configs.get(MARK, "lasting"), "create_topics", new)
 
     def delete_topic(self, topic: str) -> None:

@@ -20,7 +20,6 @@ _RECORDS_KEPT = 20
 class Administration:
     bootstrap: str
     writer: HistoryWriter
-    replication_factor: int
     topic_configs: Mapping[str, str]
     acls: bool
     _numbers: "count[int]" = field(default_factory=count, init=False)
@@ -31,7 +30,7 @@ class Administration:
     def create_topic(self, admin: Admin, topic: str) -> None:
         mark = {} if topic in topics.LASTING else {MARK: self._new_mark()}
         configs = {**topics.configs(topic), **self.topic_configs, **mark}
-        admin.create_topic(topic, self.replication_factor, configs)
+        admin.create_topic(topic, configs)
 
     def recreate_topics(self, actor: Actor) -> None:
         """Fills each new topic, and reads it from its start, where no older record may be."""

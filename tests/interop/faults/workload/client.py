@@ -44,6 +44,7 @@ class Client:
         self._in_flight: dict[str, Partition] = {}
         self._idempotent = True
         self._transaction: str | None = None
+        self._has_stray_request = False
         self._group = ""
         self._read_committed = True
         self._offsets_asked_at: int | None = None
@@ -67,16 +68,22 @@ class Client:
     ) -> None:
         self._idempotent = idempotent
         began = monotonic_ns()
-        answer = self._session.call(
-            "producer", idempotent=idempotent, codec=codec, transactional_id=transactional_id
-        )
+        try:
+            answer = self._session.call(
+                "producer", idempotent=idempotent, codec=codec, transactional_id=transactional_id
+            )
+        except ClientError:
+            if transactional_id:
+                self._record(
+                    history.InitializationFailed, began=began, transactional_id=transactional_id
+                )
+            raise
         if transactional_id or "producer_id" in answer:
             self._record(
                 history.Initialized,
                 began=began,
                 transactional_id=transactional_id,
                 producer_id=answer.get("producer_id"),
-                old_protocol=self.library.old_transactions,
             )
 
     def in_flight(self) -> Counter[Partition]:
@@ -85,8 +92,15 @@ class Client:
     def send(self, drafts: Iterable[Draft]) -> None:
         """Does not wait. Records the outcomes that have come, and raises if any is an error."""
         records = [self._announce(draft) for draft in drafts]
+        try:
+            deliveries = self._session.call("send", records=records)["deliveries"]
+        except ClientError as failure:
+            # A library may tell of a fatal error only so.
+            deliveries = [{"id": one, "error": str(failure)} for one in self._in_flight]
+            if not deliveries:
+                raise
         errors = []
-        for delivery in self._session.call("send", records=records)["deliveries"]:
+        for delivery in deliveries:
             del self._in_flight[delivery["id"]]
             if error := delivery.get("error"):
                 errors.append(error)
@@ -95,7 +109,7 @@ class Client:
                 offset = delivery["offset"]
                 self._record(history.Result, id=delivery["id"], outcome="ok", offset=offset)
         if errors:
-            raise ClientError(f"send: {errors[0]}")
+            raise ClientError(errors[0])
 
     def flush(self) -> None:
         deadline = time.monotonic() + topics.CALL_TIMEOUT_MS / 1000
@@ -111,7 +125,7 @@ class Client:
 
     def send_offsets(self, offsets: Mapping[Partition, int]) -> None:
         with self._outcome_of(self._announce_commits(offsets, None)):
-            self._session.call("send_offsets", offsets=_offsets(offsets))
+            self._call_coordinator("send_offsets", offsets=_offsets(offsets))
 
     def end(self, *, commit: bool, fenced: bool = False) -> None:
         """`fenced` says that a successor already has its id, so that no attempt may commit."""
@@ -119,7 +133,9 @@ class Client:
         assert transaction is not None
         self._record(history.EndTransaction, id=transaction, commit=commit)
         with self._outcome_of([transaction], "failed" if fenced else "unknown"):
-            self._session.call("end", commit=commit)
+            self._call_coordinator("end", commit=commit)
+        if self._has_stray_request and self.library.old_transactions:
+            raise ClientError("only a new epoch keeps a late request out of its next transaction")
 
     def assign(self, positions: Mapping[Partition, int], *, read_committed: bool) -> None:
         self._read_committed = read_committed
@@ -176,17 +192,11 @@ class Client:
             )
         self._offsets_asked_at = None
 
-    def probe_latest(self, partition: Partition) -> None:
+    def _call_coordinator(self, call: str, **arguments: object) -> None:
+        """A slow call may have been sent twice, and its first copy may still be on the way."""
         began = monotonic_ns()
-        for one in self._session.call("latest", partitions=_partitions([partition]))["offsets"]:
-            self._record(
-                history.LatestOffset,
-                began=began,
-                partition=partition,
-                offset=one["offset"],
-                read_committed=self._read_committed,
-                leader_epoch=one.get("leader_epoch"),
-            )
+        self._session.call(call, **arguments)
+        self._has_stray_request |= monotonic_ns() - began >= topics.REQUEST_TIMEOUT_MS * 1_000_000
 
     def _announce(self, draft: Draft) -> Fields:
         record_id = self._new_id()

@@ -16,7 +16,7 @@ JSON with `call` and the arguments. Its answer is a line with the results, or wi
 | `subscribe` | `group`, `protocol`, `topic`. It reads what is committed | |
 | `poll` | | `news`, in order. See below |
 | `commit` | `offsets`. Only franz-go takes `generation` | |
-| `committed`, `latest` | `partitions` | `offsets` |
+| `committed` | `partitions` | `offsets` |
 
 Partitions and offsets are lists of `topic`, `partition` and `offset`. A record has those, and
 `timestamp`, `key`, `value`, and `headers` as pairs, of which the first holds its id. Each piece of
@@ -43,6 +43,10 @@ _SILENCE_LIMIT_S = 30
 
 class ClientError(Exception):
     """A call went wrong, or its process died. Whether it took effect is unknown."""
+
+
+class LibraryAwayError(ClientError):
+    """No session began, since the process is between two lives."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +78,7 @@ class Session:
             self._socket.connect(str(address))
         except OSError as error:
             self.close()
-            raise ClientError(f"the library's process is away: {error}") from error
+            raise LibraryAwayError(f"the library's process is away: {error}") from error
 
     def call(self, call: str, **arguments: object) -> Fields:
         try:

@@ -43,15 +43,12 @@ def _draft(actor: Actor, topic: str) -> Draft:
 
 
 def follow(actor: Actor, followed: Sequence[str], read_committed: bool) -> None:
-    """Polls assigned partitions, and asks for their latest offsets."""
+    """Polls assigned partitions."""
     partitions = [partition for topic in followed for partition in topics.partitions(topic)]
     with actor.client() as client:
         _resume(actor, client, partitions, read_committed)
         while actor.rests(0.25):
             _poll_on(actor, client)
-            if actor.chance(0.6):
-                with suppress(ClientError):
-                    client.probe_latest(actor.random.choice(partitions))
 
 
 def _resume(

@@ -143,38 +143,6 @@ func (s *session) committed(ctx context.Context, partitions []place, answer fiel
 	return err
 }
 
-func (s *session) latest(ctx context.Context, partitions []place, answer fields) error {
-	request := kmsg.NewPtrListOffsetsRequest()
-	request.TimeoutMillis = int32(s.settings.RequestMs)
-	if s.reading.ReadCommitted {
-		request.IsolationLevel = 1
-	}
-	for _, one := range partitions {
-		asked := kmsg.NewListOffsetsRequestTopicPartition()
-		asked.Partition, asked.Timestamp = one.Partition, -1
-		request.Topics = append(request.Topics,
-			kmsg.ListOffsetsRequestTopic{Topic: one.Topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{asked}})
-	}
-	response, err := request.RequestWith(ctx, s.consumer)
-	if err != nil {
-		return err
-	}
-	offsets := []fields{}
-	for _, topic := range response.Topics {
-		for _, one := range topic.Partitions {
-			err = errors.Join(err, kerr.ErrorForCode(one.ErrorCode))
-			offset := fields{"topic": topic.Topic, "partition": one.Partition, "offset": one.Offset}
-			// A last stable offset comes with the epoch in which it was written.
-			if one.LeaderEpoch >= 0 && !s.reading.ReadCommitted {
-				offset["leader_epoch"] = one.LeaderEpoch
-			}
-			offsets = append(offsets, offset)
-		}
-	}
-	answer["offsets"] = offsets
-	return err
-}
-
 func byTopic[T any](offsets []place, convert func(int64) T) map[string]map[int32]T {
 	topics := map[string]map[int32]T{}
 	for _, one := range offsets {

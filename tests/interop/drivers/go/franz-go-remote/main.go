@@ -121,8 +121,6 @@ func (s *session) call(r request, answer fields) error {
 		return s.commit(ctx, r)
 	case "committed":
 		return s.committed(ctx, r.Partitions, answer)
-	case "latest":
-		return s.latest(ctx, r.Partitions, answer)
 	}
 	return fmt.Errorf("unknown call %s", r.Call)
 }
