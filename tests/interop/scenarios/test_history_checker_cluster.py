@@ -15,6 +15,7 @@ from faults.history import (
     NodeExit,
     NodeUsage,
     Outcome,
+    PositionLost,
     SettledGroup,
 )
 
@@ -88,6 +89,24 @@ def test_a_replaced_leader_hears_nothing_while_the_controller_is_away(
     story.add(Fault, began=killed_at, name="kill", nodes=(3,), hits_controller=hits_controller)
     story.latest(5, leader_epoch=1)
     assert story.found() == kinds
+
+
+@pytest.mark.parametrize(
+    ("client", "cut_off", "waited", "is_excused"),
+    [("lax", 1, 0, True), ("strict", 1, 0, False), ("lax", 2, 0, False), ("lax", 1, 20, False)],
+)
+def test_only_a_forgetful_client_may_lose_its_place_at_a_replaced_leader(
+    client: str, cut_off: int, waited: int, is_excused: bool
+) -> None:
+    story = Story()
+    story.latest(5, leader_epoch=1)
+    story.latest(8, node=2, leader_epoch=2)
+    story.wait(waited)
+    story.add(PositionLost, client=client, partition=LEFT, reason="truncated", offset=8)
+    story.add(Fault, began=0, name="isolate", nodes=(cut_off,), hides_elections=True)
+    assert story.found(forgetful_clients=("lax",)) == (
+        set() if is_excused else {Kind.SPURIOUS_RESET}
+    )
 
 
 @pytest.mark.parametrize(("last_epoch", "kinds"), [(1, FALLS), (2, set())])

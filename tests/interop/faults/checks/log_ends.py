@@ -100,4 +100,18 @@ def check_lost_positions(evidence: Evidence, verdict: Verdict) -> None:
                 f"{notice.client} was told {notice.reason} at {notice.offset} of "
                 f"{notice.partition}, which can start no later than {start}"
             )
-            verdict.flag(Kind.SPURIOUS_RESET, message)
+            is_misled = _may_have_gone_back(evidence, notice)
+            excuse = "a client may have gone back to a replaced leader" if is_misled else None
+            verdict.flag(Kind.SPURIOUS_RESET, message, excuse)
+
+
+def _may_have_gone_back(evidence: Evidence, notice: PositionLost) -> bool:
+    """Whether a node that was out of touch led about then, in an epoch that was not the last."""
+    answers = [it for it in evidence.history.of(LatestOffset) if it.partition == notice.partition]
+    last_epoch = max((answer.leader_epoch for answer in answers), default=0)
+    return notice.client.startswith(evidence.promises.forgetful_clients) and any(
+        answer.leader_epoch < last_epoch
+        and evidence.out_of_touch_since(answer.at, answer.node) is not None
+        for answer in answers
+        if abs(answer.at - notice.at) <= evidence.promises.election_news_ns
+    )

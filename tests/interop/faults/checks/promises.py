@@ -7,6 +7,8 @@ from dataclasses import dataclass
 class Promises:
     compacted: frozenset[str] = frozenset()
     """Topics in which a record may go once a later one has its key."""
+    forgetful_clients: tuple[str, ...] = ()
+    """How the names begin of clients that forget a leader's epoch along with the leader."""
     election_news_ns: int = 10_000_000_000
     """How long a broker that can hear the controller may take to learn what it has decided."""
     request_timeout_ns: int = 1_000_000_000
