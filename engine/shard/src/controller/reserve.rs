@@ -1,15 +1,18 @@
 //! Space that is kept for the metadata log, so that a node starts, and topics can be deleted, on a disk that
 //! something else has filled.
 //!
-//! `reserve` is an empty file with blocks allocated past its end. They are given up when a write finds the disk full,
-//! and taken again, at a start or a checkpoint, once there is ample room.
+//! The log has blocks allocated past its end, for the appends up to its next checkpoint. Those cannot come from a file
+//! that is given up, as whatever is filling the disk may get them first. A checkpoint needs a new file, and for that
+//! there is `reserve`, an empty one with such blocks, which is given up when a write finds the disk full. Both are
+//! taken again, at a start or a checkpoint, once there is ample room.
 
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ringmill_rt::{Disk, OpenMode};
 
 use super::ControllerError;
+use super::store::{LOG, MIN_APPENDED_BYTES};
 use crate::data_dirs::is_shortage;
 
 const FILE: &str = "reserve";
@@ -20,10 +23,16 @@ const AMPLE: u64 = 4;
 
 /// A node can do without it, so a shortage is no error.
 pub(super) fn take(disk: &Disk, dir: &Path, log_bytes: usize) -> Result<(), ControllerError> {
-    let (path, bytes) = (dir.join(FILE), 2 * log_bytes as u64 + SPARE_BYTES);
-    if !disk.space(dir).is_ok_and(|space| space.usable_bytes >= AMPLE * bytes) {
+    let twice_over = 2 * log_bytes as u64;
+    let (for_appends, for_rewriting) = (twice_over + 2 * MIN_APPENDED_BYTES as u64, twice_over + SPARE_BYTES);
+    if !disk.space(dir).is_ok_and(|space| space.usable_bytes >= AMPLE * for_rewriting) {
         return Ok(());
     }
+    allocate(disk, dir.join(LOG), for_appends)?;
+    allocate(disk, dir.join(FILE), for_rewriting)
+}
+
+fn allocate(disk: &Disk, path: PathBuf, bytes: u64) -> Result<(), ControllerError> {
     match disk.open(&path, OpenMode::Create).and_then(|file| disk.preallocate(&file, bytes)) {
         Err(cause) if !is_shortage(&cause) => Err(ControllerError::Io { action: "reserve space for", path, cause }),
         _ => Ok(()),

@@ -84,13 +84,21 @@ fn a_torn_tail_is_cut() {
 }
 
 #[test]
-fn a_full_disk_takes_the_reserve_and_after_that_acknowledges_nothing_and_names_the_cure() {
+fn a_checkpoint_on_a_full_disk_takes_the_reserve() {
     let node = stopped_node();
     assert!(node.start());
     node.machine.set_disk_capacity(Some(node.machine.disk_used_bytes()));
-    node.create("reserved");
-    node.machine.set_disk_capacity(Some(node.machine.disk_used_bytes()));
-    assert_eq!(node.ask(create("b")), None);
+    node.create_and_forget_entry("reserved");
+    node.create("b");
+}
+
+#[test]
+fn a_disk_that_is_filled_as_fast_as_it_is_freed_takes_appends_until_a_checkpoint_and_then_names_the_cure() {
+    let node = stopped_node();
+    assert!(node.start());
+    node.machine.set_disk_capacity(Some(0));
+    node.create("appended");
+    assert!((0..5).any(|number| node.ask(create_bulky(&format!("bulky-{number}"))).is_none()));
     assert_explains(&node.end().unwrap().unwrap_err(), LOG, "free some space");
 
     node.machine.set_disk_capacity(None);
