@@ -138,7 +138,7 @@ _FOLLOWED: Load = {"replication-factor": 3, "warm-up": "1500ms"}
 REPLICATED_BULK: Load = {**BULK, **_FOLLOWED, "warm-up": "4s", "bytes": "400MB", "duration": "10s"}
 REPLICATED_STEADY: Load = {**STEADY, **_FOLLOWED, "rate": 500, "duration": "5s"}
 REPLICATED_FSYNC: Load = {**FSYNC, **_FOLLOWED, "duration": "3s", "bytes": "100MB"}
-# Compilers go by counts of calls, and this makes the most of them on the paths that every row takes.
+# Compilers go by counts of calls, and this makes many on the paths that every row takes.
 BREAKING_IN: Load = {
     **BULK,
     **_FOLLOWED,
@@ -374,7 +374,7 @@ _ALL = (
         Kind.LIFECYCLE,
         targets={CREATION: 5, FAILOVER: 5, RESTART: 10, RECOVERY: 10, RESIDENT: 5},
         caveat="a time ends when every partition has taken a write, and memory is of all three "
-        "nodes, each of Kafka's with a heap of 1 GiB. Kafka has one round, unless --rounds is given",
+        "nodes. Kafka has a heap of 1 GiB on each, and one round unless --rounds is given",
     ),
     Row("idle", "time to ready, and memory and CPU at rest, with 16 partitions", Kind.AT_REST),
 )

@@ -25,7 +25,7 @@ SETTINGS: Settings = {
     # The kernel sizes them.
     "socket.send.buffer.bytes": -1,
     "socket.receive.buffer.bytes": -1,
-    # Kafka's 64 KiB is one packet on loopback, and its followers would mostly wait for TCP's timers.
+    # Kafka's 64 KiB is one packet on loopback, so its followers would wait for TCP's timers.
     "replica.socket.receive.buffer.bytes": -1,
     "socket.listen.backlog.size": 1024,
     # Not 0, at which Kafka looks for deleted logs every millisecond.

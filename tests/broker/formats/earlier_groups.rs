@@ -15,7 +15,8 @@ fn groups_of_both_protocols_keep_their_offsets() {
         let plain = topic(&broker, "plain");
         for (id, offsets) in [("classic", [(0, 7), (1, 17)]), ("modern", [(0, 8), (1, 18)])] {
             let committed = |(partition, offset)| Committed {
-                metadata: format!("of {id}"),
+                // The client that wrote it sends a C string, with its terminator.
+                metadata: format!("of {id}\0"),
                 ..Committed::plain(&plain, partition, offset)
             };
             assert_eq!(group(&broker, id).fetch(None).unwrap(), offsets.map(committed));
