@@ -10,7 +10,7 @@ mod error;
 mod handle;
 mod network;
 mod reception;
-mod reserve;
+pub(crate) mod reserve;
 mod store;
 
 #[cfg(test)]

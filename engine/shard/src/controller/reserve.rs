@@ -44,6 +44,13 @@ pub(super) fn give_up(disk: &Disk, dir: &Path) {
     _ = disk.remove_file(&dir.join(FILE));
 }
 
+/// Lets a node that is stopping close its partitions' logs, which also takes new files.
+pub(crate) fn give_up_if_full(disk: &Disk, dir: &Path) {
+    if disk.space(dir).is_ok_and(|space| space.usable_bytes < SPARE_BYTES) {
+        give_up(disk, dir);
+    }
+}
+
 pub(super) fn is_needed<T>(outcome: &Result<T, ControllerError>) -> bool {
     let is_full = |kind| matches!(kind, ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
     matches!(outcome, Err(ControllerError::Io { action, cause, .. }) if *action != "sync" && is_full(cause.kind()))

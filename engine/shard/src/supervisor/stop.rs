@@ -7,6 +7,7 @@ use ringmill_wire::BrokerId;
 
 use super::{Life, SupervisorError};
 use crate::Stopping;
+use crate::controller::reserve;
 use crate::shard::Phase;
 
 /// A broker that has just restarted is ready before it is back in its ISRs, and the next may be stopped at once.
@@ -53,6 +54,7 @@ impl Life {
 
     /// Closes the logs, leaves word of it for the next start, and tells the controller.
     pub(super) async fn close_logs(&self, epoch: BrokerEpoch) -> Result<(), SupervisorError> {
+        self.on_disk(|dirs, disk| reserve::give_up_if_full(disk, &dirs.metadata_dir())).await;
         let closings = self.shards.on_each(|shard| async move { shard.close_logs().await }).await?;
         let is_clean = closings.iter().all(|closing| closing.failed + closing.unreported == 0)
             && self.standing.borrow().has_told_all()
