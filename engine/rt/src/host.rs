@@ -1,7 +1,7 @@
 //! A machine, and the threads that run on it.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -160,11 +160,12 @@ impl Host {
         F: Future<Output: Send + 'static> + 'static,
     {
         let host_options = self.options;
-        let (sender, result) = oneshot::channel();
+        let result = Arc::new(Mutex::new(None));
+        let place = result.clone();
         let main: ThreadMain = Box::new(move |executor| {
             Box::pin(async move {
-                // Nobody need be waiting for the result.
-                let _ = sender.send(main(Rt::new(executor, host_options)).await);
+                let output = main(Rt::new(executor, host_options)).await;
+                *lock(&place) = Some(output);
             })
         });
         Ok(Thread { result, join: self.machine.spawn(options, main)? })
@@ -208,7 +209,7 @@ impl Host {
 
 /// A running thread. Dropping this leaves it running.
 pub struct Thread<T> {
-    result: oneshot::Receiver<T>,
+    result: Arc<Mutex<Option<T>>>,
     join: ThreadJoin,
 }
 
@@ -219,11 +220,15 @@ impl<T> Thread<T> {
     /// If the thread panicked, or its simulated host crashed.
     pub fn join(self) -> T {
         (self.join)();
-        self.result.try_recv().expect("the thread ended without a result")
+        lock(&self.result).take().expect("the thread ended without a result")
     }
 
     /// Whether the thread's main future has ended.
     pub fn is_finished(&self) -> bool {
-        self.result.has_message()
+        lock(&self.result).is_some()
     }
+}
+
+fn lock<T>(result: &Mutex<T>) -> MutexGuard<'_, T> {
+    result.lock().expect("nothing that holds it can panic")
 }

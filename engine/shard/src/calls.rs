@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::time::Duration;
 
+use futures_channel::oneshot;
 use ringmill_cluster::{ControllerRequest, ControllerResponse, QuorumRequest, QuorumResponse};
 use ringmill_rt::mailbox::Sender;
 use ringmill_wire::{ApiError, BrokerId, ErrorCode, ProducerId};

@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use async_lock::Semaphore;
+use futures_channel::oneshot;
 use futures_lite::future;
 use ringmill_rt::mailbox::{self, Inbox, Outbox};
 use ringmill_rt::{Queue, ShardId};

@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use futures_channel::oneshot;
 use ringmill_cluster::{BrokerDefaults, Endpoint, Registration};
 use ringmill_config::{BrokerConfig, ConfigError, TopicConfig};
 use ringmill_rt::{AppendPath, Host, HostOptions, Listener, Rt, SendPath, Thread, ThreadOptions};

@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
+use futures_channel::oneshot;
 use futures_lite::future;
 
 use super::{AdmissionError, Budget};

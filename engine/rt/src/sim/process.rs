@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use std::sync::{Arc, MutexGuard};
 use std::time::Duration;
 
+use futures_channel::oneshot;
 use futures_lite::future;
 
 use super::socket::Bound;

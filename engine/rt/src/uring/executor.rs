@@ -5,7 +5,7 @@ use std::ffi::CString;
 use std::io;
 use std::net::SocketAddr;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
@@ -34,7 +34,7 @@ pub(super) fn spawn(
     helpers: Arc<BlockingHelpers>,
     main: ThreadMain,
 ) -> Result<ThreadJoin, StartError> {
-    let (report, started) = oneshot::channel();
+    let (report, started) = mpsc::channel();
     let builder = std::thread::Builder::new().name(options.name.replace('\0', ""));
     let body = move || match set_up(&options, &cpus) {
         Ok((glommio, events)) => {

@@ -3,6 +3,7 @@
 use std::io::ErrorKind;
 
 use bytes::BytesMut;
+use futures_channel::oneshot;
 use futures_lite::future;
 use ringmill_rt::{BytePosition, HostOptions, ListenOptions, Queue, Rt, SendError, SendPath, ThreadOptions, mailbox};
 

@@ -3,13 +3,16 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, mpsc};
 use std::task::{Context, Waker};
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
+use futures_lite::future;
 use ringmill_rt::{
-    AppendPath, BytePosition, Host, HostOptions, ListenOptions, Rt, ShardId, Stream, ThreadOptions, mailbox,
+    AppendPath, BytePosition, Host, HostOptions, Lane, ListenOptions, Rt, ShardId, Stream, ThreadOptions, mailbox,
 };
 
 use crate::both::{PATIENCE, ms, on_uring};
@@ -130,4 +133,38 @@ fn an_append_is_not_made_inline_while_space_is_being_reserved_in_its_file() {
             rt.sleep(ms(1)).await;
         }
     });
+}
+
+/// Each round gives up a little later than the last, so that some do at the moment when the helper answers.
+#[test]
+fn a_result_that_is_given_up_just_as_it_comes_is_dropped_exactly_once() {
+    on_uring(HostOptions::default(), ThreadOptions::named("impatient"), |rt, _| async move {
+        let (results, mut patience) = (Arc::new(()), 0_u32);
+        let deadline = rt.now() + ms(1500);
+        while rt.now() < deadline {
+            let (result, step) = (results.clone(), Arc::new(AtomicU8::new(0)));
+            let seen = step.clone();
+            let mut answer = Box::pin(rt.blocking(Lane::Compute, move |_| {
+                seen.store(1, SeqCst);
+                spin_until(|| seen.load(SeqCst) == 2);
+                result
+            }));
+            assert!(future::poll_once(&mut answer).await.is_none());
+            spin_until(|| step.load(SeqCst) == 1);
+            step.store(2, SeqCst);
+            (0..patience).for_each(|_| std::hint::spin_loop());
+            drop(answer);
+            patience = (patience + 1) % 40;
+        }
+        while Arc::strong_count(&results) > 1 && rt.now() < deadline + PATIENCE / 2 {
+            rt.sleep(ms(1)).await;
+        }
+        assert_eq!(Arc::strong_count(&results), 1);
+    });
+}
+
+fn spin_until(condition: impl Fn() -> bool) {
+    while !(0..1000).any(|_| condition()) {
+        std::thread::yield_now();
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use futures_channel::oneshot;
 use ringmill_cluster::{
     BrokerEpoch, ControllerRequest, ControllerResponse, Image, Question, QuorumRequest, QuorumResponse, Reply, Ticket,
 };

@@ -23,6 +23,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use futures_channel::oneshot;
 use futures_lite::future;
 use ringmill_cluster::{
     ControllerSettings, Delta, Endpoint, Halt, Image, Member, MemberOptions, QuorumEffect, QuorumEvent, Reply, Status,

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures_channel::oneshot;
 use futures_lite::future::{self, FutureExt};
 use ringmill_cluster::{ControllerRequest, Delta};
 use ringmill_coordinator::{Batch, Ending, Now, ReplyTo, Runtime, StateMachine, Surroundings, Write};

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use futures_channel::oneshot;
 use futures_lite::future::{self, BoxedLocal};
 use ringmill_rt::{Queue, Rt};
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures_channel::oneshot;
 use futures_lite::future;
 use ringmill_cluster::calls::{Call, Greeting, Reply, decode_frame, encode_frame};
 use ringmill_cluster::{Broker, Endpoint};

@@ -11,6 +11,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use futures_channel::oneshot;
 use ringmill_cluster::{BrokerEpoch, Delta, Image, LogIndex};
 use ringmill_rt::Signal;
 use ringmill_wire::{BrokerId, TopicId};

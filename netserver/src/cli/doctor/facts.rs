@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
+use futures_channel::oneshot;
 use ringmill_config::BrokerConfig;
 use ringmill_rt::{Host, ShardId, StartError, ThreadOptions};
 use ringmill_shard::identity;
