@@ -40,8 +40,12 @@ fn allocate(disk: &Disk, path: PathBuf, bytes: u64) -> Result<(), ControllerErro
 }
 
 pub(super) fn give_up(disk: &Disk, dir: &Path) {
-    tracing::warn!("the disk of {} is full, so the space that was kept for the metadata log is used", dir.display());
-    _ = disk.remove_file(&dir.join(FILE));
+    if disk.remove_file(&dir.join(FILE)).is_ok() {
+        tracing::warn!(
+            "the disk of {} is full, so the space that was kept for the metadata log is used",
+            dir.display()
+        );
+    }
 }
 
 /// Lets a node that is stopping close its partitions' logs, which also takes new files.
