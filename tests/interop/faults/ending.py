@@ -29,8 +29,9 @@ class Ending:
     def record(self) -> None:
         faults_ended = time.monotonic_ns()
         self.healer.wait_until_whole()
+        self.workload.replace_hung_clients()
         self.healer.wait_until_flowing(self.workload.topics)
-        _give_time(lambda: not self.workload.progress.lacking(since=faults_ended))
+        _give_time(lambda: self._clients_have_progressed(faults_ended))
         self._record_groups()
         self.workload.stop()
         settled = self._record_partitions()
@@ -47,6 +48,10 @@ class Ending:
         self._stop_nodes()
         for one in settled:
             self._record_files(one, one.partition.topic in compacted)
+
+    def _clients_have_progressed(self, since: int) -> bool:
+        self.workload.replace_hung_clients()
+        return not self.workload.progress.lacking(since)
 
     def _record_groups(self) -> None:
         """Members keep coming and going, so each group need only be seen at rest once."""

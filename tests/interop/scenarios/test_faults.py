@@ -1,5 +1,6 @@
 """The fault campaign: short runs of it, and proof that its faults bite and its guards hold."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -22,7 +23,7 @@ from faults.isolation import isolated, mount_scratch, obstacle
 from faults.observer import is_failover
 from faults.plan import REASSIGN, Plan
 from faults.report import ELECTIONS, Report
-from faults.workload import topics
+from faults.workload import Workload, topics
 from faults.workload.client import Client
 from faults.workload.records import Draft
 from faults.workload.remote import JAVA, LIBRARIES, LIBRDKAFKA, ClientError, Library, LibraryProcess
@@ -184,6 +185,18 @@ def test_an_error_that_a_send_raises_reaches_the_history(tmp_path: Path, session
         with pytest.raises(ClientError, match="fatal"):
             client.send([Draft(LEFT)])
     assert [result.error for result in History.read(tmp_path).of(Result)] == ["fatal"]
+
+
+@pytest.mark.slow
+def test_a_client_process_that_hangs_is_replaced_and_no_other(tmp_path: Path) -> None:
+    with Workload("", tmp_path, seed=0) as workload:
+        workload.launch_libraries()
+        before = workload.client_pids()
+        os.kill(before[1], signal.SIGSTOP)
+        for _ in range(2):
+            workload.replace_hung_clients()
+        kept = [pid in before for pid in workload.client_pids()]
+        assert (kept, workload.hung_processes) == ([True, False, True], 1)
 
 
 def test_ringmill_may_answer_a_stop_only_with_a_clean_exit_or_its_signal() -> None:

@@ -40,6 +40,7 @@ class Workload:
         acls: bool = False,
     ) -> None:
         self.topics = dict(topics.LASTING)
+        self.hung_processes = 0
         self._bootstrap = bootstrap
         self._random = Random(seed)
         self._resources = ExitStack()
@@ -78,11 +79,14 @@ class Workload:
         new_admin = self._administration.new_admin
         persist("reach every leader", lambda: new_admin().ends(partitions, stable=False))
 
-    def start(self) -> None:
+    def launch_libraries(self) -> None:
         for process in self._processes.values():
             process.launch()
         for process in self._processes.values():
             process.wait_until_ready()
+
+    def start(self) -> None:
+        self.launch_libraries()
         for actor in self._actors:
             actor.start()
 
@@ -95,6 +99,14 @@ class Workload:
         process.kill()
         process.launch()
         return process.library.name
+
+    def replace_hung_clients(self) -> None:
+        """confluent-kafka's process has been seen to freeze whole. None may be paused."""
+        for process in self._processes.values():
+            if process.is_hung():
+                self.hung_processes += 1
+                process.kill()
+                process.launch()
 
     def assert_running(self) -> None:
         for process in self._processes.values():

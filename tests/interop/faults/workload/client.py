@@ -53,15 +53,7 @@ class Client:
         self._session.close()
 
     def configure(self, bootstrap: str) -> None:
-        self._session.call(
-            "configure",
-            bootstrap=bootstrap,
-            name=self.name,
-            request_ms=topics.REQUEST_TIMEOUT_MS,
-            call_ms=topics.CALL_TIMEOUT_MS,
-            session_ms=topics.SESSION_TIMEOUT_MS,
-            transaction_ms=topics.TRANSACTION_TIMEOUT_MS,
-        )
+        self._session.configure(bootstrap, self.name)
 
     def become_producer(
         self, codec: str, *, idempotent: bool = True, transactional_id: str | None = None

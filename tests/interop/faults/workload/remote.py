@@ -32,6 +32,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from faults.workload import topics
 from harness.daemon import Daemon
 from harness.installation import CACHE, SOURCES, java
 from harness.processes import wait_until
@@ -39,6 +40,7 @@ from harness.processes import wait_until
 Fields: TypeAlias = dict[str, Any]
 
 _SILENCE_LIMIT_S = 30
+_HUNG_AFTER_S = 10
 
 
 class ClientError(Exception):
@@ -70,15 +72,26 @@ LIBRARIES = (JAVA, LIBRDKAFKA, FRANZ_GO)
 
 
 class Session:
-    def __init__(self, address: Path) -> None:
+    def __init__(self, address: Path, silence_limit_s: float = _SILENCE_LIMIT_S) -> None:
         self._socket = socket.socket(socket.AF_UNIX)
-        self._socket.settimeout(_SILENCE_LIMIT_S)
+        self._socket.settimeout(silence_limit_s)
         self._answers = self._socket.makefile("rb")
         try:
             self._socket.connect(str(address))
         except OSError as error:
             self.close()
             raise LibraryAwayError(f"the library's process is away: {error}") from error
+
+    def configure(self, bootstrap: str, name: str) -> None:
+        self.call(
+            "configure",
+            bootstrap=bootstrap,
+            name=name,
+            request_ms=topics.REQUEST_TIMEOUT_MS,
+            call_ms=topics.CALL_TIMEOUT_MS,
+            session_ms=topics.SESSION_TIMEOUT_MS,
+            transaction_ms=topics.TRANSACTION_TIMEOUT_MS,
+        )
 
     def call(self, call: str, **arguments: object) -> Fields:
         try:
@@ -118,3 +131,13 @@ class LibraryProcess(Daemon):
             return False
 
         wait_until(f"{self.library.name} listens", listens)
+
+    def is_hung(self) -> bool:
+        """Whether it fails even a call that involves no broker."""
+        self.assert_running()
+        if not self.address.exists():
+            self.wait_until_ready()
+        with suppress(ClientError), closing(Session(self.address, _HUNG_AFTER_S)) as session:
+            session.configure(bootstrap="", name="probe")
+            return False
+        return True
