@@ -3,6 +3,8 @@
 //! A frame is a 32-bit length, a header and a body. The encoders here append all three. The decoders take what follows
 //! the length, and ignore bytes after the body, as Kafka does: librdkafka sends some.
 
+use std::ops::Range;
+
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion};
 
@@ -27,10 +29,34 @@ pub struct RequestHeader {
 
 impl RequestHeader {
     /// Splits the header from the front of a frame, which leaves the body.
-    #[inline]
     pub fn split_from(frame: &mut BytesMut) -> Result<Self, DecodeError> {
+        let (mut header, id, body_start) = Self::read(frame)?;
+        let bytes = frame.split_to(body_start).freeze();
+        // Like Kafka, serve a client whose name is not UTF-8.
+        header.client_id = id.map(|id| {
+            let renamed = |_| StrBytes::from_string(String::from_utf8_lossy(&bytes[id.clone()]).into_owned());
+            StrBytes::from_utf8(bytes.slice(id.clone())).unwrap_or_else(renamed)
+        });
+        Ok(header)
+    }
+
+    /// The same, but the client id goes into `last_id`, where null is empty. One that is there already costs least.
+    #[inline]
+    pub fn split_id_into(frame: &mut BytesMut, last_id: &mut String) -> Result<Self, DecodeError> {
+        let (header, id, body_start) = Self::read(frame)?;
+        let id = &frame[id.unwrap_or_default()];
+        if id != last_id.as_bytes() {
+            *last_id = String::from_utf8_lossy(id).into_owned();
+        }
+        frame.advance(body_start);
+        Ok(header)
+    }
+
+    /// The header but for its client id, where that lies, and where the body starts.
+    #[inline]
+    fn read(frame: &[u8]) -> Result<(Self, Option<Range<usize>>, usize), DecodeError> {
         // The client id keeps its 16-bit length in flexible versions too.
-        let mut reader = Reader::new(&frame[..], false, MAX_REQUEST_ELEMENTS);
+        let mut reader = Reader::new(frame, false, MAX_REQUEST_ELEMENTS);
         let key = reader.i16("request_api_key")?;
         let api_version = reader.i16("request_api_version")?;
         let correlation_id = reader.i32("correlation_id")?;
@@ -40,19 +66,8 @@ impl RequestHeader {
         reader.skip("client_id", id_length.unwrap_or(0))?;
         reader.set_flexible(api_key.request_header_version(api_version) >= 2);
         reader.skip_tagged_fields()?;
-        let body_length = reader.remaining();
-
-        frame.advance(id_start);
-        let client_id = id_length.map(|length| {
-            // Like Kafka, serve a client whose name is not UTF-8.
-            let renamed = str::from_utf8(&frame[..length]).is_err().then(|| String::from_utf8_lossy(&frame[..length]));
-            match renamed {
-                Some(name) => StrBytes::from_string(name.into_owned()),
-                None => StrBytes::from_utf8(frame.split_to(length).freeze()).unwrap_or_default(),
-            }
-        });
-        frame.advance(frame.len() - body_length);
-        Ok(Self { api_key, api_version, correlation_id, client_id })
+        let header = Self { api_key, api_version, correlation_id, client_id: None };
+        Ok((header, id_length.map(|length| id_start..id_start + length), frame.len() - reader.remaining()))
     }
 }
 

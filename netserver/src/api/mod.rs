@@ -129,11 +129,7 @@ impl Request {
         stamps: Stamps,
         client_id: &mut String,
     ) -> Result<Self, DecodeError> {
-        let header = RequestHeader::split_from(&mut bytes)?;
-        let id = header.client_id.as_deref().unwrap_or_default();
-        if client_id != id {
-            id.clone_into(client_id);
-        }
+        let header = RequestHeader::split_id_into(&mut bytes, client_id)?;
         Ok(Self {
             key: header.api_key,
             version: header.api_version,

@@ -38,6 +38,8 @@ const MAX_PENDING_PARTITIONS: usize = 4096;
 const ASYLUM: Duration = Duration::from_secs(10);
 /// What a paused client has sent before it hung up, with acks=0, is still taken if the pause ends within this.
 const LINGER: Duration = Duration::from_secs(30);
+/// Reading this much takes about a microsecond, which is not worth a look at the clock.
+const INSTANT_READ_BYTES: usize = 4096;
 
 /// What a connection takes along to another shard.
 pub(crate) struct Carried {
@@ -209,11 +211,12 @@ impl<'a> Connection<'a> {
 
     /// After a wait, before which so many bytes were `held`. A quota's pause is no part of any request's time.
     fn stamp(&mut self, held: usize, was_paused: bool) {
-        let now = self.client.server.rt().now();
+        let (rt, read) = (self.client.server.rt(), self.inbound.unread().len().saturating_sub(held));
+        let now = if read > INSTANT_READ_BYTES { rt.now() } else { rt.recent() };
         let since = self.last_active.replace(now);
         if was_paused {
             self.stamps = Stamps::all_at(now);
-        } else if self.inbound.unread().len() > held {
+        } else if read > 0 {
             let last_byte = self.client.stream.arrival(since);
             self.stamps = if held == 0 { Stamps::all_at(last_byte) } else { Stamps { last_byte, ..self.stamps } };
         }

@@ -8,6 +8,8 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::BytesMut;
 use nix::errno::Errno;
@@ -21,6 +23,8 @@ use crate::{Disk, Entry, File, OpenMode, Space};
 const SYS_CACHESTAT: libc::c_long = 451;
 /// A kernel that does not preempt itself keeps a helper's CPU from a shard for the whole of a call.
 const LOAD_PIECE_BYTES: usize = 128 * 1024;
+/// A read of up to this much that has just been written is made without first asking whether it is cached.
+const TRUSTED_BYTES: usize = 16 * 1024;
 
 pub(super) fn disk() -> io::Result<Disk> {
     let nowhere = Arc::new(fs::OpenOptions::new().write(true).open("/dev/null")?);
@@ -43,7 +47,11 @@ struct RealDisk {
 
 impl DiskBackend for RealDisk {
     fn open(&self, path: &Path, mode: OpenMode) -> io::Result<Arc<dyn FileBackend>> {
-        Ok(Arc::new(RealFile { file: open(path, mode)?, nowhere: self.nowhere.clone() }))
+        Ok(Arc::new(RealFile {
+            file: open(path, mode)?,
+            nowhere: self.nowhere.clone(),
+            last_write: LastWrite::default(),
+        }))
     }
 
     fn create_dir(&self, path: &Path) -> io::Result<()> {
@@ -112,6 +120,28 @@ fn open(path: &Path, mode: OpenMode) -> io::Result<fs::File> {
 struct RealFile {
     file: fs::File,
     nowhere: Arc<fs::File>,
+    last_write: LastWrite,
+}
+
+/// The bytes that a waiting consumer asks for next. It is only a hint, so its two halves may be out of step.
+#[derive(Default)]
+struct LastWrite {
+    start: AtomicU64,
+    end: AtomicU64,
+}
+
+impl LastWrite {
+    fn set(&self, position: u64, length: usize) {
+        self.start.store(position, Relaxed);
+        self.end.store(position + length as u64, Relaxed);
+    }
+
+    /// Whether the range is in it, and so short that little is lost if it has been evicted since.
+    fn holds(&self, position: u64, length: usize) -> bool {
+        length <= TRUSTED_BYTES
+            && self.start.load(Relaxed) <= position
+            && position + length as u64 <= self.end.load(Relaxed)
+    }
 }
 
 impl RealFile {
@@ -128,15 +158,15 @@ impl RealFile {
         (result == 0).then_some(counts[0] >= pages)
     }
 
-    /// Fills `into` unless that would wait for the disk. `present` is what `pages_present` said.
-    fn fill_without_waiting(&self, position: u64, into: &mut [MaybeUninit<u8>], present: Option<bool>) -> bool {
+    /// Fills `into` unless that would wait for the disk.
+    fn fill_without_waiting(&self, position: u64, into: &mut [MaybeUninit<u8>]) -> bool {
         let vector = libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len: into.len() };
         // SAFETY: the vector covers `into`, which the kernel only writes.
         let read =
             |flags| Errno::result(unsafe { libc::preadv2(self.file.as_raw_fd(), &vector, 1, position as _, flags) });
         let filled = match read(libc::RWF_NOWAIT) {
             // Some file systems, tmpfs among them, lack the flag.
-            Err(Errno::EOPNOTSUPP) if present == Some(true) => read(0),
+            Err(Errno::EOPNOTSUPP) if self.pages_present(position, vector.iov_len) == Some(true) => read(0),
             filled => filled,
         };
         filled == Ok(into.len() as isize)
@@ -153,7 +183,9 @@ impl FileBackend for RealFile {
     }
 
     fn write_at(&self, position: u64, buffers: &[IoSlice<'_>]) -> io::Result<usize> {
-        Ok(nix::sys::uio::pwritev(&self.file, buffers, position as _)?)
+        let written = nix::sys::uio::pwritev(&self.file, buffers, position as _)?;
+        self.last_write.set(position, written);
+        Ok(written)
     }
 
     fn truncate(&self, length: u64) -> io::Result<()> {
@@ -172,6 +204,7 @@ impl FileBackend for RealFile {
     }
 
     fn drop_cache(&self, position: u64) -> io::Result<()> {
+        self.last_write.set(0, 0);
         // The kernel keeps a folio that the range covers only in part, and the largest are 2 MiB.
         let start = position & !(2 * 1024 * 1024 - 1);
         Ok(posix_fadvise(&self.file, start as _, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED)?)
@@ -180,19 +213,18 @@ impl FileBackend for RealFile {
     /// `cachestat` counts pages whose read is still in flight, so the last byte is probed as well. This is a
     /// heuristic: a page can still be evicted before it is sent.
     fn is_cached(&self, position: u64, length: usize) -> bool {
-        let present = self.pages_present(position, length);
         let last_byte = position + length as u64 - 1;
-        present != Some(false) && self.fill_without_waiting(last_byte, &mut [MaybeUninit::uninit()], present)
+        self.pages_present(position, length) != Some(false)
+            && self.fill_without_waiting(last_byte, &mut [MaybeUninit::uninit()])
     }
 
     fn read_cached(&self, position: u64, length: usize, into: &mut BytesMut) -> bool {
         // A read of cold pages would not wait, but this thread would pay for starting their I/O.
-        let present = self.pages_present(position, length);
-        if present == Some(false) {
+        if !self.last_write.holds(position, length) && self.pages_present(position, length) == Some(false) {
             return false;
         }
         into.reserve(length);
-        let filled = self.fill_without_waiting(position, &mut into.spare_capacity_mut()[..length], present);
+        let filled = self.fill_without_waiting(position, &mut into.spare_capacity_mut()[..length]);
         if filled {
             // SAFETY: the kernel has written these bytes.
             unsafe { into.set_len(into.len() + length) };

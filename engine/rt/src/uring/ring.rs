@@ -45,13 +45,19 @@ pub(super) fn probe() -> Result<(), StartError> {
 #[derive(Default)]
 pub(super) struct Flag {
     raised: Cell<bool>,
+    is_awaited: Cell<bool>,
+    /// It stays after a wake, since the same task will most likely wait again, and a clone is an atomic operation.
     waker: Cell<Option<Waker>>,
 }
 
 impl Flag {
     pub(super) fn raise(&self) {
         self.raised.set(true);
-        self.waker.take().into_iter().for_each(Waker::wake);
+        if self.is_awaited.take() {
+            let waker = self.waker.take();
+            waker.iter().for_each(Waker::wake_by_ref);
+            self.waker.set(waker);
+        }
     }
 
     pub(super) fn lower(&self) {
@@ -68,6 +74,7 @@ impl Flag {
         }
         let kept = self.waker.take().filter(|waker| waker.will_wake(cx.waker()));
         self.waker.set(kept.or_else(|| Some(cx.waker().clone())));
+        self.is_awaited.set(true);
         Poll::Pending
     }
 }

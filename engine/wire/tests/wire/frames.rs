@@ -117,10 +117,14 @@ fn a_header_is_split_as_the_generated_code_writes_it_for_every_api_and_version()
             }
             frame.put_slice(b"body");
 
+            let (mut again, mut last_id) = (frame.clone(), "another".to_owned());
             let ours = RequestHeader::split_from(&mut frame);
+            let without_id = RequestHeader::split_id_into(&mut again, &mut last_id);
 
+            assert_eq!(last_id, client_id.as_deref().unwrap_or_default());
+            assert_eq!(without_id, Ok(RequestHeader { api_key, api_version, correlation_id: -7, client_id: None }));
             assert_eq!(ours, Ok(RequestHeader { api_key, api_version, correlation_id: -7, client_id }));
-            assert_eq!(frame, "body");
+            assert_eq!([frame, again], ["body"; 2]);
         }
     }
 }
@@ -131,6 +135,9 @@ fn an_unknown_api_is_refused_but_a_client_id_that_is_not_utf8_is_served() {
     assert_eq!(unknown, Err(DecodeError::UnknownApi(999)));
 
     let mut frame = BytesMut::from(&b"\0\x03\0\0\0\0\0\x01\0\x02a\xffbody"[..]);
+    let mut last_id = String::new();
+    RequestHeader::split_id_into(&mut frame.clone(), &mut last_id).unwrap();
+    assert_eq!(last_id, "a\u{fffd}");
     assert_eq!(RequestHeader::split_from(&mut frame).unwrap().client_id.as_deref(), Some("a\u{fffd}"));
     assert_eq!(frame, "body");
 }

@@ -14,6 +14,7 @@ use ringmill_observe::{Stage, Timing};
 use ringmill_shard::{Fetched, Reader, Reading, Stopping, Wanted};
 use ringmill_wire::fetch::{self, PartitionResponse, Response};
 use ringmill_wire::{ApiKey, BrokerId, ErrorCode, PartitionId, TopicRange, TopicRanges, TopicRef};
+use smallvec::SmallVec;
 
 pub(crate) use self::session::{Session, SessionSlots, SessionState};
 use super::account::Matter;
@@ -41,7 +42,7 @@ type Needs = Result<Option<Operation>, ErrorCode>;
 struct Answer {
     topics: TopicRanges,
     partitions: Vec<PartitionResponse>,
-    records: Vec<Option<Records>>,
+    records: SmallVec<[Option<Records>; 2]>,
 }
 
 pub(super) async fn serve(client: &mut Client<'_>, request: Request) -> Result<(), RequestError> {
@@ -101,7 +102,7 @@ pub(super) async fn serve(client: &mut Client<'_>, request: Request) -> Result<(
         let records = records[hole.partition].as_ref().expect("a hole is left only for records");
         FileRange { at: hole.position, file: records.file(), position: records.position(), length: hole.length }
     };
-    let ranges: Vec<_> = holes.iter().map(range).collect();
+    let ranges: SmallVec<[_; 2]> = holes.iter().map(range).collect();
     timing.lap(Stage::Handle, rt.now());
     let (sent, cold) = rt.timing_cold_reads(pin!(client.outbound.flush(&client.stream, &ranges))).await;
     timing.lap_with_cold_reads(Stage::Send, rt.recent(), cold);
@@ -150,7 +151,8 @@ async fn read(
     timing: &mut Timing,
 ) -> Result<Reading, Stopping> {
     let (server, shard) = (client.server, &client.server.shard);
-    let deadline = server.rt().now() + millis(request.max_wait_ms);
+    let (started, max_wait) = (server.rt().now(), millis(request.max_wait_ms));
+    let deadline = started + max_wait;
     let min_bytes = usize::try_from(request.min_bytes).unwrap_or(0).min(max_bytes.max(1));
     let mut reading = Reading::start(shard, wanted, max_bytes, reader(client, request, version), timing).await?;
 
@@ -168,7 +170,11 @@ async fn read(
         // A client that has gone must not leave its watches behind for the length of its wait.
         let gone = future::or(client.stream.hung_up(), shard.stopping());
         let crowding = async {
-            server.rt().sleep(patience).await;
+            // Most waits end before their patience does, and so need no second timer.
+            if max_wait <= patience {
+                return future::pending().await;
+            }
+            server.rt().sleep_until(started + patience).await;
             future::or(server.budget.short_of_memory(), server.budget.short_of_files()).await;
         };
         future::or(server.rt().sleep_until(deadline), future::or(gone, crowding)).await;
