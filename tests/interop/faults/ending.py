@@ -29,7 +29,7 @@ class Ending:
     def record(self) -> None:
         faults_ended = time.monotonic_ns()
         self.healer.wait_until_whole()
-        self.workload.replace_hung_clients()
+        self.workload.replace_librdkafka_if_hung()
         self.healer.wait_until_flowing(self.workload.topics)
         _give_time(lambda: self._clients_have_progressed(faults_ended))
         self._record_groups()
@@ -50,7 +50,7 @@ class Ending:
             self._record_files(one, one.partition.topic in compacted)
 
     def _clients_have_progressed(self, since: int) -> bool:
-        self.workload.replace_hung_clients()
+        self.workload.replace_librdkafka_if_hung()
         return not self.workload.progress.lacking(since)
 
     def _record_groups(self) -> None:

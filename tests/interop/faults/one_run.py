@@ -96,7 +96,7 @@ def _run(plan: Plan, testbed: Testbed, events: Path, history: HistoryWriter) -> 
         ELECTIONS: observer.elections,
         "elections of a controller": max(len(observer.controllers) - 1, 0),
         "reassignments": len(mover.moved),
-        "client processes that hung, and were replaced": load.hung_processes,
+        "hung librdkafka processes replaced": int(load.has_replaced_librdkafka),
         **stage.effects,
     }
 

@@ -188,15 +188,18 @@ def test_an_error_that_a_send_raises_reaches_the_history(tmp_path: Path, session
 
 
 @pytest.mark.slow
-def test_a_client_process_that_hangs_is_replaced_and_no_other(tmp_path: Path) -> None:
+def test_librdkafka_is_replaced_only_if_it_hangs_and_only_once(tmp_path: Path) -> None:
     with Workload("", tmp_path, seed=0) as workload:
         workload.launch_libraries()
-        before = workload.client_pids()
-        os.kill(before[1], signal.SIGSTOP)
-        for _ in range(2):
-            workload.replace_hung_clients()
-        kept = [pid in before for pid in workload.client_pids()]
-        assert (kept, workload.hung_processes) == ([True, False, True], 1)
+
+        def is_replaced(after: int) -> bool:
+            pid = workload.client_pids()[LIBRARIES.index(LIBRDKAFKA)]
+            os.kill(pid, after)
+            workload.replace_librdkafka_if_hung()
+            return pid not in workload.client_pids()
+
+        signals = [signal.SIGCONT, signal.SIGSTOP, signal.SIGSTOP]
+        assert list(map(is_replaced, signals)) == [False, True, False]
 
 
 def test_ringmill_may_answer_a_stop_only_with_a_clean_exit_or_its_signal() -> None:

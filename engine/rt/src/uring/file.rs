@@ -15,6 +15,7 @@ use bytes::BytesMut;
 use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, FcntlArg, PosixFadviseAdvice, fallocate, fcntl, posix_fadvise};
 use nix::libc;
+use nix::time::{ClockId, clock_gettime};
 
 use crate::backend::{DiskBackend, FileBackend};
 use crate::{Disk, Entry, File, OpenMode, Space};
@@ -123,25 +124,33 @@ struct RealFile {
     last_write: LastWrite,
 }
 
-/// The bytes that a waiting consumer asks for next. It is only a hint, so its two halves may be out of step.
+/// The bytes that a waiting consumer asks for next. It is only a hint, so its parts may be out of step.
 #[derive(Default)]
 struct LastWrite {
     start: AtomicU64,
     end: AtomicU64,
+    second: AtomicU64,
 }
 
 impl LastWrite {
     fn set(&self, position: u64, length: usize) {
         self.start.store(position, Relaxed);
         self.end.store(position + length as u64, Relaxed);
+        self.second.store(current_second(), Relaxed);
     }
 
-    /// Whether the range is in it, and so short that little is lost if it has been evicted since.
+    /// Whether the range is in it, is too new to have been evicted, and is so short that little is lost if it was.
     fn holds(&self, position: u64, length: usize) -> bool {
         length <= TRUSTED_BYTES
             && self.start.load(Relaxed) <= position
             && position + length as u64 <= self.end.load(Relaxed)
+            && self.second.load(Relaxed) == current_second()
     }
+}
+
+/// The coarse clock is a plain read of memory.
+fn current_second() -> u64 {
+    clock_gettime(ClockId::CLOCK_MONOTONIC_COARSE).expect("Linux has a coarse clock").tv_sec() as u64
 }
 
 impl RealFile {

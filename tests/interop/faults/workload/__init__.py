@@ -40,7 +40,7 @@ class Workload:
         acls: bool = False,
     ) -> None:
         self.topics = dict(topics.LASTING)
-        self.hung_processes = 0
+        self.has_replaced_librdkafka = False
         self._bootstrap = bootstrap
         self._random = Random(seed)
         self._resources = ExitStack()
@@ -100,13 +100,13 @@ class Workload:
         process.launch()
         return process.library.name
 
-    def replace_hung_clients(self) -> None:
-        """confluent-kafka's process has been seen to freeze whole. None may be paused."""
-        for process in self._processes.values():
-            if process.is_hung():
-                self.hung_processes += 1
-                process.kill()
-                process.launch()
+    def replace_librdkafka_if_hung(self) -> None:
+        """Its Python process can freeze whole. A second time is left to fail the run."""
+        process = self._processes[LIBRDKAFKA.name]
+        if not self.has_replaced_librdkafka and process.is_hung():
+            self.has_replaced_librdkafka = True
+            process.kill()
+            process.launch()
 
     def assert_running(self) -> None:
         for process in self._processes.values():

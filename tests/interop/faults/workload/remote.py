@@ -118,10 +118,12 @@ class LibraryProcess(Daemon):
         super().__init__(library.name, outputs / f"{library.name}.output.txt")
         self.library = library
         self.address = sockets / library.name
+        self._is_starting = False
 
     def launch(self) -> None:
         self.address.unlink(missing_ok=True)
         self._spawn([*self.library.command, str(self.address)])
+        self._is_starting = True
 
     def wait_until_ready(self) -> None:
         def listens() -> bool:
@@ -131,13 +133,14 @@ class LibraryProcess(Daemon):
             return False
 
         wait_until(f"{self.library.name} listens", listens)
+        self._is_starting = False
 
     def is_hung(self) -> bool:
         """Whether it fails even a call that involves no broker."""
-        self.assert_running()
-        if not self.address.exists():
+        if self._is_starting:
             self.wait_until_ready()
         with suppress(ClientError), closing(Session(self.address, _HUNG_AFTER_S)) as session:
             session.configure(bootstrap="", name="probe")
             return False
+        self.assert_running()
         return True
