@@ -107,7 +107,7 @@ impl Shard {
         }
     }
 
-    async fn move_log(self: &Rc<Self>, partition: &Partition, place: Place) -> Result<(), LogError> {
+    async fn move_log(self: &Rc<Self>, partition: &Rc<Partition>, place: Place) -> Result<(), LogError> {
         let (dirs, origin, volume) = (&self.options.data_dirs, partition.log.dir(), self.volume(place));
         let name = origin.file_name().unwrap_or_default().to_string_lossy();
         let target = dirs.path(place).join(&*name);

@@ -1,7 +1,11 @@
+use ringmill_net::client::Topic;
 use ringmill_wire::{ErrorCode, Offset};
 
 use super::{ONE, TWO};
-use crate::harness::{Broker, Cluster, Death, KIB, MIB, batch, batch_of, refusal, scenario, secs, values};
+use crate::harness::{
+    Broker, Cluster, DATA_DIR, Death, KIB, MIB, SECOND_DIR, Scenario, TWO_DIRS, batch, batch_of, refusal, relocate,
+    scenario, secs, values,
+};
 
 fn leave_free(node: &Broker, bytes: usize) {
     node.machine.set_disk_capacity(Some(node.machine.disk_used_bytes() + bytes as u64));
@@ -71,20 +75,41 @@ fn a_node_starts_on_a_full_disk_and_deletes_a_topic_there() {
     });
 }
 
+/// Topic `t`, whose follower on node 2 has left the ISR.
+async fn with_follower_out_of_room(world: &Scenario, cluster: &Cluster) -> Topic {
+    let (mut client, two) = (cluster.client(), cluster.node(TWO));
+    let topic = client.create_assigned("t", &[&[1, 2]], &[]).await;
+    client.timeout = secs(10);
+    leave_free(two, 400 * KIB);
+    while cluster.partition(&topic, 0).isr.len() == 2 {
+        world.within(secs(6), "a write", client.produce(&topic, 0, batch_of(8 * KIB))).await.unwrap();
+        world.sleep(secs(1) / 4).await;
+    }
+    topic
+}
+
 #[test]
 fn a_follower_with_no_room_leaves_the_isr_long_before_it_would_lag_and_returns_unaided() {
     scenario(6, async |world| {
         let cluster = Cluster::dedicated(&world, 2, 1, &["ringmill.disk.reserve.bytes=1048576"]).await;
-        let (mut client, two) = (cluster.client(), cluster.node(TWO));
-        let topic = client.create_assigned("t", &[&[1, 2]], &[]).await;
-        client.timeout = secs(10);
-        leave_free(two, 400 * KIB);
-        while cluster.partition(&topic, 0).isr.len() == 2 {
-            world.within(secs(6), "a write", client.produce(&topic, 0, batch_of(8 * KIB))).await.unwrap();
-            world.sleep(secs(1) / 4).await;
-        }
+        let (topic, two) = (with_follower_out_of_room(&world, &cluster).await, cluster.node(TWO));
         assert_eq!(cluster.partition(&topic, 0).offline, []);
         two.machine.set_disk_capacity(None);
+        cluster.until_in_sync(&topic, 0).await;
+    });
+}
+
+#[test]
+fn a_follower_with_no_room_copies_again_once_it_is_moved_to_a_directory_that_has_some() {
+    scenario(6, async |world| {
+        let cluster = Cluster::dedicated(&world, 2, 1, &[TWO_DIRS, "ringmill.disk.reserve.bytes=1048576"]).await;
+        let (topic, two) = (with_follower_out_of_room(&world, &cluster).await, cluster.node(TWO));
+        let other = if two.paths("t-0")[0].starts_with(DATA_DIR) { SECOND_DIR } else { DATA_DIR };
+        let mut admin = two.connect().await;
+        // The directories share a disk, so the move must end before the first is measured again, as most do.
+        world.sleep(secs(1) * world.pick(0..250) as u32 / 1000).await;
+        two.machine.set_disk_capacity(None);
+        relocate(&mut admin, "t", 0, other).await.unwrap();
         cluster.until_in_sync(&topic, 0).await;
     });
 }

@@ -124,8 +124,10 @@ impl Partition {
         self.place.get()
     }
 
-    pub(crate) fn set_place(&self, place: Place) {
+    /// A follower that stopped fetching for lack of room may have some there.
+    pub(crate) fn set_place(self: &Rc<Self>, place: Place) {
         self.place.set(place);
+        self.followed();
     }
 
     pub(crate) fn site(&self) -> Site {
