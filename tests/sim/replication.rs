@@ -3,8 +3,9 @@
 use ringmill_net::client::{Topic, requests};
 use ringmill_rt::sim::DiskCall;
 use ringmill_wire::batch::BatchBuilder;
-use ringmill_wire::messages::DeleteRecordsRequest;
 use ringmill_wire::messages::delete_records_request::{DeleteRecordsPartition, DeleteRecordsTopic};
+use ringmill_wire::messages::offset_for_leader_epoch_request::{OffsetForLeaderPartition, OffsetForLeaderTopic};
+use ringmill_wire::messages::{DeleteRecordsRequest, OffsetForLeaderEpochRequest};
 use ringmill_wire::topic::CONSUMER_OFFSETS;
 use ringmill_wire::{BrokerId, ErrorCode, Offset};
 
@@ -56,6 +57,37 @@ fn a_deposed_leader_fails_the_write_that_it_then_truncates() {
         cluster.node(TWO).stop().await.unwrap();
         assert_eq!(cluster.partition(&topic, 0).leader, ONE);
         assert_eq!(client.values(&topic, 0).await, ["first", "kept"]);
+    });
+}
+
+#[test]
+fn only_a_leader_that_still_leads_tells_a_consumer_that_it_is_past_the_end() {
+    scenario(4, async |world| {
+        let cluster = Cluster::dedicated(&world, 3, 1, &[]).await;
+        let mut client = cluster.client();
+        let topic = client.create_assigned("t", &[&[1, 2, 3]], &[]).await;
+        client.produce(&topic, 0, batch("a")).await.unwrap();
+
+        // With no epoch, with one that its log has, and with a later one. Then it asks where a later one ends.
+        let answers = async || {
+            let (mut old, mut answers) = (cluster.node(ONE).connect().await, Vec::new());
+            for epoch in [-1, 0, 1] {
+                let mut fetch = requests::fetch(&topic, [(0, Offset(2))]);
+                fetch.topics[0].partitions[0].last_fetched_epoch = epoch;
+                answers.push(old.call(&fetch).await.unwrap().responses[0].partitions[0].error_code);
+            }
+            let later = vec![OffsetForLeaderPartition::default().with_leader_epoch(1)];
+            let later = OffsetForLeaderTopic::default().with_topic(requests::topic_name("t")).with_partitions(later);
+            let ends = old.call(&OffsetForLeaderEpochRequest::default().with_topics(vec![later])).await.unwrap();
+            answers.push(ends.topics[0].partitions[0].error_code);
+            answers.into_iter().map(ErrorCode::from_code).collect::<Vec<_>>()
+        };
+        let (out_of_range, none) = (ErrorCode::OffsetOutOfRange, ErrorCode::None);
+        assert_eq!(answers().await, [out_of_range, none, out_of_range, none]);
+
+        cluster.isolate(ONE);
+        cluster.until("another leads", &topic, 0, |partition| partition.leader != ONE).await;
+        assert_eq!(answers().await, [ErrorCode::NotLeaderOrFollower; 4]);
     });
 }
 

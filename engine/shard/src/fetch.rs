@@ -246,7 +246,7 @@ impl Shard {
         for (id, request) in wanted {
             let has_room = files == 0 || (bytes < max_bytes && files < max_files);
             let limit = usize::try_from(request.max_bytes).unwrap_or(0).min(max_bytes.saturating_sub(bytes));
-            let fetched = async { self.partition(*id)?.fetch(request, reader, has_room.then_some(limit)).await };
+            let fetched = async { self.partition(*id)?.fetch(began, request, reader, has_room.then_some(limit)).await };
             let (fetched, waited) = self.rt().timing_cold_reads(pin!(fetched)).await;
             cold += waited;
             if waited > coldest.0 {

@@ -47,8 +47,11 @@ impl Shard {
         self: &Rc<Self>,
         questions: Vec<Question<LeaderEpoch>>,
     ) -> Result<Vec<Result<Option<(LeaderEpoch, Offset)>, ErrorCode>>, Stopping> {
-        self.ask_owners(questions, |partition, current, epoch| async move { partition.end_of_epoch(current, epoch) })
-            .await
+        let asked = self.rt().now();
+        self.ask_owners(questions, move |partition, current, epoch| async move {
+            partition.end_of_epoch(asked, current, epoch).await
+        })
+        .await
     }
 
     /// The producers that each partition's replica on this node remembers.

@@ -2,10 +2,13 @@
 
 use std::cmp::Ordering;
 use std::ops::Range;
+use std::rc::Rc;
+use std::time::Duration;
 
 use bytes::BytesMut;
 use ringmill_cluster::replication::Leader;
 use ringmill_log::{ProducerSummary, ReadError, ReadLimits, Records, TimestampedOffset};
+use ringmill_rt::Instant;
 use ringmill_wire::batch::BatchHeader;
 use ringmill_wire::fetch::{self, AbortedTransaction, DivergingEpoch, IsolationLevel};
 use ringmill_wire::{BrokerId, ErrorCode, LeaderEpoch, Offset};
@@ -15,6 +18,8 @@ use super::role::Role;
 use crate::{Fetched, OffsetQuery, Reader};
 
 const NO_TIMESTAMP: i64 = -1;
+/// How long one request waits for followers to confirm the lead, however many partitions it names.
+const CONFIRM_PATIENCE: Duration = Duration::from_secs(1);
 
 impl Partition {
     /// Checks that the replica is in service, and in the leader epoch that a client knows, if it knows one.
@@ -63,7 +68,8 @@ impl Partition {
 
     /// With no `max_bytes`, only the watermarks are wanted.
     pub(crate) async fn fetch(
-        &self,
+        self: &Rc<Self>,
+        asked: Instant,
         wanted: &fetch::Partition,
         reader: &Reader,
         max_bytes: Option<usize>,
@@ -79,7 +85,21 @@ impl Partition {
         if moves_the_consumer && (epoch.is_none() || epoch != self.led_epoch()) {
             return Err(ErrorCode::NotLeaderOrFollower);
         }
+        if moves_the_consumer && wanted.fetch_offset >= self.log.start_offset() {
+            Box::pin(self.check_no_successor(asked)).await?;
+        }
         fetched
+    }
+
+    /// A leader that has been replaced lacks what its successor took, and would send a reader of that to another offset.
+    /// One with too small an ISR to ask goes by whether it hears the controller.
+    async fn check_no_successor(self: &Rc<Self>, asked: Instant) -> Result<(), ErrorCode> {
+        let still_leads = match self.ask_leader(|leader| (leader.has_followers(), leader.has_min_isr())) {
+            Some((false, _)) => true,
+            Some((true, false)) => self.shard().is_in_contact(),
+            _ => self.rt.timeout(asked + CONFIRM_PATIENCE - self.rt.now(), self.confirm_lead()).await == Some(true),
+        };
+        if still_leads { Ok(()) } else { Err(ErrorCode::NotLeaderOrFollower) }
     }
 
     /// The high watermark is taken once, so that the range and the watermark that is told agree.
@@ -206,11 +226,17 @@ impl Partition {
         self.check_health().map(|()| self.log.producers())
     }
 
-    pub(crate) fn end_of_epoch(
-        &self,
+    pub(crate) async fn end_of_epoch(
+        self: &Rc<Self>,
+        asked: Instant,
         current_epoch: LeaderEpoch,
         epoch: LeaderEpoch,
     ) -> Result<Option<(LeaderEpoch, Offset)>, ErrorCode> {
-        self.as_leader(current_epoch, |_| self.log.end_of_epoch(epoch))
+        let (own_epoch, end) =
+            self.as_leader(current_epoch, |leader| (leader.epoch(), self.log.end_of_epoch(epoch)))?;
+        if epoch > own_epoch {
+            self.check_no_successor(asked).await?;
+        }
+        Ok(end)
     }
 }
