@@ -25,6 +25,9 @@ FORMAT = 1
 
 Outcome = Literal["ok", "failed", "unknown"]
 
+OVERTAKEN = "it was given up on, long after a later record had been acknowledged"
+"""The error of such a send."""
+
 
 class Partition(NamedTuple):
     """In JSON, `["topic", 0]`."""

@@ -14,7 +14,7 @@ import pytest
 from faults.campaign import carry_out
 from faults.checks import Verdict
 from faults.checks.story import LEFT, Story
-from faults.history import Assigned, Fault, History, HistoryWriter, Restart, Result
+from faults.history import OVERTAKEN, Assigned, Fault, History, HistoryWriter, Restart, Result
 from faults.injections import INJECTIONS
 from faults.injections.disks import LOST_TO_POWER
 from faults.injections.flipped_bits import RECORDS, flaw_of_a_read
@@ -185,6 +185,26 @@ def test_an_error_that_a_send_raises_reaches_the_history(tmp_path: Path, session
         with pytest.raises(ClientError, match="fatal"):
             client.send([Draft(LEFT)])
     assert [result.error for result in History.read(tmp_path).of(Result)] == ["fatal"]
+
+
+@pytest.mark.parametrize("library", [JAVA, LIBRDKAFKA], ids=lambda library: library.name)
+@pytest.mark.parametrize("order", [(0, 1), (1, 0), (0,), (1,)])
+def test_only_java_gives_up_on_a_record_that_a_later_one_has_overtaken(
+    tmp_path: Path,
+    monkeypatch: pytest.MonkeyPatch,
+    session: Mock,
+    library: Library,
+    order: tuple[int, ...],
+) -> None:
+    monkeypatch.setattr("faults.workload.client._OVERTAKEN_LIMIT_S", 0)
+    session.call.return_value = {"deliveries": [{"id": f"c/{one}", "offset": one} for one in order]}
+    gives_up = library is JAVA and order == (1,)
+    with closing(HistoryWriter(tmp_path, "clients")) as writer:
+        client = Client(LibraryProcess(library, tmp_path, tmp_path), "c", writer)
+        with pytest.raises(ClientError, match=OVERTAKEN) if gives_up else nullcontext():
+            client.send([Draft(LEFT), Draft(LEFT)])
+    failed = [result.id for result in History.read(tmp_path).of(Result) if result.error]
+    assert failed == (["c/0"] if gives_up else [])
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ import pytest
 from faults.checks import Kind
 from faults.checks.story import GROUP, LEFT, RIGHT, Story
 from faults.history import (
+    OVERTAKEN,
     DeleteRecords,
     Described,
     Fault,
@@ -270,6 +271,18 @@ def test_sends_in_flight_keep_their_order_within_a_producer(second: str, kinds: 
     story.send("b", 0, client=second)
     story.add(Result, id="a", outcome="ok", offset=1)
     story.finish((0, "b"), (1, "a"))
+    assert story.found() == kinds
+
+
+@pytest.mark.parametrize(
+    ("log", "kinds"), [("abc", set()), ("ac", {Kind.REORDERED_SENDS}), ("c", set())]
+)
+def test_an_overtaken_send_is_stored_if_its_producer_was_known(log: str, kinds: set[Kind]) -> None:
+    story = Story()
+    story.refuse("a", OVERTAKEN)
+    story.refuse("b", OVERTAKEN)
+    story.send("c", log.index("c"))
+    story.finish(*enumerate(log))
     assert story.found() == kinds
 
 

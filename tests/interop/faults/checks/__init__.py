@@ -27,6 +27,7 @@ _CHECKS = (
     records.check_one_offset_per_record,
     records.check_nothing_is_lost,
     order.check_producer_order,
+    order.check_no_send_is_skipped,
     order.check_real_time_order,
     order.check_polls,
     transactions.check_aborted_reads,

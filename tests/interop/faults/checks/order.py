@@ -6,7 +6,7 @@ from faults.checks.compaction import lasting_records
 from faults.checks.evidence import Evidence, Sent
 from faults.checks.floor import NEVER, Floor
 from faults.checks.verdict import Kind, Verdict
-from faults.history import Assigned, Partition, Poll, PositionLost, Seek
+from faults.history import OVERTAKEN, Assigned, Partition, Poll, PositionLost, Result, Seek
 
 
 def check_producer_order(evidence: Evidence, verdict: Verdict) -> None:
@@ -22,6 +22,21 @@ def check_producer_order(evidence: Evidence, verdict: Verdict) -> None:
                     message = f"{sent.send.client} sent {before} before {sent}"
                     verdict.flag(Kind.REORDERED_SENDS, message)
             previous[sent.send.client] = sent
+
+
+def check_no_send_is_skipped(evidence: Evidence, verdict: Verdict) -> None:
+    """A log that knows a producer takes its batches with no gap, so an overtaken one is in it."""
+    overtaken = {result.id for result in evidence.history.of(Result) if result.error == OVERTAKEN}
+    for partition, log in evidence.logs.items():
+        if partition.topic in evidence.promises.compacted or evidence.highest_start(partition):
+            continue
+        known: set[str] = set()
+        for sent in log:
+            client, is_read = sent.send.client, sent.read_at < NEVER
+            if sent.send.id in overtaken and client in known and not (is_read or sent.transaction):
+                verdict.flag(Kind.REORDERED_SENDS, f"a later record was taken in place of {sent}")
+            if is_read:
+                known.add(client)
 
 
 def check_real_time_order(evidence: Evidence, verdict: Verdict) -> None:

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, takewhile
 from time import monotonic_ns
 
 from faults import history
@@ -18,6 +18,7 @@ from faults.workload import topics
 from faults.workload.records import Draft, digest, recognized
 from faults.workload.remote import ClientError, Fields, LibraryProcess, Session
 
+_OVERTAKEN_LIMIT_S = 15
 _DELIVERY_CHECK_INTERVAL_S = 0.03
 
 
@@ -42,6 +43,7 @@ class Client:
         self._session = Session(process.address)
         self._numbers = count()
         self._in_flight: dict[str, Partition] = {}
+        self._overtaken_at: dict[str, float] = {}
         self._idempotent = True
         self._transaction: str | None = None
         self._has_stray_request = False
@@ -93,7 +95,10 @@ class Client:
                 raise
         errors = []
         for delivery in deliveries:
+            if "offset" in delivery and self.library.overtakes_itself and self._idempotent:
+                self._note_overtaking(delivery["id"])
             del self._in_flight[delivery["id"]]
+            self._overtaken_at.pop(delivery["id"], None)
             if error := delivery.get("error"):
                 errors.append(error)
                 self._record(history.Result, id=delivery["id"], outcome="unknown", error=error)
@@ -102,6 +107,7 @@ class Client:
                 self._record(history.Result, id=delivery["id"], outcome="ok", offset=offset)
         if errors:
             raise ClientError(errors[0])
+        self._give_up_on_the_overtaken()
 
     def flush(self) -> None:
         deadline = time.monotonic() + topics.CALL_TIMEOUT_MS / 1000
@@ -189,6 +195,18 @@ class Client:
         began = monotonic_ns()
         self._session.call(call, **arguments)
         self._has_stray_request |= monotonic_ns() - began >= topics.REQUEST_TIMEOUT_MS * 1_000_000
+
+    def _note_overtaking(self, acknowledged: str) -> None:
+        for earlier in takewhile(acknowledged.__ne__, self._in_flight):
+            if self._in_flight[earlier] == self._in_flight[acknowledged]:
+                self._overtaken_at.setdefault(earlier, time.monotonic())
+
+    def _give_up_on_the_overtaken(self) -> None:
+        """A log knows a producer's last five batches, so the retry of an older one never ends."""
+        if any(time.monotonic() - at >= _OVERTAKEN_LIMIT_S for at in self._overtaken_at.values()):
+            for one in self._overtaken_at:
+                self._record(history.Result, id=one, outcome="unknown", error=history.OVERTAKEN)
+            raise ClientError(history.OVERTAKEN)
 
     def _announce(self, draft: Draft) -> Fields:
         record_id = self._new_id()

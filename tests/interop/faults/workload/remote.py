@@ -59,9 +59,11 @@ class Library:
     """It does not bump its epoch with each transaction."""
     chooses_generation: bool = False
     """It commits with whichever generation it is told."""
+    overtakes_itself: bool = False
+    """It sends on to a new leader while earlier batches await the old one's answer."""
 
 
-JAVA = Library("java", java("Remote", "-Xmx192m", "-XX:-UsePerfData"))
+JAVA = Library("java", java("Remote", "-Xmx192m", "-XX:-UsePerfData"), overtakes_itself=True)
 LIBRDKAFKA = Library(
     "librdkafka",
     [f"{CACHE}/venv/bin/python", f"{SOURCES}/drivers/python/confluent_remote.py"],
