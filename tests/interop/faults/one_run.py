@@ -22,7 +22,7 @@ from faults.report import ELECTIONS, Report
 from faults.stage import Stage
 from faults.testbed import Testbed
 from faults.workload import COMPACTED, Workload
-from faults.workload.remote import LIBRDKAFKA
+from faults.workload.remote import LIBRARIES
 from faults.workload.topics import REQUEST_TIMEOUT_MS, TRANSACTION_TIMEOUT_MS
 from harness.processes import LIMIT_S
 from harness.victims import OFFSETS, TRANSACTIONS
@@ -53,7 +53,7 @@ def main(directory: Path) -> None:
 def _promises(plan: Plan) -> Promises:
     return Promises(
         compacted=frozenset([COMPACTED]),
-        forgetful_clients=(LIBRDKAFKA.name,),
+        forgetful_clients=tuple(library.name for library in LIBRARIES if plan.broker == "kafka"),
         request_timeout_ns=REQUEST_TIMEOUT_MS * 1_000_000,
         transaction_timeout_ns=TRANSACTION_TIMEOUT_MS * 1_000_000,
         memory_bytes=(1024 if plan.broker == "kafka" else 256) << 20,
