@@ -194,6 +194,31 @@ fn with_flush_messages_1_a_power_loss_everywhere_loses_nothing() {
 }
 
 #[test]
+fn after_an_outage_a_log_that_meets_an_error_as_it_opens_is_waited_for() {
+    scenario(4, async |world| {
+        let cluster = Cluster::dedicated(&world, 2, 1, &["min.insync.replicas=2"]).await;
+        let (mut client, one, two) = (cluster.client(), cluster.node(ONE), cluster.node(TWO));
+        let topic = client.create_assigned("t", &[&[1, 2]], &[]).await;
+        client.produce(&topic, 0, batch("a")).await.unwrap();
+        one.kill(Death::Crash);
+        two.kill(Death::PowerLoss);
+        one.machine.fail_calls(DiskCall::Read, |path| path.ends_with("t-0/00000000000000000000.log"));
+        one.start().await;
+        two.start().await;
+
+        cluster.until("one log is offline", &topic, 0, |partition| partition.offline == [ONE]).await;
+        world.sleep(secs(5)).await;
+        assert_eq!(cluster.partition(&topic, 0).leader, BrokerId::NONE);
+
+        one.kill(Death::Crash);
+        one.machine.clear_faults();
+        one.start().await;
+        cluster.until_in_sync(&topic, 0).await;
+        assert_eq!(client.values(&topic, 0).await, ["a"]);
+    });
+}
+
+#[test]
 fn a_deletion_of_records_waits_for_the_isr_and_reaches_a_replica_that_was_away() {
     scenario(4, async |world| {
         let cluster = Cluster::dedicated(&world, 3, 1, &[]).await;

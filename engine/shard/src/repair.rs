@@ -95,6 +95,12 @@ impl Shard {
         }
     }
 
+    /// Whether a log that did not open is damaged, or its disk has failed. Any other may yet open whole.
+    pub(crate) fn is_lost(&self, id: PartitionId) -> bool {
+        self.repairs.ailing.borrow().get(&id) == Some(&Ailment::Damaged)
+            || self.site_of(id).and_then(|site| site.place).is_none_or(|place| self.options.data_dirs.has_failed(place))
+    }
+
     /// The controller must know that the replica is offline, or it might still count on what the log held.
     fn remedy(&self, id: PartitionId) -> Option<(Remedy, Site, State)> {
         let (ailment, site, image) = (*self.repairs.ailing.borrow().get(&id)?, self.site_of(id)?, self.latest_image());

@@ -74,13 +74,15 @@ impl Shard {
                     (true, true) if is_new => owed.restored.push(id),
                     (true, true) => owed.reopened.push(id),
                     (false, false) => owed.offline.push(id),
-                    // A log that has failed since it opened may still be the only complete one. One that did not
-                    // open counts as lost.
+                    // A log that has failed, or has not opened, may still be the only complete one.
                     _ if state.awaits_log_of(node) => {
                         let (leader_epoch, last_epoch) = (state.leader_epoch, LeaderEpoch::NONE);
-                        let lost = LogReport { id, leader_epoch, last_epoch, end: Offset(0) };
+                        let empty = LogReport { id, leader_epoch, last_epoch, end: Offset(0) };
                         is_awaited = true;
-                        owed.logs.extend(hosted.map_or(Some(lost), |partition| partition.log_report()));
+                        owed.logs.extend(match hosted {
+                            Some(partition) => partition.log_report(),
+                            None => self.is_lost(id).then_some(empty),
+                        });
                     }
                     _ => {}
                 }
