@@ -64,6 +64,18 @@ fn ten_thousand_partitions_work_with_4096_descriptors() {
     fetch_all(&mut broker.client(), &topic);
 }
 
+#[test]
+fn the_table_of_descriptors_is_grown_before_any_client_comes() {
+    ringmill_only!();
+    let mut broker = Broker::stopped();
+    let command = broker.command_under_ulimit("-n 4096");
+    broker.boot_with(command);
+
+    let status = std::fs::read_to_string(format!("/proc/{}/status", broker.process().id())).unwrap();
+    let slots: u32 = status.lines().find_map(|line| line.strip_prefix("FDSize:")).unwrap().trim().parse().unwrap();
+    assert!(slots >= 4096, "it has {slots} slots");
+}
+
 /// The shards, by number, and the other threads, after work that gives the kernel cause to start workers.
 fn threads_after_work(broker: &Broker) -> (Vec<Thread>, Vec<Thread>) {
     let mut client = broker.client();

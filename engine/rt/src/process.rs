@@ -1,4 +1,4 @@
-//! What belongs to the real process as a whole: signals, panics and CPU time.
+//! What belongs to the real process as a whole: its start, signals, panics and CPU time.
 
 use std::io;
 use std::time::Duration;
@@ -6,6 +6,14 @@ use std::time::Duration;
 use nix::sys::signal::{SigSet, Signal};
 use nix::time::clock_getcpuclockid;
 use nix::unistd::Pid;
+
+/// Does what is instant while the process has one thread, and afterwards makes the kernel wait some 10 ms each time:
+/// registering for `membarrier`, and growing the table of descriptors, which would stall a shard as it accepts the
+/// 64th, the 128th and so on. [`Host::uring`](crate::Host::uring) calls it, so it is needed only if a thread starts
+/// before that. It raises the soft limit on open files to the hard one.
+pub fn prepare_for_threads() {
+    crate::uring::prepare_for_threads();
+}
 
 /// Makes a panic on any thread abort the process, so that no node runs on with a dead shard.
 pub fn abort_on_panic() {

@@ -18,9 +18,11 @@ use super::RawSocket;
 /// The plain bytes of a full record, and what encryption adds to one, at most.
 const RECORD_BYTES: usize = 16 * 1024;
 const RECORD_OVERHEAD: usize = 32;
-/// What is read or written at once. It passes through the cipher while still in the CPU's cache, and it is the most
-/// that a peer which does not read can leave unsent.
-const CHUNK_BYTES: usize = 128 * 1024;
+/// What is read at once. It passes through the cipher while still in the CPU's cache.
+const READ_BYTES: usize = 128 * 1024;
+/// What is written at once, and so the most that a peer which does not read can leave unsent. It is as many records as
+/// fit the kernel's largest packet, of 64 KiB: where TCP paces, a second packet from one call has to wait for a timer.
+const WRITE_BYTES: usize = 3 * RECORD_BYTES;
 /// The longest handshake message, as in Java. Such messages can also come later, and rustls keeps every record of an
 /// unfinished one, however little of it each holds.
 const MAX_UNFINISHED_BYTES: usize = 32 * 1024;
@@ -109,7 +111,7 @@ impl Session {
         if self.output.has_peer_closed {
             return Ok(0);
         }
-        let read = socket.try_read(&mut self.received, max.clamp(RECORD_BYTES + RECORD_OVERHEAD, CHUNK_BYTES));
+        let read = socket.try_read(&mut self.received, max.clamp(RECORD_BYTES + RECORD_OVERHEAD, READ_BYTES));
         let outcome = read.and_then(|read| self.advance(into, before + max, Outgoing::Nothing).map(|()| read));
         self.received = BytesMut::from(&self.received[..]);
         match (outcome?, into.len() - before) {
@@ -121,7 +123,7 @@ impl Session {
     /// Encrypts some of `bytes`, once the socket has taken all that was encrypted before.
     pub(super) fn try_write(&mut self, socket: &impl RawSocket, bytes: &[u8], more: bool) -> io::Result<usize> {
         self.try_flush(socket, true)?;
-        let (chunk, rest) = bytes.split_at(bytes.len().min(CHUNK_BYTES));
+        let (chunk, rest) = bytes.split_at(bytes.len().min(WRITE_BYTES));
         self.advance(&mut BytesMut::new(), 0, Outgoing::Bytes(chunk))?;
         match self.try_flush(socket, more || !rest.is_empty()) {
             Err(error) if error.kind() != ErrorKind::WouldBlock => Err(error),

@@ -12,8 +12,10 @@ mod wakes;
 
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::os::fd::RawFd;
 use std::sync::Arc;
 
+use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use self::blocking::BlockingHelpers;
@@ -22,6 +24,8 @@ use crate::{Disk, ListenOptions, StartError, ThreadOptions};
 
 /// glommio refuses to start with less.
 const MIN_LOCKED_BYTES: u64 = 512 * 1024;
+/// Room for this many takes 2 MiB of the kernel's memory.
+const PREPARED_DESCRIPTORS: u64 = 256 * 1024;
 
 pub(crate) struct UringMachine {
     helpers: Arc<BlockingHelpers>,
@@ -37,13 +41,23 @@ impl UringMachine {
             return Err(StartError::LockedMemory { needed_bytes: MIN_LOCKED_BYTES, limit_bytes });
         }
         let open_file_limit = raise_limit(Resource::RLIMIT_NOFILE)?;
-        // glommio registers for `membarrier`, which is instant while the process has one thread and slow afterwards.
-        glommio::early_init();
+        prepare_for_threads();
         ring::probe()?;
         let cpus = core_affinity::get_core_ids().unwrap_or_default().into_iter().map(|core| core.id).collect();
         let disk = file::disk().map_err(StartError::Resources)?;
         let helpers = Arc::new(BlockingHelpers::start(&disk).map_err(StartError::Resources)?);
         Ok(Self { helpers, disk, cpus, open_file_limit })
+    }
+}
+
+/// See [`crate::process::prepare_for_threads`].
+pub(crate) fn prepare_for_threads() {
+    // glommio registers for `membarrier`.
+    glommio::early_init();
+    // The table of descriptors grows to hold the highest, and never shrinks. A failure here only costs time later.
+    let room = raise_limit(Resource::RLIMIT_NOFILE).unwrap_or(0).min(PREPARED_DESCRIPTORS) as RawFd;
+    if let Ok(copy) = fcntl(io::stderr(), FcntlArg::F_DUPFD_CLOEXEC(room - 1)) {
+        _ = nix::unistd::close(copy);
     }
 }
 
