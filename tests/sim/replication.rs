@@ -1,5 +1,6 @@
 //! What leaders and followers owe their clients when roles change, links fail and logs are cleaned.
 
+use futures_lite::future;
 use ringmill_net::client::{Topic, requests};
 use ringmill_rt::sim::DiskCall;
 use ringmill_wire::batch::BatchBuilder;
@@ -92,6 +93,30 @@ fn only_a_leader_that_still_leads_tells_a_consumer_that_it_is_past_the_end() {
 }
 
 #[test]
+fn a_leader_with_a_short_isr_that_was_replaced_in_a_pause_resets_no_consumer() {
+    scenario(4, async |world| {
+        let cluster = Cluster::dedicated(&world, 2, 1, &["min.insync.replicas=2"]).await;
+        let mut client = cluster.client();
+        let topic = client.create_assigned("t", &[&[1, 2]], &[]).await;
+        client.produce(&topic, 0, batch("a")).await.unwrap();
+        cluster.node(TWO).stop().await.unwrap();
+        cluster.until("it is alone", &topic, 0, |partition| partition.isr == [ONE]).await;
+        let answer = async || {
+            let fetched = cluster.node(ONE).connect().await.call(&requests::fetch(&topic, [(0, Offset(2))])).await;
+            ErrorCode::from_code(fetched.unwrap().responses[0].partitions[0].error_code)
+        };
+        assert_eq!(answer().await, ErrorCode::OffsetOutOfRange);
+
+        cluster.node(ONE).machine.pause();
+        cluster.isolate(ONE);
+        cluster.node(TWO).start().await;
+        cluster.until("the other leads", &topic, 0, |partition| partition.leader == TWO).await;
+        cluster.node(ONE).machine.resume();
+        assert_eq!(answer().await, ErrorCode::NotLeaderOrFollower);
+    });
+}
+
+#[test]
 fn only_a_leader_that_still_leads_tells_a_producer_of_a_gap() {
     scenario(4, async |world| {
         let cluster = Cluster::dedicated(&world, 3, 1, &[]).await;
@@ -153,6 +178,36 @@ fn a_replaced_coordinator_tells_no_old_offset() {
         stale.learn_coordinator("g", old);
         let told = stale.try_committed("g", &topic).await;
         assert!(!matches!(told, Some(Ok(_))), "{told:?}");
+    });
+}
+
+#[test]
+fn a_replaced_coordinator_with_a_short_isr_does_not_take_a_pause_for_the_controllers_answer() {
+    scenario(4, async |world| {
+        let cluster =
+            Cluster::dedicated(&world, 2, 1, &["min.insync.replicas=2", "offsets.topic.num.partitions=1"]).await;
+        let mut client = cluster.client();
+        let topic = client.create_topic("t", 1, 2, &[]).await;
+        client.commit("g", &topic, 1).await.unwrap();
+        let offsets = || cluster.image().topic(CONSUMER_OFFSETS).unwrap().partition(0).unwrap().clone();
+        let (old, other) = if offsets().leader == ONE { (ONE, TWO) } else { (TWO, ONE) };
+        cluster.node(other).stop().await.unwrap();
+        world.until("it is alone", || offsets().isr == [old]).await;
+        assert_eq!(client.committed("g", &topic).await, Ok(1));
+        cluster.isolate(old);
+        cluster.node(other).start().await;
+        world.until("the other coordinates", || offsets().leader == other).await;
+
+        client.learn_coordinator("g", old);
+        client.timeout = secs(30);
+        let pause = async {
+            world.sleep(secs(1)).await;
+            cluster.node(old).machine.pause();
+            world.sleep(secs(11)).await;
+            cluster.node(old).machine.resume();
+        };
+        let (told, ()) = future::zip(client.try_committed("g", &topic), pause).await;
+        assert!(matches!(told, Some(Err(_))), "{told:?}");
     });
 }
 

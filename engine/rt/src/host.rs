@@ -144,8 +144,9 @@ impl Host {
         Self { machine, options }
     }
 
-    /// This machine, on io_uring. It raises the soft limits on locked memory and open files to the hard ones, and
-    /// starts the blocking helpers, so call it from a thread that is not pinned.
+    /// This machine, on io_uring. It raises the soft limits on locked memory and open files to the hard ones,
+    /// [prepares the process](crate::process::prepare_for_threads), and starts the blocking helpers, so call it from a
+    /// thread that is not pinned.
     pub fn uring(options: HostOptions) -> Result<Self, StartError> {
         Ok(Self::new(Arc::new(crate::uring::UringMachine::start()?), options))
     }

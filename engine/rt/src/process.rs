@@ -10,7 +10,7 @@ use nix::unistd::Pid;
 /// Does what is instant while the process has one thread, and afterwards makes the kernel wait some 10 ms each time:
 /// registering for `membarrier`, and growing the table of descriptors, which would stall a shard as it accepts the
 /// 64th, the 128th and so on. [`Host::uring`](crate::Host::uring) calls it, so it is needed only if a thread starts
-/// before that. It raises the soft limit on open files to the hard one.
+/// before that. It raises the soft limit on open files to the hard one, and the table takes up to 2 MiB.
 pub fn prepare_for_threads() {
     crate::uring::prepare_for_threads();
 }

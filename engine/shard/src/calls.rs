@@ -75,6 +75,11 @@ impl Shard {
         Ok(self.call(|reply| Asked::Controller(request, reply), timeout).await?.unwrap_or(timed_out))
     }
 
+    /// Whether this shard has, within `timeout`, come to show all that the controller had decided by this call.
+    pub(crate) async fn catch_up_with_controller(&self, timeout: Duration) -> bool {
+        matches!(self.call(|reply| Asked::Controller(ControllerRequest::Sync, reply), timeout).await, Ok(Some(_)))
+    }
+
     /// The quorum leader's answer, or `None` after `timeout`.
     pub async fn ask_quorum(
         &self,

@@ -70,6 +70,9 @@ pub(crate) struct Closing {
     pub(crate) unreported: usize,
 }
 
+const UNREADABLE_REPLICA_HELP: &str = "check the disk, its free space and its permissions, then restart. An election \
+    may wait for this log: to give it up, with any record that only it has, stop the node and move its directory away";
+
 impl Shard {
     /// Opens the logs that `delta` gives this shard, and updates the settings of those that it has.
     pub(crate) async fn open_logs(self: &Rc<Self>, delta: &Delta, occasion: Occasion) -> Opening {
@@ -171,7 +174,12 @@ impl Shard {
                 Opening { opened: 1, offline: Vec::new(), doubtful, created, recovered, recovered_bytes }
             }
             Err(fault) => {
-                let help = if fault.is_damage() && state.replicas.len() > 1 { repair::HELP } else { fault.help() };
+                let help = match fault {
+                    _ if state.replicas.len() == 1 => fault.help(),
+                    _ if fault.is_damage() => repair::HELP,
+                    LogError::Io { .. } => UNREADABLE_REPLICA_HELP,
+                    _ => fault.help(),
+                };
                 tracing::error!(partition = %name, "partition {name} is offline: {fault}\n  help: {help}");
                 site.place.into_iter().for_each(|place| self.volume(place).measure_soon());
                 self.leave_unopened(id, site, Ailment::of_unopened_log(&fault));

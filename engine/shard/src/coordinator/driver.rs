@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures_channel::oneshot;
 use futures_lite::future::{self, FutureExt};
-use ringmill_cluster::{ControllerRequest, Delta};
+use ringmill_cluster::Delta;
 use ringmill_coordinator::{Batch, Ending, Now, ReplyTo, Runtime, StateMachine, Surroundings, Write};
 use ringmill_log::{ReadError, ReadLimits};
 use ringmill_rt::{Instant, Signal};
@@ -128,16 +128,9 @@ impl<M: Coordinator> Driver<M> {
 
     /// Proves that no other replica had taken the lead when this was first polled.
     pub(super) async fn confirm(&self, shard: &Shard) -> Result<(), Ending> {
-        let epoch = self.partition.led_epoch().ok_or(Ending::NotCoordinator)?;
-        let confirm = async {
-            // The followers cannot vouch for the replicas that have left a short ISR, and the controller can.
-            self.partition.confirm_lead().await
-                || self.partition.led_epoch() != Some(epoch)
-                || shard.ask_controller_within(ControllerRequest::Sync, 2 * CONFIRM_PATIENCE).await.is_ok()
-        };
-        match shard.rt().timeout(CONFIRM_PATIENCE, confirm).await {
-            Some(true) if self.partition.led_epoch() == Some(epoch) => Ok(()),
-            Some(_) => Err(Ending::NotCoordinator),
+        match self.partition.still_leads(shard.rt().now() + CONFIRM_PATIENCE).await {
+            Some(true) => Ok(()),
+            Some(false) => Err(Ending::NotCoordinator),
             None => Err(Ending::Unavailable),
         }
     }

@@ -236,10 +236,21 @@ impl Partition {
 
     /// Ends once the followers have shown that no other leader had taken over when this was called. False if they
     /// cannot show that: this replica no longer leads, or its ISR is too small.
-    pub(crate) async fn confirm_lead(self: &Rc<Self>) -> bool {
+    pub(super) async fn confirm_lead(self: &Rc<Self>) -> bool {
         let Some((epoch, probe)) = self.lead(|leader| (leader.epoch(), leader.start_probe())) else { return false };
         let is_settled = |leader: &Leader| !leader.has_min_isr() || leader.is_confirmed(probe);
         self.until_in(epoch, is_settled).await && self.ask_leader(Leader::has_min_isr) == Some(true)
+    }
+
+    /// Whether this replica led, with no successor, when this was called. `None` if that is not known by `deadline`.
+    pub(crate) async fn still_leads(self: &Rc<Self>, deadline: Instant) -> Option<bool> {
+        let Some(epoch) = self.led_epoch() else { return Some(false) };
+        let leads = || self.led_epoch() == Some(epoch);
+        // The followers cannot vouch for the replicas that have left a short ISR, and the controller can.
+        let is_known = self.rt.timeout(deadline - self.rt.now(), self.confirm_lead()).await?
+            || !leads()
+            || self.shard().catch_up_with_controller(deadline - self.rt.now()).await;
+        is_known.then(leads)
     }
 
     /// Waits for `condition`. False if the leader epoch ends first.

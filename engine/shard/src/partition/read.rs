@@ -18,7 +18,7 @@ use super::role::Role;
 use crate::{Fetched, OffsetQuery, Reader};
 
 const NO_TIMESTAMP: i64 = -1;
-/// How long one request waits for followers to confirm the lead, however many partitions it names.
+/// How long one request waits for the lead to be confirmed, however many partitions it names.
 const CONFIRM_PATIENCE: Duration = Duration::from_secs(1);
 
 impl Partition {
@@ -92,13 +92,9 @@ impl Partition {
     }
 
     /// A leader that has been replaced lacks what its successor took, and would send a reader of that to another offset.
-    /// One with too small an ISR to ask goes by whether it hears the controller.
     async fn check_no_successor(self: &Rc<Self>, asked: Instant) -> Result<(), ErrorCode> {
-        let still_leads = match self.ask_leader(|leader| (leader.has_followers(), leader.has_min_isr())) {
-            Some((false, _)) => true,
-            Some((true, false)) => self.shard().is_in_contact(),
-            _ => self.rt.timeout(asked + CONFIRM_PATIENCE - self.rt.now(), self.confirm_lead()).await == Some(true),
-        };
+        let still_leads = self.ask_leader(Leader::has_followers) == Some(false)
+            || self.still_leads(asked + CONFIRM_PATIENCE).await == Some(true);
         if still_leads { Ok(()) } else { Err(ErrorCode::NotLeaderOrFollower) }
     }
 

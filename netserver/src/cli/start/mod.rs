@@ -36,6 +36,7 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
     if arguments.stop_with_stdin && logging.level != LogLevel::Debug {
         logging.level = LogLevel::Info;
     }
+    // The log's thread is the first, and starts before the host does.
     process::prepare_for_threads();
     let signals = StopSignals::block().map_err(out_of_resources)?;
     let log = Log::install(logging).map_err(out_of_resources)?;
