@@ -9,7 +9,7 @@ use ringmill_wire::Offset;
 use crate::harness::batches::batch;
 use crate::harness::responses::{fetched, outcomes};
 use crate::harness::threads::{self, Thread};
-use crate::harness::{Broker, Client, files, ringmill_only, skipped};
+use crate::harness::{Broker, Client, eventually, files, ringmill_only, skipped};
 use crate::segments::ManySegments;
 
 const PARTITIONS: i32 = 10_000;
@@ -112,6 +112,20 @@ fn pinning_can_be_narrowed_or_turned_off() {
         let (shards, _) = threads_after_work(&Broker::start_with(&[("ringmill.cpus", &setting)]));
         assert!(shards.len() == 4 && shards.iter().all(|shard| shard.cpus == expected), "{shards:?}");
     }
+}
+
+#[test]
+fn cold_reads_and_compaction_give_way_to_the_shards() {
+    ringmill_only!();
+    let broker = Broker::start();
+    let is_as_it_should_be = || {
+        let threads = threads::of(broker.process());
+        let shard = threads.iter().find(|thread| thread.is_shard()).unwrap();
+        let (low, equal) = ((true, (shard.niceness + 10).min(19)), (shard.is_batch, shard.niceness));
+        let gives_way = |thread: &Thread| thread.name.starts_with("io-read-") || thread.name == "cleaner-0";
+        threads.iter().all(|thread| (thread.is_batch, thread.niceness) == if gives_way(thread) { low } else { equal })
+    };
+    eventually("only they have a low priority", is_as_it_should_be);
 }
 
 /// The bytes read from the disk by the shards, and by the helpers for cold reads.

@@ -16,6 +16,9 @@ pub struct Thread {
     pub cpus: Vec<usize>,
     /// The bytes that it has had read from a disk, if the kernel keeps count.
     pub disk_read_bytes: Option<u64>,
+    /// Whether its scheduling policy is `SCHED_BATCH`.
+    pub is_batch: bool,
+    pub niceness: i32,
 }
 
 impl Thread {
@@ -28,7 +31,12 @@ impl Thread {
 pub fn of(process: &Process) -> Vec<Thread> {
     let tasks = PathBuf::from(format!("/proc/{}/task", process.id()));
     let thread = |id: &String| {
+        let stat = fs::read_to_string(tasks.join(id).join("stat")).ok()?;
+        // The third field is the first after the name.
+        let field = |number: usize| stat.rsplit_once(") ")?.1.split(' ').nth(number - 3)?.parse::<i32>().ok();
         Some(Thread {
+            is_batch: field(41)? == nix::libc::SCHED_BATCH,
+            niceness: field(19)?,
             name: fs::read_to_string(tasks.join(id).join("comm")).ok()?.trim_end().to_owned(),
             cpus: cpus(Pid::from_raw(id.parse().unwrap()))?,
             disk_read_bytes: number(&tasks.join(id).join("io"), "read_bytes:"),
