@@ -19,6 +19,8 @@ pub struct Thread {
     /// Whether its scheduling policy is `SCHED_BATCH`.
     pub is_batch: bool,
     pub niceness: i32,
+    /// Whether it waits for an event, and not for a CPU.
+    pub is_asleep: bool,
 }
 
 impl Thread {
@@ -37,6 +39,7 @@ pub fn of(process: &Process) -> Vec<Thread> {
         Some(Thread {
             is_batch: field(41)? == nix::libc::SCHED_BATCH,
             niceness: field(19)?,
+            is_asleep: stat.rsplit_once(") ")?.1.starts_with('S'),
             name: fs::read_to_string(tasks.join(id).join("comm")).ok()?.trim_end().to_owned(),
             cpus: cpus(Pid::from_raw(id.parse().unwrap()))?,
             disk_read_bytes: number(&tasks.join(id).join("io"), "read_bytes:"),

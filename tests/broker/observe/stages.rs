@@ -9,7 +9,7 @@ use ringmill_net::client::requests;
 use serde_json::Value;
 
 use crate::harness::batches::{batch, sized};
-use crate::harness::{Broker, files, ringmill_only, skipped, threads, wait_for};
+use crate::harness::{Broker, eventually, files, ringmill_only, skipped, threads, wait_for};
 
 fn slowest(broker: &Broker, api: &str) -> Value {
     wait_for("a request is recorded", || broker.http_json(&format!("/api/slow?api={api}"))["requests"].get(0).cloned())
@@ -27,6 +27,9 @@ fn a_request_that_reaches_a_frozen_broker_is_dated_from_its_arrival() {
     let mut broker = Broker::start();
     let mut client = broker.client();
     let topic = client.new_topic(1, &[]);
+    // A shard notes the time after it has sent a response, and dates no later request from before that.
+    let is_at_rest = |thread: &threads::Thread| !thread.is_shard() || thread.is_asleep;
+    eventually("the shards are at rest", || threads::of(broker.process()).iter().all(is_at_rest));
     broker.signal(Signal::SIGSTOP);
     broker.process().wait_until_frozen();
     let pending = client.send(&requests::produce(&topic, [(0, batch(&["a"]))]));
